@@ -1,0 +1,85 @@
+//! The `vkrun` command.
+//!
+//! Each subcommand is a module with an `Args` type, whose `run` gives the exit [`Status`].
+
+mod error;
+mod files;
+mod global;
+mod interrupt;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use vkrun::Result;
+
+use crate::{error::Status, global::Global};
+
+const AFTER_HELP: &str = "\
+Examples:
+  vkrun info
+  vkrun inspect scale.comp
+  vkrun run scale.comp --bind x=iota:f32:8 --push factor=2 --threads 8 --print x
+  vkrun run job.toml --validate
+
+Exit status:
+  0  success
+  1  a check failed: wrong values, a validation error or a regression
+  2  bad usage or input
+  3  the device, driver, layer or compiler cannot do it";
+
+/// Run, benchmark and debug Vulkan compute shaders
+#[derive(Debug, Parser)]
+#[command(name = "vkrun", version, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Print a script that completes vkrun's arguments in a shell
+    #[command(after_help = "Example:\n  source <(vkrun completions bash)")]
+    Completions {
+        /// The shell to write it for
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Command {
+    fn run(self, global: &Global) -> Result<Status> {
+        match self {
+            Self::Completions { shell } => print_completions(shell),
+        }
+    }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<Status> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "vkrun", &mut script);
+    output::print(String::from_utf8_lossy(&script).trim_end())?;
+    Ok(Status::Success)
+}
+
+fn main() -> ExitCode {
+    let Cli { command, global } = Cli::parse();
+    output::start_log(global.verbose);
+    interrupt::install();
+    let status = command.run(&global).unwrap_or_else(|error| {
+        output::report_error(&error, global.json);
+        Status::of(&error)
+    });
+    ExitCode::from(status as u8)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_do_not_conflict() {
+        Cli::command().debug_assert();
+    }
+}

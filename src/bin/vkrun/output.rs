@@ -1,0 +1,132 @@
+//! The terminal: results on standard output, messages on standard error.
+//!
+//! Nothing in the tool uses `println!`, which panics when its stream is closed or full.
+
+use std::{
+    fmt::Display,
+    io::{self, BufWriter, Write},
+};
+
+use comfy_table::{Table, presets};
+use log::{Level, LevelFilter};
+use serde::Serialize;
+use serde_json::{Value, json};
+use vkrun::{Error, ErrorKind, Result, Scalar};
+
+use crate::error::Status;
+
+/// Prints a result and a line break.
+pub fn print(text: impl Display) -> Result<()> {
+    write_stdout(|out| writeln!(out, "{text}"))
+}
+
+/// Prints the one object that `--json` asks for.
+pub fn print_json(object: &impl Serialize) -> Result<()> {
+    write_stdout(|out| {
+        serde_json::to_writer(&mut *out, object)?;
+        writeln!(out)
+    })
+}
+
+/// A reader that has left, as `head` does, is no error: the command goes on to save its files,
+/// and its exit status still tells whether the checks passed.
+fn write_stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::new(ErrorKind::Io, format!("cannot write to standard output: {cause}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Prints a message and a line break on standard error.
+pub fn note(text: impl Display) {
+    // There is nowhere left to report this failure.
+    let _ = writeln!(io::stderr().lock(), "{text}");
+}
+
+/// Reports the error that ends the command.
+pub fn report_error(error: &Error, json: bool) {
+    note(format_args!("error: {error}"));
+    if json {
+        let status = Status::of(error) as u8;
+        // Standard output may be the very thing that failed.
+        let _ = print_json(&json!({ "error": error.to_string(), "status": status }));
+    }
+}
+
+/// A float as JSON, which has no numbers for NaN and the infinities.
+pub fn json_float(value: f64) -> Value {
+    match value {
+        f64::INFINITY => "Infinity".into(),
+        f64::NEG_INFINITY => "-Infinity".into(),
+        _ if value.is_nan() => "NaN".into(),
+        _ => value.into(),
+    }
+}
+
+/// A value of any type as JSON.
+pub fn json_scalar(value: Scalar) -> Value {
+    match value {
+        Scalar::Bool(value) => value.into(),
+        Scalar::Float(value) => json_float(value),
+        Scalar::Int(value) if let Some(number) = serde_json::Number::from_i128(value) => {
+            number.into()
+        }
+        other => other.to_string().into(),
+    }
+}
+
+/// Aligned columns under a header, with no borders.
+pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING).set_header(header).add_rows(rows);
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((2, 0)));
+    table.trim_fmt()
+}
+
+/// Sends the `log` records of the tool and the library to standard error.
+pub fn start_log(verbosity: u8) {
+    struct Stderr;
+
+    impl log::Log for Stderr {
+        fn enabled(&self, record: &log::Metadata<'_>) -> bool {
+            record.target().starts_with("vkrun")
+        }
+
+        fn log(&self, record: &log::Record<'_>) {
+            let prefix = match record.level() {
+                Level::Error => "error: ",
+                Level::Warn => "warning: ",
+                _ => "",
+            };
+            if self.enabled(record.metadata()) {
+                note(format_args!("{prefix}{}", record.args()));
+            }
+        }
+
+        fn flush(&self) {}
+    }
+
+    if log::set_logger(&Stderr).is_ok() {
+        log::set_max_level(match verbosity {
+            0 => LevelFilter::Warn,
+            1 => LevelFilter::Info,
+            2 => LevelFilter::Debug,
+            _ => LevelFilter::Trace,
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_keeps_every_value() {
+        let values = [f64::NAN.into(), f64::NEG_INFINITY.into(), u64::MAX.into(), 0.5.into()];
+        let text = Value::from_iter(values.map(json_scalar)).to_string();
+        assert_eq!(text, r#"["NaN","-Infinity",18446744073709551615,0.5]"#);
+    }
+}
