@@ -1,0 +1,4 @@
+//! The library on a device. Every test runs under validation, and fails on any message.
+
+#[path = "../support/mod.rs"]
+mod support;
