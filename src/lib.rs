@@ -1,15 +1,26 @@
 //! A Vulkan compute runtime.
 
+mod debug;
 mod device;
+mod env;
 mod error;
+mod message;
+mod raw;
+mod runtime;
 mod scalar;
 
+pub use ash;
 pub use bytemuck::Pod;
 pub use half::{bf16, f16};
 
+pub use debug::{Collector, Validation, ValidationMode, ValidationModes};
 pub use device::{
     CooperativeMatrix, DeviceKind, Feature, Limits, MatrixScope, MemoryInfo, PhysicalDevice,
     Subgroups, Uuid, Version,
 };
 pub use error::{Error, ErrorKind, Result, SourceLocation};
+pub use message::{BoundResource, Message, MessageKind, Severity};
+pub use runtime::{
+    Adapter, DeviceMapping, Runtime, RuntimeConfig, Select, Selector, init, is_available, runtime,
+};
 pub use scalar::{Scalar, ScalarType};

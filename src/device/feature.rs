@@ -56,8 +56,12 @@ features! {
     ShaderIntegerDotProduct = "shaderIntegerDotProduct",
     /// Intel's extra integer functions.
     ShaderIntegerFunctions2 = "shaderIntegerFunctions2",
-    /// A fused multiply-add that rounds once.
-    ShaderFma = "shaderFma",
+    /// A fused multiply-add of 16-bit floats that rounds once.
+    ShaderFmaFloat16 = "shaderFmaFloat16",
+    /// A fused multiply-add of 32-bit floats that rounds once.
+    ShaderFmaFloat32 = "shaderFmaFloat32",
+    /// A fused multiply-add of 64-bit floats that rounds once.
+    ShaderFmaFloat64 = "shaderFmaFloat64",
     /// Vectors of more than four components.
     LongVector = "longVector",
 

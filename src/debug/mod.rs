@@ -1,0 +1,15 @@
+//! Sets up the validation layer, and takes its reports to the user as messages.
+
+mod backlog;
+mod inbox;
+mod layer;
+mod modes;
+mod parse;
+mod sink;
+
+pub(crate) use inbox::Inbox;
+pub(crate) use layer::{LAYER_NAME, LayerPlan};
+pub(crate) use modes::parse_request;
+pub use modes::{Validation, ValidationMode, ValidationModes};
+pub use sink::Collector;
+pub(crate) use sink::Sinks;

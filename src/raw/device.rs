@@ -1,0 +1,135 @@
+//! The `VkDevice`.
+
+use std::sync::{Arc, OnceLock};
+
+use ash::{ext, khr, prelude::VkResult, vk};
+
+use super::{Instance, Names, Physical, c_string, features::Chain, status};
+use crate::{
+    device::{Feature, MemoryInfo, PhysicalDevice},
+    error::{Error, Result},
+};
+
+/// Owns a `VkDevice`, and remembers its loss.
+pub(crate) struct Device {
+    pub(super) ash: ash::Device,
+    pub(super) physical: vk::PhysicalDevice,
+    pub(super) push_descriptor: Option<khr::push_descriptor::Device>,
+    pub(super) debug_utils: Option<ext::debug_utils::Device>,
+    pub(super) instance: Arc<Instance>,
+    info: PhysicalDevice,
+    families: Vec<u32>,
+    loss: OnceLock<Error>,
+}
+
+impl Device {
+    /// Enables the features and extensions of `info`, which the device must offer. `queues` gives
+    /// distinct families, each with a number of queues that it has.
+    pub(crate) fn new(
+        physical: &Physical,
+        info: PhysicalDevice,
+        queues: &[(u32, u32)],
+    ) -> Result<Arc<Self>> {
+        let instance = physical.instance.clone();
+        let ash = create(physical, &info, queues)?;
+        Ok(Arc::new(Self {
+            physical: physical.handle,
+            push_descriptor: (info.has_extension("VK_KHR_push_descriptor"))
+                .then(|| khr::push_descriptor::Device::new(&instance.ash, &ash)),
+            debug_utils: (instance.has_debug_utils)
+                .then(|| ext::debug_utils::Device::new(&instance.ash, &ash)),
+            families: queues.iter().map(|&(family, _)| family).collect(),
+            loss: OnceLock::new(),
+            ash,
+            instance,
+            info,
+        }))
+    }
+
+    /// The device's description, with only the features and extensions that are enabled.
+    pub(crate) fn info(&self) -> &PhysicalDevice {
+        &self.info
+    }
+
+    /// The distinct queue families in use.
+    pub(crate) fn families(&self) -> &[u32] {
+        &self.families
+    }
+
+    pub(crate) fn is_robust(&self) -> bool {
+        self.info.has(Feature::RobustBufferAccess)
+    }
+
+    pub(crate) fn memory(&self) -> MemoryInfo {
+        Physical { instance: self.instance.clone(), handle: self.physical }.memory(&self.info)
+    }
+
+    /// The outcome of a call on this device. Its loss is remembered.
+    #[inline]
+    pub(crate) fn check<T>(&self, call: &'static str, result: VkResult<T>) -> Result<T> {
+        result.map_err(|code| self.failure(call, code))
+    }
+
+    #[cold]
+    fn failure(&self, call: &'static str, code: vk::Result) -> Error {
+        let error = status::error(call, code);
+        match code {
+            vk::Result::ERROR_DEVICE_LOST => self.loss.get_or_init(|| error).clone(),
+            _ => error,
+        }
+    }
+
+    /// Fails once the device is lost.
+    #[inline]
+    pub(crate) fn alive(&self) -> Result<()> {
+        self.loss.get().map_or(Ok(()), |loss| Err(loss.clone()))
+    }
+
+    /// Names an object of this device for layers and debuggers. No other thread may be using it.
+    pub(crate) fn set_name(&self, handle: impl vk::Handle, name: &str) {
+        let Some(debug_utils) = &self.debug_utils else { return };
+        let name = c_string(name);
+        let info =
+            vk::DebugUtilsObjectNameInfoEXT::default().object_handle(handle).object_name(&name);
+        // SAFETY: the object belongs to this device, and the caller has it to itself.
+        let named = unsafe { debug_utils.set_debug_utils_object_name(&info) };
+        if let Err(code) = named {
+            log::debug!("{}", status::error("vkSetDebugUtilsObjectNameEXT", code));
+        }
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        let _turn = super::lifecycle_turn();
+        // SAFETY: every child holds the device, so none is left, and work holds what it uses.
+        unsafe { self.ash.destroy_device(None) };
+    }
+}
+
+fn create(
+    physical: &Physical,
+    info: &PhysicalDevice,
+    queues: &[(u32, u32)],
+) -> Result<ash::Device> {
+    let most = queues.iter().map(|&(_, count)| count).max().unwrap_or(0);
+    let priorities = vec![1.0; most as usize];
+    let queue_info = |&(family, count): &(u32, u32)| {
+        vk::DeviceQueueCreateInfo::default()
+            .queue_family_index(family)
+            .queue_priorities(&priorities[..count as usize])
+    };
+    let queues: Vec<_> = queues.iter().map(queue_info).collect();
+    let extensions = Names::new(info.extensions());
+    let mut features = Chain::new(info);
+    let mut create_info = vk::DeviceCreateInfo::default()
+        .queue_create_infos(&queues)
+        .enabled_extension_names(&extensions.pointers);
+    create_info.p_next = features.head().cast();
+
+    let _turn = super::lifecycle_turn();
+    // SAFETY: the handle is alive, and all that `create_info` points to outlives the call.
+    let device =
+        unsafe { physical.instance.ash.create_device(physical.handle, &create_info, None) };
+    status::check("vkCreateDevice", device)
+}

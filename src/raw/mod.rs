@@ -1,0 +1,55 @@
+//! Thin owners of Vulkan objects, one a file. Every call into `ash` is here.
+
+mod device;
+mod feature_table;
+mod features;
+mod instance;
+mod loader;
+mod matrices;
+mod messenger;
+mod physical_device;
+mod queue;
+mod status;
+
+use std::ffi::{CString, c_char};
+
+use parking_lot::{Mutex, MutexGuard};
+
+pub(crate) use device::Device;
+pub(crate) use features::feature_extensions;
+pub(crate) use instance::{Instance, InstancePlan, LayerSetting, LayerSetup, ValidationFeature};
+pub(crate) use loader::{Layer, Loader};
+pub(crate) use messenger::{Listener, Object, ObjectKind, Report};
+pub(crate) use physical_device::Physical;
+pub(crate) use queue::Queue;
+
+/// Serialises the making and destroying of instances and devices in this process. Loaders and
+/// drivers load libraries and set up globals there, and crash when two threads do.
+fn lifecycle_turn() -> MutexGuard<'static, ()> {
+    static LIFECYCLE: Mutex<()> = Mutex::new(());
+    LIFECYCLE.lock()
+}
+
+/// The text in one of Vulkan's fixed arrays, which need not be terminated or UTF-8.
+fn text(array: &[c_char]) -> String {
+    let bytes: &[u8] = bytemuck::cast_slice(array);
+    String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
+}
+
+/// Text for Vulkan, less the NULs that it cannot carry.
+fn c_string(text: &str) -> CString {
+    CString::new(text.replace('\0', "")).unwrap_or_default()
+}
+
+/// A list of names as Vulkan takes it.
+struct Names {
+    pointers: Vec<*const c_char>,
+    _owners: Vec<CString>,
+}
+
+impl Names {
+    fn new(names: &[String]) -> Self {
+        let owners: Vec<CString> = names.iter().map(|name| c_string(name)).collect();
+        Self { pointers: owners.iter().map(|name| name.as_ptr()).collect(), _owners: owners }
+    }
+}

@@ -1,0 +1,36 @@
+//! Turns Vulkan's status codes into errors.
+
+use ash::{prelude::VkResult, vk};
+
+use crate::error::{Error, ErrorKind, Result};
+
+pub(super) fn check<T>(call: &str, result: VkResult<T>) -> Result<T> {
+    result.map_err(|code| error(call, code))
+}
+
+#[cold]
+pub(super) fn error(call: &str, code: vk::Result) -> Error {
+    use vk::Result as Code;
+    let (kind, meaning) = match code {
+        Code::ERROR_OUT_OF_HOST_MEMORY => (ErrorKind::OutOfMemory, "the host is out of memory"),
+        Code::ERROR_OUT_OF_DEVICE_MEMORY => (ErrorKind::OutOfMemory, "the device is out of memory"),
+        Code::ERROR_OUT_OF_POOL_MEMORY | Code::ERROR_FRAGMENTED_POOL => {
+            (ErrorKind::OutOfMemory, "a descriptor pool is full")
+        }
+        Code::ERROR_TOO_MANY_OBJECTS => {
+            (ErrorKind::LimitExceeded, "the driver has too many objects of this type")
+        }
+        Code::ERROR_DEVICE_LOST => (ErrorKind::DeviceLost, "the device is lost"),
+        Code::TIMEOUT => (ErrorKind::Timeout, "the wait timed out"),
+        Code::ERROR_INCOMPATIBLE_DRIVER => {
+            (ErrorKind::NoDriver, "the Vulkan loader found no driver")
+        }
+        Code::ERROR_LAYER_NOT_PRESENT => (ErrorKind::NoLayer, "a layer does not load"),
+        Code::ERROR_EXTENSION_NOT_PRESENT => (ErrorKind::Unsupported, "an extension is missing"),
+        Code::ERROR_FEATURE_NOT_PRESENT => (ErrorKind::Unsupported, "a feature is missing"),
+        Code::ERROR_FORMAT_NOT_SUPPORTED => (ErrorKind::Unsupported, "the format is not supported"),
+        Code::ERROR_VALIDATION_FAILED_EXT => (ErrorKind::Validation, "a layer refused the call"),
+        _ => (ErrorKind::Driver, "the driver failed"),
+    };
+    Error::new(kind, format!("{meaning} ({call} returned {code:?})"))
+}

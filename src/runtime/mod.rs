@@ -1,0 +1,195 @@
+//! The runtime, its devices, and their adapters.
+
+mod adapter;
+mod config;
+mod duplicates;
+mod enabling;
+mod global;
+mod instance;
+mod loader;
+mod mapping;
+mod queues;
+mod selector;
+
+use std::{fmt, sync::Arc};
+
+pub use adapter::Adapter;
+pub use config::RuntimeConfig;
+pub(crate) use config::Settings;
+pub use global::{init, is_available, runtime};
+pub use mapping::DeviceMapping;
+pub(crate) use queues::QueueLoan;
+pub use selector::{Select, Selector};
+
+use crate::{
+    debug::{Inbox, LayerPlan, ValidationModes},
+    device::{MemoryInfo, PhysicalDevice, Version},
+    error::{Result, error},
+    raw,
+};
+
+/// The Vulkan loader, an instance, and the devices that it found.
+///
+/// Most programs use the global one, [`runtime()`]. A private one is torn down when its last
+/// clone, and everything made from it, has been dropped.
+#[derive(Clone)]
+pub struct Runtime(Arc<Inner>);
+
+struct Inner {
+    devices: Vec<DeviceMapping>,
+    selector: Arc<dyn Selector + Send + Sync>,
+    settings: Arc<Settings>,
+    layer: Option<LayerPlan>,
+    inbox: Arc<Inbox>,
+}
+
+impl Runtime {
+    /// Starts a private runtime.
+    ///
+    /// # Errors
+    ///
+    /// If there is no loader or no driver, if a required layer or extension is missing, or if a
+    /// `VKRUN_` variable has a bad value.
+    pub fn new(config: RuntimeConfig) -> Result<Self> {
+        let config = config.resolve()?;
+        let loader = loader::open(&config, &mut Vec::new())?;
+        let inbox = Arc::new(Inbox::new(config.sinks.clone()));
+        Self::start(config, &loader, inbox)
+    }
+
+    fn start(config: config::Resolved, loader: &raw::Loader, inbox: Arc<Inbox>) -> Result<Self> {
+        let (instance, layer) = instance::create(loader, &config, &inbox)?;
+        let devices = mapping::discover(&instance)?;
+        if devices.is_empty() {
+            let error = error!(NoDriver, "no Vulkan driver found a device");
+            return Err(instance::explain_no_driver(&error, &inbox));
+        }
+        inbox.loader_notes().iter().for_each(|note| log::debug!("loader: {note}"));
+        let settings = Arc::new(config.settings);
+        let runtime =
+            Self(Arc::new(Inner { devices, selector: config.selector, settings, layer, inbox }));
+        if config.eager_adapter {
+            runtime.default_adapter()?;
+        }
+        runtime.deliver_messages()?;
+        Ok(runtime)
+    }
+
+    /// Every device, supported or not. One that several drivers offer is listed once.
+    pub fn devices(&self) -> &[DeviceMapping] {
+        &self.0.devices
+    }
+
+    /// The device that a selector picks, without making its adapter.
+    pub fn select(&self, selector: impl Selector) -> Result<&DeviceMapping> {
+        self.pick(&selector)
+    }
+
+    /// The device that the configured selector picks.
+    pub fn default_device(&self) -> Result<&DeviceMapping> {
+        self.pick(&*self.0.selector)
+    }
+
+    /// The adapter of the device that a selector picks. Every call for one device gives the same
+    /// adapter, or a new one once that is lost.
+    ///
+    /// ```
+    /// # fn main() -> vkrun::Result<()> {
+    /// use vkrun::{Feature, Select};
+    ///
+    /// let runtime = vkrun::runtime()?;
+    /// let wide = Select::best().filter(|device| device.has(Feature::ShaderInt64));
+    /// assert_eq!(runtime.create_adapter(&wide)?, runtime.create_adapter(&wide)?);
+    /// # Ok(()) }
+    /// ```
+    pub fn create_adapter(&self, selector: impl Selector) -> Result<Adapter> {
+        self.adapter_of(self.pick(&selector)?)
+    }
+
+    /// The adapter of the [default device](Self::default_device).
+    pub fn default_adapter(&self) -> Result<Adapter> {
+        self.adapter_of(self.default_device()?)
+    }
+
+    /// The supported devices that are not software drivers.
+    pub fn gpus(&self) -> impl Iterator<Item = &PhysicalDevice> {
+        self.gpu_mappings().map(DeviceMapping::physical_device)
+    }
+
+    /// Whether there is any of [`gpus`](Self::gpus).
+    pub fn has_gpu(&self) -> bool {
+        self.gpus().next().is_some()
+    }
+
+    /// The names of the [`gpus`](Self::gpus).
+    pub fn gpu_names(&self) -> Vec<&str> {
+        self.gpus().map(PhysicalDevice::name).collect()
+    }
+
+    /// The memory of the [`gpus`](Self::gpus), summed.
+    pub fn gpu_memory(&self) -> MemoryInfo {
+        MemoryInfo::sum(self.gpu_mappings().map(DeviceMapping::memory))
+    }
+
+    /// Whether the validation layer is running.
+    pub fn is_validating(&self) -> bool {
+        !self.validation_modes().is_empty()
+    }
+
+    /// The validation modes that are running, which can be fewer than were asked for.
+    pub fn validation_modes(&self) -> ValidationModes {
+        self.0.inbox.modes()
+    }
+
+    /// The version of the validation layer, if it is running.
+    pub fn layer_version(&self) -> Option<Version> {
+        self.0.layer.as_ref().map(|layer| layer.version)
+    }
+
+    /// Hands the messages so far to the sinks, as every fallible call on a context does.
+    ///
+    /// # Errors
+    ///
+    /// In [strict mode](RuntimeConfig::strict), the first error among them.
+    pub fn deliver_messages(&self) -> Result<()> {
+        self.0.inbox.deliver()
+    }
+
+    fn gpu_mappings(&self) -> impl Iterator<Item = &DeviceMapping> {
+        self.devices().iter().filter(|mapping| {
+            mapping.physical_device().is_gpu() && mapping.physical_device().is_supported()
+        })
+    }
+
+    fn pick(&self, selector: &dyn Selector) -> Result<&DeviceMapping> {
+        let index = selector.select(self.devices())?;
+        let mapping = self.devices().get(index).ok_or_else(|| {
+            let count = self.devices().len();
+            error!(NoDevice, "the selector chose device {index}, but the list has only {count}")
+        })?;
+        let device = mapping.physical_device();
+        match device.unsupported_reason() {
+            Some(reason) => Err(error!(Unsupported, "cannot use {}: {reason}", device.name())),
+            None => Ok(mapping),
+        }
+    }
+
+    fn adapter_of(&self, mapping: &DeviceMapping) -> Result<Adapter> {
+        let Inner { settings, layer, inbox, .. } = &*self.0;
+        let adapter = mapping.adapter_or(|physical, offered| {
+            let enabled = enabling::enabled(offered, settings, layer.as_ref())?;
+            Adapter::new(physical, enabled, settings.clone(), inbox.clone())
+        });
+        let delivered = self.deliver_messages();
+        adapter.and_then(|adapter| delivered.map(|()| adapter))
+    }
+}
+
+impl fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runtime")
+            .field("devices", &self.devices())
+            .field("validation", &self.validation_modes())
+            .finish()
+    }
+}
