@@ -1,2 +1,81 @@
+//! What the test binaries share. Each includes it with `#[path = "../support/mod.rs"]`.
+//!
+//! The `with_*` functions start a private runtime under core and synchronisation validation, run a
+//! closure, and tear the runtime down. They fail on an `Err`, on any validation message, and on a
+//! leaked Vulkan object. `VKRUN_DEVICE` and `VKRUN_LOADER` choose the device, and
+//! `VKRUN_TEST_PROFILE` forces fallbacks (see `seam/profile.rs`).
+
 #![allow(dead_code)] // Each test binary uses a part.
+
+pub mod process;
 pub mod seam;
+
+use std::io::Write;
+
+use vkrun::{Collector, ErrorKind, Message, Result, Runtime, RuntimeConfig, Validation};
+
+use seam::Seam;
+
+/// The configuration that device tests start from.
+pub fn config() -> RuntimeConfig {
+    RuntimeConfig::new().validation(Validation::Required)
+}
+
+/// Runs a test on a runtime. The entry of `config` is replaced.
+#[track_caller]
+pub fn with_runtime(config: RuntimeConfig, test: impl FnOnce(&Runtime) -> Result<()>) {
+    with_runtime_on(&Seam::profile(), config, test);
+}
+
+/// Runs a test on a runtime that sees Vulkan through `seam`.
+#[track_caller]
+pub fn with_runtime_on(
+    seam: &Seam,
+    config: RuntimeConfig,
+    test: impl FnOnce(&Runtime) -> Result<()>,
+) {
+    assert_no_messages(&messages_of(seam, config, test));
+}
+
+/// As [`with_runtime_on`], for a test that expects messages: it returns them.
+#[track_caller]
+pub fn messages_of(
+    seam: &Seam,
+    config: RuntimeConfig,
+    test: impl FnOnce(&Runtime) -> Result<()>,
+) -> Vec<Message> {
+    let inbox = Collector::new();
+    let outcome = Runtime::new(config.collect(&inbox).entry(seam.entry())).and_then(|rt| test(&rt));
+    let messages = inbox.take();
+    if let Err(error) = outcome {
+        panic!("{error:?}\nmessages: {messages:#?}");
+    }
+    seam.assert_clean();
+    messages
+}
+
+#[track_caller]
+pub fn assert_no_messages(messages: &[Message]) {
+    let first = &messages[..messages.len().min(3)];
+    assert!(messages.is_empty(), "{} validation messages, from: {first:#?}", messages.len());
+}
+
+/// Asserts that a call failed in this way, with all of these words in its text.
+#[track_caller]
+pub fn assert_error<T>(result: Result<T>, kind: ErrorKind, words: &[&str]) {
+    let Err(error) = result else { panic!("it worked, but should have failed with {kind:?}") };
+    assert_eq!(error.kind(), kind, "{error}");
+    for word in words {
+        assert!(error.to_string().contains(word), "no `{word}` in: {error}");
+    }
+}
+
+/// Says that the running test cannot be done here, and why. Return after calling it.
+pub fn skip(reason: impl std::fmt::Display) {
+    note(format_args!("skipped {}: {reason}", process::test_name()));
+}
+
+/// Prints a line even when the test passes, which `eprintln!` does not.
+pub fn note(line: impl std::fmt::Display) {
+    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+}

@@ -110,7 +110,9 @@ impl Seam {
 
     /// Shows these devices in place of the real ones. One real device does the work of all.
     pub fn gpus(self, gpus: impl IntoIterator<Item = Gpu>) -> Self {
-        self.state().made_up_gpus = Some(gpus.into_iter().map(Arc::new).collect());
+        // `ash` lacks this extension, so its query has no hook to take a made-up handle.
+        let gpus = gpus.into_iter().map(|gpu| Arc::new(gpu.hide(c"VK_NV_cooperative_matrix2")));
+        self.state().made_up_gpus = Some(gpus.collect());
         self
     }
 
