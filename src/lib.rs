@@ -9,6 +9,14 @@ mod raw;
 mod runtime;
 mod scalar;
 
+/// Sharing a device, memory and semaphores with other Vulkan code and other APIs.
+///
+/// `docs/embedding.md` gives each case with its ownership and threading rules.
+pub mod interop {
+    pub use crate::raw::interop::QueueLock;
+    pub use crate::runtime::interop::{DeviceHandles, HostDevice, HostInstance, Wishes};
+}
+
 pub use ash;
 pub use bytemuck::Pod;
 pub use half::{bf16, f16};

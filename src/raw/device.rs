@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use ash::{ext, khr, prelude::VkResult, vk};
 
-use super::{Instance, Names, Physical, c_string, features::Chain, status};
+use super::{Instance, Physical, c_string, interop::with_device_create_info, status};
 use crate::{
     device::{Feature, MemoryInfo, PhysicalDevice},
     error::{Error, Result},
@@ -30,20 +30,36 @@ impl Device {
         info: PhysicalDevice,
         queues: &[(u32, u32)],
     ) -> Result<Arc<Self>> {
-        let instance = physical.instance.clone();
         let ash = create(physical, &info, queues)?;
-        Ok(Arc::new(Self {
+        let families = queues.iter().map(|&(family, _)| family).collect();
+        // SAFETY: the device was just made so, and nothing else destroys it.
+        Ok(unsafe { Self::from_handle(physical, ash, info, families) })
+    }
+
+    /// Takes the device over, or borrows it if its instance is borrowed.
+    ///
+    /// # Safety
+    ///
+    /// It must have been made on `physical`, with all that `info` lists and queues of `families`.
+    pub(crate) unsafe fn from_handle(
+        physical: &Physical,
+        ash: ash::Device,
+        info: PhysicalDevice,
+        families: Vec<u32>,
+    ) -> Arc<Self> {
+        let instance = physical.instance.clone();
+        Arc::new(Self {
             physical: physical.handle,
             push_descriptor: (info.has_extension("VK_KHR_push_descriptor"))
                 .then(|| khr::push_descriptor::Device::new(&instance.ash, &ash)),
             debug_utils: (instance.has_debug_utils)
                 .then(|| ext::debug_utils::Device::new(&instance.ash, &ash)),
-            families: queues.iter().map(|&(family, _)| family).collect(),
             loss: OnceLock::new(),
             ash,
             instance,
             info,
-        }))
+            families,
+        })
     }
 
     /// The device's description, with only the features and extensions that are enabled.
@@ -61,7 +77,7 @@ impl Device {
     }
 
     pub(crate) fn memory(&self) -> MemoryInfo {
-        Physical { instance: self.instance.clone(), handle: self.physical }.memory(&self.info)
+        self.physical().memory(&self.info)
     }
 
     /// The outcome of a call on this device. Its loss is remembered.
@@ -101,6 +117,9 @@ impl Device {
 
 impl Drop for Device {
     fn drop(&mut self) {
+        if self.instance.is_borrowed() {
+            return;
+        }
         let _turn = super::lifecycle_turn();
         // SAFETY: every child holds the device, so none is left, and work holds what it uses.
         unsafe { self.ash.destroy_device(None) };
@@ -120,16 +139,11 @@ fn create(
             .queue_priorities(&priorities[..count as usize])
     };
     let queues: Vec<_> = queues.iter().map(queue_info).collect();
-    let extensions = Names::new(info.extensions());
-    let mut features = Chain::new(info);
-    let mut create_info = vk::DeviceCreateInfo::default()
-        .queue_create_infos(&queues)
-        .enabled_extension_names(&extensions.pointers);
-    create_info.p_next = features.head().cast();
-
-    let _turn = super::lifecycle_turn();
-    // SAFETY: the handle is alive, and all that `create_info` points to outlives the call.
-    let device =
-        unsafe { physical.instance.ash.create_device(physical.handle, &create_info, None) };
+    let device = with_device_create_info(info, |create_info| {
+        let create_info = create_info.queue_create_infos(&queues);
+        let _turn = super::lifecycle_turn();
+        // SAFETY: the handle is alive, and all that `create_info` points to outlives the call.
+        unsafe { physical.instance.ash.create_device(physical.handle, &create_info, None) }
+    });
     status::check("vkCreateDevice", device)
 }

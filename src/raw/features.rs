@@ -8,7 +8,7 @@ use super::{
     Physical,
     feature_table::{GROUPS, Group},
 };
-use crate::device::{FeatureSet, PhysicalDevice, Version};
+use crate::device::{Feature, FeatureSet, PhysicalDevice, Version};
 
 /// Any feature struct: each is a header and then only booleans.
 #[repr(C)]
@@ -89,6 +89,16 @@ pub(crate) fn feature_extensions(device: &PhysicalDevice) -> impl Iterator<Item 
     groups(device).into_iter().filter_map(|group| needed_extension(group, device))
 }
 
+/// Whether the feature is turned on when a device is made. The others come with the device.
+pub(crate) fn is_switch(feature: Feature) -> bool {
+    GROUPS.iter().flat_map(|group| group.members).any(|member| member.0 == feature)
+}
+
+/// Whether the device's version and extensions give it a struct with this feature.
+pub(crate) fn can_enable(device: &PhysicalDevice, feature: Feature) -> bool {
+    groups(device).iter().flat_map(|group| group.members).any(|member| member.0 == feature)
+}
+
 /// Whether a validation layer of this version can follow the extension. It takes the structs of a
 /// newer one for mistakes, and cannot parse shaders that use it.
 pub(super) fn is_known_to_layer(extension: &str, layer: Option<Version>) -> bool {
@@ -101,7 +111,7 @@ pub(super) fn is_known_to_layer(extension: &str, layer: Option<Version>) -> bool
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::device::{DeviceKind, Feature};
+    use crate::device::DeviceKind;
 
     fn offering(extensions: &[&str], api_version: Version) -> PhysicalDevice {
         let mut extensions: Vec<String> = extensions.iter().map(|&name| name.into()).collect();

@@ -6,6 +6,7 @@ use ash::vk;
 
 use super::{
     Listener, Loader, Names, c_string,
+    interop::Owner,
     messenger::{Callback, Messenger},
     status,
 };
@@ -64,8 +65,14 @@ pub(crate) struct Instance {
     pub(super) has_debug_utils: bool,
     pub(super) layer_version: Option<Version>,
     messenger: Option<Messenger>,
-    // Vulkan calls it until the instance is destroyed.
-    callback: Callback,
+    origin: Origin,
+}
+
+enum Origin {
+    /// Vulkan calls the callback until the instance is destroyed.
+    Ours(Callback),
+    /// The application's, as is the device on it. Neither is destroyed here.
+    Borrowed { _owner: Owner },
 }
 
 impl Instance {
@@ -82,20 +89,39 @@ impl Instance {
             has_debug_utils: plan.has("VK_EXT_debug_utils"),
             layer_version: plan.layer_version,
             messenger: None,
-            callback,
+            origin: Origin::Ours(callback),
         };
-        if instance.has_debug_utils || plan.has("VK_EXT_debug_report") {
-            let Self { entry, ash, callback, has_debug_utils, .. } = &instance;
+        if let Self { entry, ash, has_debug_utils, origin: Origin::Ours(callback), .. } = &instance
+            && (*has_debug_utils || plan.has("VK_EXT_debug_report"))
+        {
             // SAFETY: the extension is enabled, and `drop` destroys the messenger first.
             instance.messenger =
                 Some(unsafe { Messenger::new(entry, ash, callback, *has_debug_utils)? });
         }
         Ok(Arc::new(instance))
     }
+
+    pub(super) fn borrowed(entry: &ash::Entry, ash: &ash::Instance, owner: Owner) -> Self {
+        Self {
+            entry: entry.clone(),
+            ash: ash.clone(),
+            has_debug_utils: false,
+            layer_version: None,
+            messenger: None,
+            origin: Origin::Borrowed { _owner: owner },
+        }
+    }
+
+    pub(super) fn is_borrowed(&self) -> bool {
+        matches!(self.origin, Origin::Borrowed { .. })
+    }
 }
 
 impl Drop for Instance {
     fn drop(&mut self) {
+        if self.is_borrowed() {
+            return;
+        }
         let _turn = super::lifecycle_turn();
         // SAFETY: every child holds the instance, so none is left and no call is in progress.
         unsafe {

@@ -4,6 +4,7 @@ mod device;
 mod feature_table;
 mod features;
 mod instance;
+pub(crate) mod interop;
 mod loader;
 mod matrices;
 mod messenger;
@@ -16,7 +17,7 @@ use std::ffi::{CString, c_char};
 use parking_lot::{Mutex, MutexGuard};
 
 pub(crate) use device::Device;
-pub(crate) use features::feature_extensions;
+pub(crate) use features::{can_enable, feature_extensions, is_switch};
 pub(crate) use instance::{Instance, InstancePlan, LayerSetting, LayerSetup, ValidationFeature};
 pub(crate) use loader::{Layer, Loader};
 pub(crate) use messenger::{Listener, Object, ObjectKind, Report};

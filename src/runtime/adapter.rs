@@ -42,6 +42,15 @@ impl Adapter {
         log::debug!("opened {name} with {plan:?}");
         // SAFETY: the device was just made from this plan.
         let queues = unsafe { Queues::new(&device, &plan) };
+        Self::on_device(device, queues, settings, inbox)
+    }
+
+    pub(super) fn on_device(
+        device: Arc<raw::Device>,
+        queues: Queues,
+        settings: Arc<Settings>,
+        inbox: Arc<Inbox>,
+    ) -> Result<Self> {
         Ok(Self(Arc::new(AdapterInner { queues, device, settings, inbox })))
     }
 

@@ -18,6 +18,9 @@ const WANTED: &[&str] = &[
     PUSH_DESCRIPTOR,
     "VK_EXT_memory_budget",
     "VK_NV_device_diagnostic_checkpoints",
+    // For sharing with other APIs.
+    "VK_KHR_external_memory_fd",
+    "VK_KHR_external_semaphore_fd",
     // For shaders.
     "VK_KHR_shader_non_semantic_info",
     "VK_EXT_shader_subgroup_ballot",

@@ -6,6 +6,7 @@ mod duplicates;
 mod enabling;
 mod global;
 mod instance;
+pub(crate) mod interop;
 mod loader;
 mod mapping;
 mod queues;

@@ -61,6 +61,10 @@ impl Queues {
         }
     }
 
+    pub(super) fn single(queue: Arc<raw::Queue>) -> Self {
+        Self { compute: vec![queue], transfer: None, users: Arc::new(Mutex::new(vec![0])) }
+    }
+
     /// Lends the compute queue with the fewest borrowers.
     pub(super) fn lend(&self) -> QueueLoan {
         let mut users = self.users.lock();
