@@ -92,6 +92,7 @@ pub enum Detail {
     Binding { buffer: vk::Buffer, memory: vk::DeviceMemory },
     Copy { from: vk::Buffer, to: vk::Buffer },
     Barrier { to_stages: vk::PipelineStageFlags, to_access: vk::AccessFlags },
+    PipelineCache { bytes: usize },
     Submit { family: u32, queue: u32 },
 }
 

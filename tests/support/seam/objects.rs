@@ -4,7 +4,10 @@ use std::ffi::c_void;
 
 use ash::vk::{self, Handle};
 
-use super::dispatch::{Hooked, array};
+use super::{
+    Detail,
+    dispatch::{Hooked, array},
+};
 
 impl<F: Copy> Hooked<F> {
     pub(super) fn created(&self, kind: &'static str, result: vk::Result) -> vk::Result {
@@ -56,7 +59,6 @@ objects! {
     Fence(FenceCreateInfo): PFN_vkCreateFence, PFN_vkDestroyFence;
     Image(ImageCreateInfo, sharing_mode): PFN_vkCreateImage, PFN_vkDestroyImage;
     ImageView(ImageViewCreateInfo): PFN_vkCreateImageView, PFN_vkDestroyImageView;
-    PipelineCache(PipelineCacheCreateInfo): PFN_vkCreatePipelineCache, PFN_vkDestroyPipelineCache;
     PipelineLayout(PipelineLayoutCreateInfo): PFN_vkCreatePipelineLayout, PFN_vkDestroyPipelineLayout;
     QueryPool(QueryPoolCreateInfo): PFN_vkCreateQueryPool, PFN_vkDestroyQueryPool;
     Sampler(SamplerCreateInfo): PFN_vkCreateSampler, PFN_vkDestroySampler;
@@ -80,6 +82,17 @@ objects! {
         (call.real)(device, pipeline, host)
     };
 
+    PFN_vkCreatePipelineCache(
+        device: vk::Device, info: *const vk::PipelineCacheCreateInfo,
+        host: *const vk::AllocationCallbacks, out: *mut vk::PipelineCache,
+    ) -> vk::Result => |call| {
+        call.describe(|| Detail::PipelineCache { bytes: (*info).initial_data_size });
+        call.created("PipelineCache", (call.real)(device, info, host, out))
+    };
+    PFN_vkDestroyPipelineCache(device: vk::Device, cache: vk::PipelineCache, host: *const vk::AllocationCallbacks) => |call| {
+        call.destroyed("PipelineCache", cache);
+        (call.real)(device, cache, host)
+    };
     PFN_vkGetPipelineCacheData(device: vk::Device, cache: vk::PipelineCache, size: *mut usize, out: *mut c_void) -> vk::Result;
     PFN_vkMergePipelineCaches(device: vk::Device, into: vk::PipelineCache, count: u32, from: *const vk::PipelineCache) -> vk::Result;
     PFN_vkAllocateDescriptorSets(device: vk::Device, info: *const vk::DescriptorSetAllocateInfo, out: *mut vk::DescriptorSet) -> vk::Result;
