@@ -21,7 +21,9 @@ pub use ash;
 pub use bytemuck::Pod;
 pub use half::{bf16, f16};
 
-pub use debug::{Collector, Validation, ValidationMode, ValidationModes};
+pub use debug::{
+    Collector, KernelTime, Profile, Span, SpanKind, Validation, ValidationMode, ValidationModes,
+};
 pub use device::{
     CooperativeMatrix, DeviceKind, Feature, Limits, MatrixScope, MemoryInfo, PhysicalDevice,
     Subgroups, Uuid, Version,

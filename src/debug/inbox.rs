@@ -7,10 +7,14 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Sinks, ValidationModes, backlog::Backlog, parse};
+use super::{
+    Journal, Sinks, ValidationModes,
+    backlog::Backlog,
+    parse::{self, Parsed},
+};
 use crate::{
     error::{Error, Result},
-    message::{Message, Severity},
+    message::{Message, MessageKind, Severity},
     raw::{Listener, Report},
 };
 
@@ -20,6 +24,7 @@ const MAX_LOADER_NOTES: usize = 16;
 /// A runtime's messages on their way to its sinks. What is left goes to them when it is dropped,
 /// which is after the instance is destroyed.
 pub(crate) struct Inbox {
+    pub journal: Journal,
     sinks: Sinks,
     modes: Mutex<ValidationModes>,
     has_mail: AtomicBool,
@@ -37,6 +42,7 @@ struct Mail {
 impl Inbox {
     pub(crate) fn new(sinks: Sinks) -> Self {
         Self {
+            journal: Journal::default(),
             sinks,
             modes: Mutex::new(ValidationModes::NONE),
             has_mail: AtomicBool::new(false),
@@ -90,6 +96,24 @@ impl Inbox {
         self.loader_notes.lock().clone()
     }
 
+    /// Says that a check that was asked for is not running.
+    pub(crate) fn warn_off(&self, text: String) {
+        self.post(Message::new(
+            Severity::Warning,
+            MessageKind::Setup,
+            "vkrun-validation-off",
+            text,
+        ));
+    }
+
+    fn withdraw(&self, inactive: ValidationModes, reason: &str) {
+        let mut modes = self.modes.lock();
+        for mode in modes.iter().filter(|&mode| inactive.contains(mode)) {
+            *modes = modes.without(mode);
+            self.warn_off(format!("validation mode `{mode}` is off: {reason}"));
+        }
+    }
+
     fn note(&self, report: Report) {
         let mut notes = self.loader_notes.lock();
         let is_complaint = report.severity > Severity::Info;
@@ -103,8 +127,17 @@ impl Listener for Inbox {
     fn hear(&self, report: Report) {
         if report.id == "Loader Message" {
             self.note(report);
-        } else if let Some(message) = parse::message(&report) {
-            self.post(message);
+            return;
+        }
+        match parse::parse(&report) {
+            Parsed::Finding(mut message, clues) => {
+                if !self.sinks.ignores(&message.id) {
+                    self.journal.attribute(&mut message, &clues);
+                    self.post(*message);
+                }
+            }
+            Parsed::Inactive(modes, reason) => self.withdraw(modes, &reason),
+            Parsed::Chatter => {}
         }
     }
 }
@@ -121,7 +154,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::{Collector, ErrorKind, MessageKind};
+    use crate::{Collector, ErrorKind};
 
     fn collecting(mut sinks: Sinks) -> (Inbox, Collector) {
         let collector = Collector::new();

@@ -52,7 +52,6 @@ impl LayerPlan {
                 plan.leave_out(mode, format!("layer {version} offers no way to turn it on"));
             }
         }
-        plan.setup.wants_info = plan.active.contains(Printf);
         plan
     }
 

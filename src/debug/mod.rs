@@ -2,14 +2,18 @@
 
 mod backlog;
 mod inbox;
+mod journal;
 mod layer;
 mod modes;
 mod parse;
+mod profile;
 mod sink;
 
 pub(crate) use inbox::Inbox;
+pub(crate) use journal::{Journal, Site};
 pub(crate) use layer::{LAYER_NAME, LayerPlan};
 pub(crate) use modes::parse_request;
 pub use modes::{Validation, ValidationMode, ValidationModes};
+pub use profile::{KernelTime, Profile, Span, SpanKind};
 pub use sink::Collector;
 pub(crate) use sink::Sinks;

@@ -36,8 +36,6 @@ pub(crate) enum ValidationFeature {
 pub(crate) struct LayerSetup {
     pub settings: Vec<(&'static CStr, LayerSetting)>,
     pub features: Vec<ValidationFeature>,
-    /// Whether to hear informational messages, as which shader printf arrives.
-    pub wants_info: bool,
 }
 
 /// Everything that an instance is made from. The extensions decide the rest: a debug extension
@@ -82,7 +80,8 @@ impl Instance {
         plan: &InstancePlan,
         listener: Arc<dyn Listener>,
     ) -> Result<Arc<Self>> {
-        let callback = Callback::new(listener, plan.setup.wants_info);
+        // The layer's list of active modes, and shader printf, arrive as information.
+        let callback = Callback::new(listener, plan.layer_version.is_some());
         let mut instance = Self {
             entry: loader.0.clone(),
             ash: create(&loader.0, plan, &callback)?,

@@ -237,6 +237,10 @@ impl RuntimeConfig {
         self
     }
 
+    pub(crate) fn without_sinks(self) -> Self {
+        Self { sinks: Sinks::default(), ..self }
+    }
+
     pub(super) fn resolve(self) -> Result<Resolved> {
         let environment =
             if self.ignore_environment { Environment::default() } else { Environment::read() };

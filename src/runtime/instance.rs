@@ -4,14 +4,12 @@ use std::sync::Arc;
 
 use super::config::{InstanceWishes, Resolved};
 use crate::{
-    debug::{Inbox, LAYER_NAME, LayerPlan, Validation},
-    device::Version,
+    debug::{Inbox, LAYER_NAME, LayerPlan, Validation, ValidationModes},
     error::{Error, ErrorKind, Result, ensure, error, list},
-    message::{Message, MessageKind, Severity},
     raw::{Instance, InstancePlan, Layer, Loader},
 };
 
-pub(super) const INSTALL_LAYER: &str =
+const INSTALL_LAYER: &str =
     "install it (vulkan-validationlayers on Debian and Ubuntu, or the Vulkan SDK)";
 
 const DEBUG_UTILS: &str = "VK_EXT_debug_utils";
@@ -24,12 +22,6 @@ pub(super) fn create(
     config: &Resolved,
     inbox: &Arc<Inbox>,
 ) -> Result<(Arc<Instance>, Option<LayerPlan>)> {
-    let version = loader.version()?;
-    ensure!(
-        version >= Version::new(1, 1),
-        Unsupported,
-        "the Vulkan loader has version {version}, and vkrun needs 1.1; install a newer one"
-    );
     // Listing layers reads every manifest on the machine.
     let wants_layers = config.validation != Validation::Off || !config.instance.layers.is_empty();
     let layers = if wants_layers { loader.layers()? } else { Vec::new() };
@@ -42,7 +34,7 @@ pub(super) fn create(
                 if error.kind() == ErrorKind::NoLayer
                     && config.validation == Validation::Optional =>
             {
-                warn(inbox, format!("validation is off: {error}"));
+                inbox.warn_off(format!("validation is off: {error}"));
             }
             Err(error) => return Err(error),
         }
@@ -85,11 +77,14 @@ fn create_validated(
     let own = loader.extensions(Some(LAYER_NAME))?;
     let layer = LayerPlan::new(config.modes, installed.version, &own);
     let plan = with_layer(&config.instance, &[offered, &own].concat(), &layer)?;
-    let instance = start(loader, &plan, inbox)?;
+    // Set first: the layer says what it really runs while the instance is made.
     inbox.set_modes(layer.active);
+    let instance =
+        start(loader, &plan, inbox).inspect_err(|_| inbox.set_modes(ValidationModes::NONE))?;
     for (mode, reason) in &layer.left_out {
-        warn(inbox, format!("validation mode `{mode}` is off: {reason}"));
+        inbox.warn_off(format!("validation mode `{mode}` is off: {reason}"));
     }
+    ensure!(!inbox.modes().is_empty(), NoLayer, "the layer runs none of `{}`", config.modes);
     Ok((instance, layer))
 }
 
@@ -163,14 +158,10 @@ fn loader_notes(inbox: &Inbox) -> String {
     inbox.loader_notes().iter().map(|note| format!("\n  the loader says: {note}")).collect()
 }
 
-fn warn(inbox: &Inbox, text: String) {
-    inbox.post(Message::new(Severity::Warning, MessageKind::Setup, "vkrun-validation-off", text));
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::debug::ValidationModes;
+    use crate::Version;
 
     fn extensions(offered: &[&str]) -> Result<Vec<String>> {
         let offered: Vec<String> = offered.iter().map(|&name| name.into()).collect();

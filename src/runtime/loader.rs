@@ -5,26 +5,26 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::config::{LoaderSource, Resolved};
+use super::config::LoaderSource;
 use crate::{
     error::{Result, error},
     raw::Loader,
 };
 
 /// A library that was tried, and why it did not open.
-pub(super) struct Attempt {
+pub(crate) struct Attempt {
     pub path: PathBuf,
     pub failure: Option<String>,
 }
 
 /// Opens the first candidate that works, and notes each try in `attempts`.
-pub(super) fn open(config: &Resolved, attempts: &mut Vec<Attempt>) -> Result<Loader> {
-    if let Some(loader) = &config.source.entry {
+pub(super) fn open(source: &LoaderSource, attempts: &mut Vec<Attempt>) -> Result<Loader> {
+    if let Some(loader) = &source.entry {
         return Ok(loader.clone());
     }
     let executable = env::current_exe().ok();
     let beside = executable.as_deref().and_then(Path::parent);
-    for path in candidates(&config.source, beside, consts::OS, consts::ARCH) {
+    for path in candidates(source, beside, consts::OS, consts::ARCH) {
         match Loader::open(&path) {
             Ok(loader) => {
                 log::debug!("opened the Vulkan loader `{}`", path.display());
@@ -42,11 +42,16 @@ pub(super) fn open(config: &Resolved, attempts: &mut Vec<Attempt>) -> Result<Loa
     let tried = attempts.iter().map(|Attempt { path, failure }| {
         format!("\n  {}: {}", path.display(), failure.as_deref().unwrap_or_default())
     });
-    let cure = match config.source.path {
+    let cure = cure(source);
+    Err(error!(NoLoader, "cannot open a Vulkan loader; {cure}. Tried:{}", String::from_iter(tried)))
+}
+
+/// What to do if no loader opens.
+pub(super) fn cure(source: &LoaderSource) -> &'static str {
+    match source.path {
         Some(_) => "correct or remove the configured path (VKRUN_LOADER)",
         None => "install one (libvulkan1 on Debian and Ubuntu), or name it in VKRUN_LOADER",
-    };
-    Err(error!(NoLoader, "cannot open a Vulkan loader; {cure}. Tried:{}", String::from_iter(tried)))
+    }
 }
 
 /// The libraries to try, in order. `beside` is the executable's folder.

@@ -25,8 +25,7 @@ pub use selector::{Select, Selector};
 use crate::{
     debug::{Inbox, LayerPlan, ValidationModes},
     device::{MemoryInfo, PhysicalDevice, Version},
-    error::{Result, error},
-    raw,
+    error::{Result, ensure, error},
 };
 
 /// The Vulkan loader, an instance, and the devices that it found.
@@ -44,6 +43,15 @@ struct Inner {
     inbox: Arc<Inbox>,
 }
 
+/// How far a start got, whether or not it failed.
+#[derive(Default)]
+pub(crate) struct StartLog {
+    pub attempts: Vec<loader::Attempt>,
+    pub loader_cure: &'static str,
+    pub loader_version: Option<Version>,
+    pub loader_notes: Vec<String>,
+}
+
 impl Runtime {
     /// Starts a private runtime.
     ///
@@ -52,20 +60,31 @@ impl Runtime {
     /// If there is no loader or no driver, if a required layer or extension is missing, or if a
     /// `VKRUN_` variable has a bad value.
     pub fn new(config: RuntimeConfig) -> Result<Self> {
-        let config = config.resolve()?;
-        let loader = loader::open(&config, &mut Vec::new())?;
-        let inbox = Arc::new(Inbox::new(config.sinks.clone()));
-        Self::start(config, &loader, inbox)
+        Self::start(config, &mut StartLog::default())
     }
 
-    fn start(config: config::Resolved, loader: &raw::Loader, inbox: Arc<Inbox>) -> Result<Self> {
-        let (instance, layer) = instance::create(loader, &config, &inbox)?;
-        let devices = mapping::discover(&instance)?;
+    pub(crate) fn start(config: RuntimeConfig, log: &mut StartLog) -> Result<Self> {
+        let config = config.resolve()?;
+        log.loader_cure = loader::cure(&config.source);
+        let loader = loader::open(&config.source, &mut log.attempts)?;
+        let version = *log.loader_version.insert(loader.version()?);
+        ensure!(
+            version >= Version::new(1, 1),
+            Unsupported,
+            "the Vulkan loader has version {version}, and vkrun needs 1.1; install a newer one"
+        );
+
+        let inbox = Arc::new(Inbox::new(config.sinks.clone()));
+        let found = instance::create(&loader, &config, &inbox)
+            .and_then(|(instance, layer)| Ok((mapping::discover(&instance)?, layer)));
+        log.loader_notes = inbox.loader_notes();
+        log.loader_notes.iter().for_each(|note| log::debug!("loader: {note}"));
+        let (devices, layer) = found?;
         if devices.is_empty() {
             let error = error!(NoDriver, "no Vulkan driver found a device");
             return Err(instance::explain_no_driver(&error, &inbox));
         }
-        inbox.loader_notes().iter().for_each(|note| log::debug!("loader: {note}"));
+
         let settings = Arc::new(config.settings);
         let runtime =
             Self(Arc::new(Inner { devices, selector: config.selector, settings, layer, inbox }));
@@ -154,6 +173,11 @@ impl Runtime {
     /// In [strict mode](RuntimeConfig::strict), the first error among them.
     pub fn deliver_messages(&self) -> Result<()> {
         self.0.inbox.deliver()
+    }
+
+    /// Why the configured selector does or does not pick a device.
+    pub(crate) fn explain_default(&self, index: usize) -> String {
+        self.0.selector.explain(self.devices(), index)
     }
 
     fn gpu_mappings(&self) -> impl Iterator<Item = &DeviceMapping> {

@@ -24,6 +24,16 @@ use crate::{
 pub trait Selector {
     /// The index of the chosen device.
     fn select(&self, devices: &[DeviceMapping]) -> Result<usize>;
+
+    /// Why the device with this index is or is not chosen, for [`doctor`](crate::doctor()).
+    fn explain(&self, devices: &[DeviceMapping], index: usize) -> String {
+        let unsupported =
+            devices.get(index).and_then(|it| it.physical_device().unsupported_reason());
+        unsupported.unwrap_or_else(|| match self.select(devices) {
+            Ok(chosen) if chosen == index => "chosen by the application's selector".to_owned(),
+            _ => "the application's selector passes it over".to_owned(),
+        })
+    }
 }
 
 impl<F: Fn(&[DeviceMapping]) -> Option<usize>> Selector for F {
@@ -39,17 +49,35 @@ impl Selector for Select {
     fn select(&self, devices: &[DeviceMapping]) -> Result<usize> {
         self.choose(&descriptions(devices))
     }
+
+    fn explain(&self, devices: &[DeviceMapping], index: usize) -> String {
+        let all = descriptions(devices);
+        match (all.get(index).and_then(|device| self.refusal(device, &all)), self.choose(&all)) {
+            (Some(reason), _) => format!("not chosen by `{self}`: {reason}"),
+            (None, Ok(chosen)) if chosen != index => format!("`{self}` prefers device {chosen}"),
+            (None, _) => format!("chosen by `{self}`"),
+        }
+    }
 }
 
 impl Selector for &Select {
     fn select(&self, devices: &[DeviceMapping]) -> Result<usize> {
         (*self).select(devices)
     }
+
+    fn explain(&self, devices: &[DeviceMapping], index: usize) -> String {
+        (*self).explain(devices, index)
+    }
 }
 
 impl Selector for &str {
     fn select(&self, devices: &[DeviceMapping]) -> Result<usize> {
         self.parse::<Select>()?.select(devices)
+    }
+
+    fn explain(&self, devices: &[DeviceMapping], index: usize) -> String {
+        self.parse::<Select>()
+            .map_or_else(|error| error.to_string(), |it| it.explain(devices, index))
     }
 }
 
@@ -180,11 +208,7 @@ impl Select {
     }
 
     /// Why a device, one of `all`, does not match.
-    pub(super) fn refusal(
-        &self,
-        device: &PhysicalDevice,
-        all: &[&PhysicalDevice],
-    ) -> Option<String> {
+    fn refusal(&self, device: &PhysicalDevice, all: &[&PhysicalDevice]) -> Option<String> {
         (device.unsupported_reason())
             .or_else(|| self.choice.refusal(device, all))
             .or_else(|| self.filters.iter().find_map(|filter| filter(device)))
@@ -227,7 +251,7 @@ fn descriptions(devices: &[DeviceMapping]) -> Vec<&PhysicalDevice> {
     devices.iter().map(DeviceMapping::physical_device).collect()
 }
 
-pub(super) fn label(device: &PhysicalDevice) -> String {
+fn label(device: &PhysicalDevice) -> String {
     format!("{} {} [{}]", device.index, device.name, device.kind)
 }
 
