@@ -2,12 +2,14 @@
 
 mod debug;
 mod device;
+mod disk_cache;
 mod env;
 mod error;
 mod message;
 mod raw;
 mod runtime;
 mod scalar;
+mod shader;
 
 /// Sharing a device, memory and semaphores with other Vulkan code and other APIs.
 ///
@@ -25,8 +27,8 @@ pub use debug::{
     Collector, KernelTime, Profile, Span, SpanKind, Validation, ValidationMode, ValidationModes,
 };
 pub use device::{
-    CooperativeMatrix, DeviceKind, Feature, Limits, MatrixScope, MemoryInfo, PhysicalDevice,
-    Subgroups, Uuid, Version,
+    CooperativeMatrix, DeviceKind, Feature, Format, Limits, MatrixScope, MemoryInfo,
+    PhysicalDevice, Subgroups, Uuid, Version,
 };
 pub use error::{Error, ErrorKind, Result, SourceLocation};
 pub use message::{BoundResource, Message, MessageKind, Severity};
@@ -34,3 +36,7 @@ pub use runtime::{
     Adapter, DeviceMapping, Runtime, RuntimeConfig, Select, Selector, init, is_available, runtime,
 };
 pub use scalar::{Scalar, ScalarType};
+pub use shader::{
+    Binding, BindingKind, Block, Compiler, EntryPoint, ImageType, Language, Member, Requirements,
+    Shader, ShaderBuild, SpecConstant, Specialization,
+};

@@ -1,6 +1,7 @@
 //! What a device is and can do, as plain data. Nothing here calls Vulkan.
 
 mod feature;
+mod format;
 mod limits;
 mod matrix;
 mod memory;
@@ -9,6 +10,7 @@ mod version;
 
 pub use feature::Feature;
 pub(crate) use feature::FeatureSet;
+pub use format::Format;
 pub use limits::{Limits, Subgroups};
 pub use matrix::{CooperativeMatrix, MatrixScope};
 pub use memory::MemoryInfo;

@@ -1,0 +1,169 @@
+//! The resources that a shader binds.
+
+use std::fmt;
+
+use super::Block;
+use crate::{device::Format, scalar::ScalarType};
+
+/// What a [`Binding`] takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum BindingKind {
+    /// GLSL's `buffer`.
+    StorageBuffer,
+    /// GLSL's `uniform` block.
+    UniformBuffer,
+    /// GLSL's `image2D` and its kin.
+    StorageImage,
+    /// GLSL's `texture2D` and its kin.
+    SampledImage,
+    /// GLSL's `sampler2D` and its kin.
+    CombinedImageSampler,
+    /// GLSL's `sampler`.
+    Sampler,
+    /// GLSL's `imageBuffer`.
+    StorageTexelBuffer,
+    /// GLSL's `textureBuffer` or `samplerBuffer`.
+    UniformTexelBuffer,
+}
+
+impl fmt::Display for BindingKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::StorageBuffer => "storage buffer",
+            Self::UniformBuffer => "uniform buffer",
+            Self::StorageImage => "storage image",
+            Self::SampledImage => "sampled image",
+            Self::CombinedImageSampler => "combined image sampler",
+            Self::Sampler => "sampler",
+            Self::StorageTexelBuffer => "storage texel buffer",
+            Self::UniformTexelBuffer => "uniform texel buffer",
+        })
+    }
+}
+
+/// One descriptor binding of an entry point. Variables that share it, its aliases, are merged.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Binding {
+    pub(super) set: u32,
+    pub(super) binding: u32,
+    /// Never empty.
+    pub(super) names: Vec<String>,
+    pub(super) kind: BindingKind,
+    pub(super) count: Option<u32>,
+    pub(super) writable: bool,
+    pub(super) readable: bool,
+    pub(super) used: bool,
+    pub(super) scalar_types: Vec<ScalarType>,
+    pub(super) min_size: u64,
+    pub(super) block: Option<Block>,
+    pub(super) image: Option<ImageType>,
+}
+
+impl Binding {
+    /// Its descriptor set.
+    pub fn set(&self) -> u32 {
+        self.set
+    }
+
+    /// Its number in the set.
+    pub fn binding(&self) -> u32 {
+        self.binding
+    }
+
+    /// The first of its [names](Self::names).
+    pub fn name(&self) -> &str {
+        &self.names[0]
+    }
+
+    /// Every name for it: those of the instance, of a sole member and of the block, for each
+    /// alias. In a shader without names it is `SET.BINDING`.
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    /// What it takes.
+    pub fn kind(&self) -> BindingKind {
+        self.kind
+    }
+
+    /// How many descriptors it has: 1 unless it is an array, and `None` if the shader leaves the
+    /// length open.
+    pub fn count(&self) -> Option<u32> {
+        self.count
+    }
+
+    /// Whether the shader may write to it.
+    pub fn is_writable(&self) -> bool {
+        self.writable
+    }
+
+    /// Whether the shader may read from it.
+    pub fn is_readable(&self) -> bool {
+        self.readable
+    }
+
+    /// Whether the entry point's code refers to it.
+    pub fn is_used(&self) -> bool {
+        self.used
+    }
+
+    /// The types of number that a buffer's aliases hold. It is empty if a block mixes types, and
+    /// for other kinds of binding.
+    pub fn scalar_types(&self) -> &[ScalarType] {
+        &self.scalar_types
+    }
+
+    /// The bytes that a buffer needs for the members of fixed size.
+    pub fn min_size(&self) -> u64 {
+        self.min_size
+    }
+
+    /// The members of a uniform buffer.
+    pub fn block(&self) -> Option<&Block> {
+        self.block.as_ref()
+    }
+
+    /// The type of an image or a texel buffer.
+    pub fn image(&self) -> Option<&ImageType> {
+        self.image.as_ref()
+    }
+}
+
+/// Shows the binding as error texts name it: `` `input` (0.1) ``.
+impl fmt::Display for Binding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` ({}.{})", self.name(), self.set, self.binding)
+    }
+}
+
+/// What a shader expects of an image or a texel buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ImageType {
+    pub(super) dimensions: u32,
+    pub(super) arrayed: bool,
+    pub(super) format: Option<Format>,
+    pub(super) scalar_type: ScalarType,
+}
+
+impl ImageType {
+    /// 1, 2 or 3. A texel buffer has 1.
+    pub fn dimensions(&self) -> u32 {
+        self.dimensions
+    }
+
+    /// Whether it has layers.
+    pub fn is_arrayed(&self) -> bool {
+        self.arrayed
+    }
+
+    /// Its format, if the shader declares one.
+    pub fn format(&self) -> Option<Format> {
+        self.format
+    }
+
+    /// The type that the shader reads a channel as.
+    pub fn scalar_type(&self) -> ScalarType {
+        self.scalar_type
+    }
+}

@@ -1,0 +1,22 @@
+//! The shaders that `build.rs` embeds from `shaders/`.
+
+use std::sync::OnceLock;
+
+use super::Shader;
+use crate::error::{Result, error};
+
+/// Sorted by name.
+static TABLE: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/shaders.rs"));
+
+/// Each is reflected when it is first asked for.
+static LOADED: [OnceLock<Result<Shader>>; TABLE.len()] = [const { OnceLock::new() }; TABLE.len()];
+
+pub(super) fn get(name: &str) -> Result<Shader> {
+    let index = (TABLE.binary_search_by_key(&name, |&(name, _)| name))
+        .map_err(|_| error!(InvalidArgument, "there is no built-in shader `{name}`"))?;
+    LOADED[index].get_or_init(|| Ok(Shader::from_spirv(TABLE[index].1)?.with_name(name))).clone()
+}
+
+pub(super) fn names() -> impl Iterator<Item = &'static str> {
+    TABLE.iter().map(|&(name, _)| name)
+}

@@ -1,0 +1,206 @@
+//! Shaders: compiling, reflecting, and the built-in ones. Nothing here calls Vulkan.
+
+mod binding;
+mod block;
+mod builtin;
+mod compiler;
+mod entry_point;
+mod reflect;
+mod requirements;
+mod source;
+
+use std::{fmt, path::Path, sync::Arc};
+
+use xxhash_rust::xxh3::xxh3_128;
+
+pub use self::{
+    binding::{Binding, BindingKind, ImageType},
+    block::{Block, Member},
+    compiler::Compiler,
+    entry_point::{EntryPoint, SpecConstant, Specialization},
+    requirements::Requirements,
+    source::{Language, ShaderBuild},
+};
+use self::{
+    compiler::Origin,
+    reflect::Module,
+    source::{NEWEST_MINOR, binary},
+};
+use crate::{
+    device::{PhysicalDevice, Version},
+    error::{Result, ensure, error, list},
+};
+
+/// A compute shader: SPIR-V and its reflected interface. It needs no device, and is cheap to clone.
+///
+/// Loading is safe on any input, but it does not validate: SPIR-V that loads may still be invalid.
+///
+/// ```
+/// let shader = vkrun::Shader::from_glsl(
+///     "#version 450
+///      layout(local_size_x = 64) in;
+///      layout(binding = 0) buffer Data { float x[]; };
+///      void main() { x[gl_GlobalInvocationID.x] *= 2.0; }",
+/// )?;
+/// let main = shader.entry_point(None)?;
+/// assert_eq!(main.local_size(), [64, 1, 1]);
+/// assert!(main.binding("x")?.is_writable());
+/// # Ok::<(), vkrun::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Shader {
+    name: Arc<str>,
+    code: Arc<Code>,
+}
+
+struct Code {
+    words: Vec<u32>,
+    hash: u128,
+    version: Version,
+    entry_points: Vec<EntryPoint>,
+    requirements: Requirements,
+    /// The source, if it is worth compiling again for some device.
+    origin: Option<Origin>,
+}
+
+impl Shader {
+    /// Loads SPIR-V, or compiles source with the defaults of [`Compiler::file`].
+    ///
+    /// # Errors
+    /// As for [`Compiler::file`].
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+        Compiler::new().file(path)
+    }
+
+    /// Loads SPIR-V in either byte order. The bytes need no alignment, so `include_bytes!` works.
+    ///
+    /// # Errors
+    /// If the bytes are not SPIR-V or not a compute shader, or if the shader uses a kind of
+    /// resource that this crate cannot bind.
+    pub fn from_spirv(bytes: &[u8]) -> Result<Self> {
+        let name = "shader";
+        binary::words(bytes)
+            .and_then(|words| Self::new(name, words, None))
+            .map_err(|e| e.context(name))
+    }
+
+    /// Compiles GLSL with the defaults of [`Compiler`].
+    ///
+    /// # Errors
+    /// As for [`Compiler::source`].
+    pub fn from_glsl(source: &str) -> Result<Self> {
+        Compiler::new().source(Language::Glsl, "shader", source)
+    }
+
+    /// One of the shaders that this crate embeds, such as `bench/saxpy`.
+    ///
+    /// # Errors
+    /// If there is none of that name.
+    pub fn builtin(name: &str) -> Result<Self> {
+        builtin::get(name)
+    }
+
+    /// The names that [`builtin`](Self::builtin) takes, in order.
+    pub fn builtin_names() -> impl Iterator<Item = &'static str> {
+        builtin::names()
+    }
+
+    /// `words` holds at least a header.
+    fn new(name: &str, words: Vec<u32>, origin: Option<Origin>) -> Result<Self> {
+        let version = Version::new(words[1] >> 16, words[1] >> 8 & 0xff);
+        ensure!(
+            version.major() == 1 && version.minor() <= NEWEST_MINOR,
+            InvalidShader,
+            "it is SPIR-V {version}, and vkrun reads 1.0 to 1.{NEWEST_MINOR}"
+        );
+        let module = Arc::new(Module::parse(&words)?);
+        let entry_points = module.entry_points()?;
+        let requirements = Requirements::new(&module, version);
+        let hash = xxh3_128(bytemuck::cast_slice(&words));
+        let code = Code { words, hash, version, entry_points, requirements, origin };
+        Ok(Self { name: name.into(), code: Arc::new(code) })
+    }
+
+    /// The same shader under another name.
+    #[must_use]
+    pub fn with_name(self, name: impl AsRef<str>) -> Self {
+        Self { name: name.as_ref().into(), ..self }
+    }
+
+    /// Its name in errors and debugging tools: a file's stem, unless another was given.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its words, in this machine's byte order.
+    pub fn spirv(&self) -> &[u32] {
+        &self.code.words
+    }
+
+    /// Its version of SPIR-V.
+    pub fn version(&self) -> Version {
+        self.code.version
+    }
+
+    /// Its compute entry points, of which there is at least one.
+    pub fn entry_points(&self) -> &[EntryPoint] {
+        &self.code.entry_points
+    }
+
+    /// The entry point of that name. With no name: the only one, or else `main`.
+    ///
+    /// # Errors
+    /// If there is no such entry point.
+    pub fn entry_point(&self, name: Option<&str>) -> Result<&EntryPoint> {
+        let all = self.entry_points();
+        if let (None, [only]) = (name, all) {
+            return Ok(only);
+        }
+        all.iter().find(|entry| entry.name() == name.unwrap_or("main")).ok_or_else(|| {
+            let (shader, all) = (&self.name, list(all.iter().map(|e| format!("`{}`", e.name()))));
+            match name {
+                Some(name) => error!(
+                    InvalidArgument,
+                    "shader `{shader}` has no compute entry point `{name}`; it has {all}"
+                ),
+                None => {
+                    error!(
+                        InvalidArgument,
+                        "shader `{shader}` has the entry points {all}; name one"
+                    )
+                }
+            }
+        })
+    }
+
+    /// What a device needs to run it.
+    pub fn requirements(&self) -> &Requirements {
+        &self.code.requirements
+    }
+
+    /// The hash of its SPIR-V.
+    pub(crate) fn hash(&self) -> u128 {
+        self.code.hash
+    }
+
+    /// The shader itself, unless it came from source and has to be compiled again: for an older
+    /// version of SPIR-V, or with debug information. Each such form is compiled once.
+    pub(crate) fn for_device(&self, device: &PhysicalDevice, debug_info: bool) -> Result<Self> {
+        let Some(origin) = &self.code.origin else { return Ok(self.clone()) };
+        let older = Some(device.spirv_version()).filter(|&newest| newest < self.version());
+        Ok(match origin.adapt(&self.name, older, debug_info)? {
+            Some(code) => Self { name: self.name.clone(), code },
+            None => self.clone(),
+        })
+    }
+}
+
+impl fmt::Debug for Shader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Shader")
+            .field("name", &self.name)
+            .field("version", &format_args!("{}", self.version()))
+            .field("words", &self.code.words.len())
+            .finish_non_exhaustive()
+    }
+}

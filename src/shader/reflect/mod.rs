@@ -1,0 +1,105 @@
+//! Reflection: from SPIR-V to a shader's interface.
+//!
+//! [`parse`] reads the module once into the tables of a [`Module`], and skips what it does not
+//! know. Any size can depend on specialisation constants, so the interface is then worked out
+//! for one set of their values: [`constants`], then [`layout`], then [`resources`].
+//!
+//! The input may be hostile. Types refer only to earlier types and nest to a bounded depth, and
+//! all work that could outgrow the input draws on a [`Budget`].
+
+mod constants;
+mod layout;
+mod module;
+mod parse;
+mod resources;
+mod types;
+mod usage;
+
+use std::{cell::Cell, collections::HashSet, sync::Arc};
+
+use spirv::ExecutionModel;
+
+use self::{constants::Constant, layout::Layout};
+pub(super) use self::{module::Module, usage::Entry};
+use super::{EntryPoint, SpecConstant, Specialization};
+use crate::{
+    error::{Result, ensure, error, list},
+    scalar::ScalarType,
+};
+
+/// The steps and bytes that one reflection may still spend.
+struct Budget(Cell<usize>);
+
+impl Budget {
+    /// A hundred times what a uniform block of 64 KiB in single floats takes.
+    fn new() -> Self {
+        Self(Cell::new(1 << 27))
+    }
+
+    fn spend(&self, amount: usize) -> Result<()> {
+        let left = self.0.get().checked_sub(amount).ok_or_else(|| {
+            error!(InvalidShader, "its interface is too large: describing it takes over 128 MiB")
+        })?;
+        self.0.set(left);
+        Ok(())
+    }
+}
+
+impl Module {
+    /// The compute entry points, of which there must be one.
+    pub fn entry_points(self: &Arc<Self>) -> Result<Vec<EntryPoint>> {
+        let is_compute = |model| model == ExecutionModel::GLCompute as u32;
+        ensure!(
+            self.entries.iter().any(|entry| is_compute(entry.model)),
+            InvalidShader,
+            "it is not a compute shader; its entry points are {}",
+            list(self.entries.iter().map(|entry| match ExecutionModel::from_u32(entry.model) {
+                Some(model) => format!("`{}` ({model:?})", entry.name),
+                None => format!("`{}`", entry.name),
+            }))
+        );
+        let budget = Budget::new();
+        let layout = Layout::at_defaults(self, &budget)?;
+        let spec_constants: Arc<[_]> = self.spec_constants().into();
+        let compute = self.entries.iter().filter(|entry| is_compute(entry.model));
+        compute
+            .map(|declared| {
+                let entry = Entry::new(self, declared, &budget)?;
+                let defaults = layout.interface(&entry, Vec::new())?;
+                let spec_constants = spec_constants.clone();
+                Ok(EntryPoint { module: self.clone(), entry, spec_constants, defaults })
+            })
+            .collect()
+    }
+
+    pub fn specialize(
+        &self,
+        entry: &Entry,
+        constants: Vec<(u32, ScalarType, u64)>,
+    ) -> Result<Specialization> {
+        Layout::specialized(self, &constants, &Budget::new())?.interface(entry, constants)
+    }
+
+    fn spec_constants(&self) -> Vec<SpecConstant> {
+        let axes = self.local_size_constants();
+        let mut all = Vec::new();
+        for (result, constant) in &self.constants {
+            if let (&Constant::Scalar(ty, bits), Some(id)) =
+                (constant, self.decorations(*result).spec_id)
+            {
+                let name = self.names.get(result).cloned();
+                let unnamed = || axes.get(result).map_or(id.to_string(), |&name| name.to_owned());
+                let named = name.is_some();
+                all.push((
+                    named,
+                    SpecConstant { id, name: name.unwrap_or_else(unnamed), ty, bits },
+                ));
+            }
+        }
+        // glslang declares a workgroup size's constant twice, once without a name.
+        all.sort_by_key(|(named, constant)| (constant.id, !named));
+        let mut seen = HashSet::new();
+        all.retain(|(named, c)| seen.insert((c.id, c.ty, c.bits)) || *named);
+        all.into_iter().map(|(_, constant)| constant).collect()
+    }
+}
