@@ -107,6 +107,8 @@ fn breaches(file: &str, code: &str, exports: &HashMap<String, String>) -> Vec<St
                 Some("only env.rs reads the environment")
             }
             ["unsafe"] if module == "plan" => Some("plan/ is pure"),
+            // A build script talks to Cargo through standard output.
+            ["println"] if file == "shader/source/build.rs" => None,
             ["println" | "eprintln" | "eprint" | "dbg"] => Some("the library never prints"),
             _ => None,
         }

@@ -111,12 +111,9 @@ impl Requirements {
 /// The extensions without a feature, whose SPIR-V side has the same name.
 const EXTENSIONS: &[&str] = &[
     "VK_AMD_gcn_shader",
-    "VK_AMD_gpu_shader_half_float",
-    "VK_AMD_gpu_shader_int16",
     "VK_AMD_shader_ballot",
     "VK_AMD_shader_image_load_store_lod",
     "VK_AMD_shader_trinary_minmax",
-    "VK_AMD_texture_gather_bias_lod",
 ];
 
 /// The features behind a capability, after the appendix on SPIR-V in the Vulkan specification.
@@ -136,7 +133,7 @@ fn of_capability(capability: Capability) -> Option<&'static [Feature]> {
         C::AtomicFloat16MinMaxEXT | C::AtomicFloat32MinMaxEXT | C::AtomicFloat64MinMaxEXT => &[],
         C::DenormPreserve | C::DenormFlushToZero | C::SignedZeroInfNanPreserve => &[],
         C::RoundingModeRTE | C::RoundingModeRTZ => &[],
-        C::Groups | C::ImageReadWriteLodAMD | C::ImageGatherBiasLodAMD => &[],
+        C::Groups | C::ImageReadWriteLodAMD => &[],
 
         C::Float16 => &[ShaderFloat16],
         C::Float64 => &[ShaderFloat64],

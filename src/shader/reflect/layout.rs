@@ -84,7 +84,7 @@ impl<'a> Layout<'a> {
                     layout.extents.insert(id, extent);
                 }
                 // Every array is checked, since a length below 1 anywhere can crash a driver.
-                &Type::Array { len: Some(len), .. } if layout.values.contains_key(&len) => {
+                &Type::Array { len: Some(len), .. } if !module.driver_constants.contains(&len) => {
                     layout.array_len(len)?;
                 }
                 _ => {}
@@ -188,8 +188,7 @@ impl<'a> Layout<'a> {
                 Extent::vector(of, len).repeat(lines.into(), member.matrix_stride)
             }
             Type::Array { of, len } => {
-                // The length of a cooperative matrix is a constant that only the driver knows.
-                let len = len.filter(|len| self.values.contains_key(len));
+                let len = len.filter(|len| !self.module.driver_constants.contains(len));
                 let len = len.map_or(Ok(0), |len| self.array_len(len))?;
                 let stride = self.module.decorations(ty).array_stride;
                 self.extent(of, member)?.repeat(len.into(), stride)

@@ -37,6 +37,8 @@ pub(crate) struct Module {
     pub(super) types: Types,
     /// In the order of declaration.
     pub(super) constants: Vec<(Id, Constant)>,
+    /// The constants that only the driver can work out: those from a cooperative matrix's length.
+    pub(super) driver_constants: HashSet<Id>,
     /// The global ones, in the order of declaration.
     pub(super) variables: Vec<Variable>,
     pub(super) functions: HashMap<Id, Function>,

@@ -25,6 +25,7 @@ struct Parser {
     lists_every_variable: bool,
     declarations: usize,
     globals: HashSet<Id>,
+    callees: HashSet<Id>,
     /// The values of the scalar constants; for a specialisation constant, its default.
     literals: HashMap<Id, u64>,
     /// Where each pointer points.
@@ -46,9 +47,10 @@ impl Module {
             }
         }
         ensure!(
-            parser.function.is_none(),
+            parser.function.is_none()
+                && parser.callees.iter().all(|id| parser.module.functions.contains_key(id)),
             InvalidShader,
-            "the SPIR-V is cut short: it ends inside a function"
+            "the SPIR-V is cut short: a function is unfinished or missing"
         );
         Ok(parser.module)
     }
@@ -71,6 +73,8 @@ impl Parser {
         match op {
             Op::Capability => module.capabilities.extend(instruction.take::<1>()?),
             Op::Extension => module.extensions.extend([instruction.string(0).0]),
+            // An extension that only adds an instruction set may go by that set's name alone.
+            Op::ExtInstImport => module.extensions.extend([instruction.string(1).0]),
             Op::EntryPoint => {
                 let [model, function] = instruction.take()?;
                 let (name, interface) = instruction.string(2);
@@ -145,6 +149,12 @@ impl Parser {
         if let Constant::Scalar(_, bits) = constant {
             self.literals.insert(id, bits);
         }
+        if let Constant::Operation { op, operands, .. } = &constant
+            && (matches!(op, Op::CooperativeMatrixLengthKHR | Op::CooperativeMatrixLengthNV)
+                || operands.iter().any(|operand| self.module.driver_constants.contains(operand)))
+        {
+            self.module.driver_constants.insert(id);
+        }
         if self.module.decorations(id).workgroup_size {
             self.module.workgroup_size = Some(id);
         }
@@ -175,7 +185,11 @@ impl Parser {
         let pointers = possible_pointers(op, instruction.operands(0));
         function.variables.extend(pointers.iter().filter(|id| self.globals.contains(id)));
         match op {
-            Some(Op::FunctionCall) => function.calls.extend([instruction.take::<3>()?[2]]),
+            Some(Op::FunctionCall) => {
+                let [_, _, callee] = instruction.take()?;
+                function.calls.insert(callee);
+                self.callees.insert(callee);
+            }
             Some(Op::FunctionEnd) => self.module.functions.extend(self.function.take()),
             // These name functions for the driver to call.
             Some(

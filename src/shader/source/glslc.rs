@@ -33,7 +33,11 @@ pub(super) fn run(request: &Request) -> Result<Output> {
     if request.language == Language::Assembly {
         // glslc knows assembly only by a file's extension.
         let file = TemporaryFile::new(request.text)?;
-        return finish(command.arg(&file.0), "");
+        let output = finish(command.arg(&file.0), "")?;
+        if output.status.success() {
+            return interpret(output);
+        }
+        return Ok(Output { words: None, log: assembler_log(request.text) });
     }
     if request.language == Language::Hlsl {
         command.args(["-x", "hlsl", "-fauto-bind-uniforms"]);
@@ -41,10 +45,22 @@ pub(super) fn run(request: &Request) -> Result<Output> {
     }
     command.args(request.defines.iter().map(|(name, value)| format!("-D{name}={value}")));
     command.args(request.optimize.then_some("-O")).args(request.debug_info.then_some("-g"));
-    finish(command.args(["-fshader-stage=compute", "-"]), request.text)
+    interpret(finish(command.args(["-fshader-stage=compute", "-"]), request.text)?)
 }
 
-fn finish(command: &mut Command, input: &str) -> Result<Output> {
+/// glslc (2023.2 to 2026.3 at least) crashes where it should report an error in assembly. It has
+/// the same assembler as `spirv-as`, which can say what is wrong.
+fn assembler_log(text: &str) -> String {
+    match finish(Command::new("spirv-as").args(["-o", "-", "-"]), text) {
+        Ok(output) if !output.status.success() => {
+            String::from_utf8_lossy(&output.stderr).trim_start_matches("error: ").to_owned()
+        }
+        Ok(_) => "`glslc` refuses assembly that `spirv-as` takes; try a newer one".to_owned(),
+        Err(_) => "`glslc` gives no reason; install `spirv-as` (SPIRV-Tools) to get one".to_owned(),
+    }
+}
+
+fn finish(command: &mut Command, input: &str) -> Result<process::Output> {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().map_err(not_started)?;
     let stdin = child.stdin.take();
@@ -54,7 +70,10 @@ fn finish(command: &mut Command, input: &str) -> Result<Output> {
         let feeder = thread::Builder::new().spawn_scoped(scope, feed);
         feeder.and(child.wait_with_output())
     });
-    let output = output.map_err(not_started)?;
+    output.map_err(not_started)
+}
+
+fn interpret(output: process::Output) -> Result<Output> {
     let log = String::from_utf8_lossy(&output.stderr).into_owned();
     ensure!(
         matches!(output.status.code(), Some(0 | 1)),

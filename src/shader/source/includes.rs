@@ -165,6 +165,14 @@ impl Expander<'_> {
     }
 }
 
+/// The number in the first `#version` line.
+pub(super) fn version(text: &str) -> Option<u32> {
+    lines(text).find_map(|line| match line.directive()? {
+        ("version", rest) => rest.split_whitespace().next()?.parse().ok(),
+        _ => None,
+    })
+}
+
 /// The macro of an `#ifndef X`, `#define X`, …, `#endif` that holds the whole file.
 fn guard(text: &str) -> Option<Rc<str>> {
     let mut code = lines(text).filter(|line| !line.code.trim().is_empty());

@@ -36,6 +36,8 @@ use crate::error::{Bytes, Error, Result, SourceLocation, ensure, error};
 
 /// SPIR-V 1.5 is the newest that every supported device takes.
 const DEFAULT_MINOR: u32 = 5;
+/// For HLSL, older glslang writes a kind of buffer that later versions forbid.
+const HLSL_MINOR: u32 = 3;
 pub(crate) const NEWEST_MINOR: u32 = 6;
 
 /// A language that shaders are written in.
@@ -184,13 +186,19 @@ impl Source {
             text: &self.text,
             defines: &options.defines,
             entry_point: options.entry_point.as_deref().unwrap_or("main"),
-            minor: options.minor.unwrap_or(DEFAULT_MINOR),
+            minor: options.minor.unwrap_or(match self.language {
+                Language::Hlsl => HLSL_MINOR,
+                _ => DEFAULT_MINOR,
+            }),
             optimize: false,
             // Without it, the optimiser strips every name.
             debug_info: options.debug_info || options.optimize,
         };
         if self.language == Language::Assembly {
             return self.assemble(request, options.minor);
+        }
+        if self.language == Language::Glsl {
+            self.check_version()?;
         }
         let (mut module, warnings) = self.run(request)?;
         if options.minor.is_none() && needs_newest_spirv(&module) {
@@ -209,6 +217,16 @@ impl Source {
         Ok((module.words(), warnings))
     }
 
+    /// Given too old a version, or none, glslang writes all its built-ins to standard output.
+    fn check_version(&self) -> Result<()> {
+        if includes::version(&self.text).is_some_and(|version| version >= 310) {
+            return Ok(());
+        }
+        let location = SourceLocation::new(&*self.files[0].name, 1);
+        let what = "a compute shader begins with `#version 450`, or another version that has them";
+        Err(error!(Compile, "{location}: {what}").at(location))
+    }
+
     /// Assembly is taken word for word, so its version is only a label in the header.
     fn assemble(&self, request: Request, minor: Option<u32>) -> Result<(Vec<u32>, Vec<String>)> {
         let mut comments = self.text.lines().take_while(|line| line.starts_with(';'));
@@ -224,7 +242,16 @@ impl Source {
     }
 
     fn run(&self, request: Request) -> Result<(Sections, Vec<String>)> {
-        let (words, warnings) = diagnostics::interpret(backend::run(&request)?, self)?;
+        let output = backend::run(&request)?;
+        // For a missing HLSL function, glslang only warns, and makes an empty one.
+        ensure!(
+            !output.log.contains("Entry point not found"),
+            Compile,
+            "`{}` has no function `{}`; name its entry point",
+            self.files[0].name,
+            request.entry_point
+        );
+        let (words, warnings) = diagnostics::interpret(output, self)?;
         Ok((Sections::new(&words)?, warnings))
     }
 }

@@ -1,0 +1,103 @@
+//! Reflection must give an answer or an error for any bytes, in bounded time and memory.
+
+use vkrun::{ErrorKind::InvalidShader, Scalar, Shader};
+
+use crate::{support::assert_error, *};
+
+const ONE: &str = "OpExecutionMode %main LocalSize 1 1 1";
+
+/// Loads the words, and uses all that a kernel would.
+fn exercise(words: &[u32], rng: &mut fastrand::Rng) -> bool {
+    let Ok(shader) = Shader::from_spirv(bytemuck::cast_slice(words)) else { return false };
+    for entry in shader.entry_points() {
+        let edge = |rng: &mut fastrand::Rng| Scalar::Int([0, 1, 2, -1, 1 << 31][rng.usize(..5)]);
+        let values: Vec<_> = entry.spec_constants().iter().map(|c| (c.name(), edge(rng))).collect();
+        let _ = entry.specialize(&values[..rng.usize(..=values.len())]);
+        let uniforms = entry.bindings().iter().filter_map(|binding| binding.block());
+        for block in uniforms.chain(entry.push_constants()) {
+            for member in block.members() {
+                let end = member.offset_of(rng.u32(..member.count())) + member.ty().size() as u32;
+                assert!(block.offset() <= member.offset() && end <= block.size());
+            }
+        }
+    }
+    true
+}
+
+fn mutate(words: &mut Vec<u32>, rng: &mut fastrand::Rng) {
+    let (at, other) = (rng.usize(1..words.len()), rng.usize(1..words.len()));
+    match rng.u8(..8) {
+        0 => words[at] ^= 1 << rng.u32(..32),
+        1 => words[at] = [0, 1, 0xffff, 1 << 31, u32::MAX][rng.usize(..5)],
+        2 => words[at] = words[at] & !0xffff | rng.u32(..80),
+        3 => words[at] = words[at].wrapping_add(1 << 16),
+        4 => words.swap(at, other),
+        // Small words are mostly ids, so this rewires the module and keeps it readable.
+        _ if words[at] < 0x100 => words[at] = rng.u32(..words[3].clamp(1, 200)),
+        _ => {}
+    }
+}
+
+/// `VKRUN_TEST_ROUNDS` makes it longer.
+#[test]
+fn mutated_modules_never_panic() {
+    let rounds = std::env::var("VKRUN_TEST_ROUNDS").map_or(4000, |n| n.parse().unwrap());
+    let fixture = |name| Shader::from_file(format!("tests/shader/fixtures/{name}.spv")).unwrap();
+    let seeds = [glsl(EVERYTHING), fixture("naga"), fixture("slang")];
+    let mut loaded = 0;
+    for seed in 0..rounds {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut words = seeds[seed as usize % seeds.len()].spirv().to_vec();
+        (0..rng.u8(1..8)).for_each(|_| mutate(&mut words, &mut rng));
+        let outcome = std::panic::catch_unwind(move || exercise(&words, &mut rng));
+        loaded += u64::from(outcome.unwrap_or_else(|_| panic!("seed {seed}")));
+    }
+    assert!(loaded > rounds / 10 && loaded < rounds, "{loaded} of {rounds} loaded");
+}
+
+#[test]
+fn a_module_cut_anywhere_is_refused() {
+    let shader = glsl("void helper() {} void main() { helper(); }");
+    let bytes = bytes_of(&shader);
+    for len in 0..bytes.len() {
+        assert_error(Shader::from_spirv(&bytes[..len]), InvalidShader, &[]);
+    }
+}
+
+#[test]
+fn types_that_contain_themselves_or_nest_too_deep_are_refused() {
+    assert_error(assemble(ONE, "%a = OpTypeStruct %a", ""), InvalidShader, &["itself"]);
+    let cycle = "%a = OpTypeStruct %b\n%b = OpTypeStruct %a";
+    assert_error(assemble(ONE, cycle, ""), InvalidShader, &["type"]);
+    let nested: String = (1..300).map(|i| format!("%t{i} = OpTypeStruct %t{}\n", i - 1)).collect();
+    let deep = assemble(ONE, &format!("%t0 = OpTypeStruct %uint\n{nested}"), "");
+    assert_error(deep, InvalidShader, &["255 deep"]);
+}
+
+#[test]
+fn a_small_module_cannot_describe_a_huge_interface() {
+    let doubling: String =
+        (1..=100).map(|i| format!("%t{i} = OpTypeStruct %t{0} %t{0}\n", i - 1)).collect();
+    let holding = |class: &str| {
+        let globals = format!(
+            "%t0 = OpTypeStruct %uint\n{doubling}
+             %pointer = OpTypePointer {class} %t100
+             %variable = OpVariable %pointer {class}"
+        );
+        assemble(ONE, &globals, "%all = OpLoad %t100 %variable")
+    };
+    assert_error(holding("PushConstant"), InvalidShader, &["too large"]);
+    assert_eq!(main_of(&holding("Workgroup").unwrap()).shared_bytes(), u64::MAX);
+}
+
+#[test]
+fn a_recursive_function_ends_the_walk() {
+    let shader = assemble(ONE, "", "%nothing = OpFunctionCall %void %main").unwrap();
+    assert_eq!(main_of(&shader).bindings(), []);
+}
+
+#[test]
+#[cfg(unix)]
+fn an_endless_file_is_refused() {
+    assert_error(Shader::from_file("/dev/zero"), InvalidShader, &["64 MiB"]);
+}

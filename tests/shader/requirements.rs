@@ -1,0 +1,81 @@
+use vkrun::{Compiler, Feature, Feature::*, Version};
+
+use crate::*;
+
+#[track_caller]
+fn assert_needs(extension: &str, source: &str, expected: &[Feature]) {
+    let shader = glsl(&format!(
+        "#extension GL_EXT_shader_explicit_arithmetic_types : require
+         #extension {extension} : require
+         {source}"
+    ));
+    let mut expected = expected.to_vec();
+    expected.sort();
+    assert_eq!(shader.requirements().features(), expected);
+}
+
+#[test]
+fn capabilities_map_to_features() {
+    assert_eq!(glsl("void main() {}").requirements().features(), []);
+    assert_needs(
+        "GL_KHR_shader_subgroup_arithmetic",
+        "layout(binding = 0) buffer A { float16_t h; double d; };
+         void main() { h *= h; d = subgroupAdd(d); }",
+        &[
+            ShaderFloat16,
+            ShaderFloat64,
+            StorageBuffer16BitAccess,
+            SubgroupBasic,
+            SubgroupArithmetic,
+        ],
+    );
+}
+
+#[test]
+fn atomics_need_the_feature_of_their_storage_alone() {
+    assert_needs(
+        "GL_EXT_shader_atomic_int64",
+        "shared uint64_t n; void main() { atomicAdd(n, 1ul); }",
+        &[ShaderInt64, ShaderSharedInt64Atomics],
+    );
+    assert_needs(
+        "GL_EXT_shader_atomic_float",
+        "layout(binding = 0) buffer A { float x[]; }; shared float s;
+         void main() { atomicAdd(x[1], atomicExchange(s, 1.0)); }",
+        &[ShaderBufferFloat32AtomicAdd, ShaderSharedFloat32Atomics],
+    );
+}
+
+#[test]
+fn needs_without_a_capability_of_their_own_are_found() {
+    assert_needs(
+        "GL_EXT_null_initializer",
+        "shared uint n = {}; void main() { n++; }",
+        &[ShaderZeroInitializeWorkgroupMemory],
+    );
+    assert_needs(
+        "GL_EXT_shader_realtime_clock",
+        "void main() { clockRealtime2x32EXT(); }",
+        &[ShaderDeviceClock],
+    );
+    let modes = "OpExecutionMode %main LocalSize 1 1 1
+        OpExecutionMode %main RoundingModeRTZ 16
+        OpExecutionMode %main DenormPreserve 64";
+    assert_eq!(
+        assemble(modes, "", "").unwrap().requirements().features(),
+        [ShaderDenormPreserveFloat64, ShaderRoundingModeRtzFloat16]
+    );
+    let newest = Compiler::new().target(Version::new(1, 6));
+    let shader = compile(&newest, "layout(local_size_x_id = 0) in; void main() {}").unwrap();
+    assert_eq!(shader.requirements().features(), [Maintenance4]);
+}
+
+#[test]
+fn a_vendors_instruction_set_needs_its_extension() {
+    let shader = glsl(
+        "#extension GL_AMD_shader_trinary_minmax : require
+         layout(binding = 0) buffer A { vec3 x; };
+         void main() { x.x = mid3(x.x, x.y, x.z); }",
+    );
+    assert_eq!(shader.requirements().extensions(), ["VK_AMD_shader_trinary_minmax"]);
+}
