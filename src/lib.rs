@@ -1,11 +1,13 @@
 //! A Vulkan compute runtime.
 
+mod context;
 mod debug;
 mod device;
 mod disk_cache;
 mod env;
 mod error;
 mod message;
+mod plan;
 mod raw;
 mod runtime;
 mod scalar;
@@ -23,17 +25,23 @@ pub use ash;
 pub use bytemuck::Pod;
 pub use half::{bf16, f16};
 
+pub use context::{
+    Bind, Buffer, Context, Dispatch, Graph, Grid, Image, Kernel, KernelBuilder, Mapped, Node,
+    Readback, Sampler, TexelBuffer, Timestamp, Value,
+};
 pub use debug::{
     Collector, KernelTime, Profile, Span, SpanKind, Validation, ValidationMode, ValidationModes,
 };
 pub use device::{
-    CooperativeMatrix, DeviceKind, Feature, Format, Limits, MatrixScope, MemoryInfo,
-    PhysicalDevice, Subgroups, Uuid, Version,
+    AddressMode, BorderColor, CooperativeMatrix, DeviceKind, Extent, Feature, Filter, Format,
+    Limits, MatrixScope, MemoryInfo, PhysicalDevice, SamplerConfig, Subgroups, Uuid, Version,
 };
 pub use error::{Error, ErrorKind, Result, SourceLocation};
 pub use message::{BoundResource, Message, MessageKind, Severity};
+pub use plan::signature::BindingKey;
 pub use runtime::{
-    Adapter, DeviceMapping, Runtime, RuntimeConfig, Select, Selector, init, is_available, runtime,
+    Adapter, DeviceMapping, MemoryStats, Runtime, RuntimeConfig, Select, Selector, init,
+    is_available, runtime,
 };
 pub use scalar::{Scalar, ScalarType};
 pub use shader::{

@@ -1,28 +1,56 @@
 //! Thin owners of Vulkan objects, one a file. Every call into `ash` is here.
 
+mod allocator;
+mod buffer;
+mod buffer_view;
+mod command;
+mod descriptors;
 mod device;
+mod encoder;
 mod feature_table;
 mod features;
+mod image;
 mod instance;
 pub(crate) mod interop;
+mod layout;
 mod loader;
 mod matrices;
 mod messenger;
 mod physical_device;
+mod pipeline;
+mod pipeline_cache;
+mod query_pool;
 mod queue;
+mod recorder;
+mod resource;
+mod sampler;
 mod status;
+mod timeline;
 
 use std::ffi::{CString, c_char};
 
 use parking_lot::{Mutex, MutexGuard};
 
+pub(crate) use allocator::Allocator;
+pub(crate) use buffer::Buffer;
+pub(crate) use buffer_view::BufferView;
+pub(crate) use command::{Action, Launch, Operand};
 pub(crate) use device::Device;
+pub(crate) use encoder::{Barrier, Encoder};
 pub(crate) use features::{can_enable, feature_extensions, is_switch};
+pub(crate) use image::Image;
 pub(crate) use instance::{Instance, InstancePlan, LayerSetting, LayerSetup, ValidationFeature};
 pub(crate) use loader::{Layer, Loader};
 pub(crate) use messenger::{Listener, Object, ObjectKind, Report};
 pub(crate) use physical_device::Physical;
+pub(crate) use pipeline::{Pipeline, PipelineOptions, PipelineSource};
+pub(crate) use pipeline_cache::PipelineCache;
+pub(crate) use query_pool::{Query, QueryPool};
 pub(crate) use queue::Queue;
+pub(crate) use recorder::Recorder;
+pub(crate) use resource::{Kind, Resource};
+pub(crate) use sampler::Sampler;
+pub(crate) use timeline::{Point, Timeline};
 
 /// Serialises the making and destroying of instances and devices in this process. Loaders and
 /// drivers load libraries and set up globals there, and crash when two threads do.

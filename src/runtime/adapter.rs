@@ -3,7 +3,9 @@
 use std::{fmt, path::Path, sync::Arc};
 
 use super::{
-    QueueLoan, Settings,
+    MemoryStats, QueueLoan, Settings,
+    memory::Memory,
+    programs::Programs,
     queues::{QueuePlan, Queues},
 };
 use crate::{
@@ -20,6 +22,8 @@ use crate::{
 pub struct Adapter(pub(crate) Arc<AdapterInner>);
 
 pub(crate) struct AdapterInner {
+    pub(super) programs: Programs,
+    buffers: Memory,
     queues: Queues,
     device: Arc<raw::Device>,
     settings: Arc<Settings>,
@@ -51,7 +55,8 @@ impl Adapter {
         settings: Arc<Settings>,
         inbox: Arc<Inbox>,
     ) -> Result<Self> {
-        Ok(Self(Arc::new(AdapterInner { queues, device, settings, inbox })))
+        let (programs, buffers) = (Programs::default(), Memory::new(&device, &settings)?);
+        Ok(Self(Arc::new(AdapterInner { programs, buffers, queues, device, settings, inbox })))
     }
 
     /// What the device is, with the features and extensions that are enabled.
@@ -62,6 +67,17 @@ impl Adapter {
     /// The device's memory, with the use at this moment.
     pub fn memory(&self) -> MemoryInfo {
         self.0.device.memory()
+    }
+
+    /// The bytes in this adapter's own buffers and images.
+    pub fn memory_stats(&self) -> MemoryStats {
+        self.0.buffers.stats()
+    }
+
+    /// Frees the cached buffers, each once the GPU is done with it, and the kernels that nobody holds.
+    pub fn trim(&self) {
+        self.0.buffers.trim();
+        self.0.programs.trim();
     }
 
     /// Whether a call has found the device lost. The runtime then makes a new adapter when asked.
@@ -83,6 +99,10 @@ impl Adapter {
         &self.0.device
     }
 
+    pub(crate) fn buffers(&self) -> &Memory {
+        &self.0.buffers
+    }
+
     pub(crate) fn lend_queue(&self) -> QueueLoan {
         self.0.queues.lend()
     }
@@ -90,10 +110,6 @@ impl Adapter {
     /// A queue that no context computes on, if the device has one to spare.
     pub(crate) fn transfer_queue(&self) -> Option<&Arc<raw::Queue>> {
         self.0.queues.transfer.as_ref()
-    }
-
-    pub(crate) fn settings(&self) -> &Settings {
-        &self.0.settings
     }
 
     /// Runs the user's sinks, so no lock may be held. One atomic load if there is no message.

@@ -9,6 +9,8 @@ mod instance;
 pub(crate) mod interop;
 mod loader;
 mod mapping;
+mod memory;
+mod programs;
 mod queues;
 mod selector;
 
@@ -19,6 +21,8 @@ pub use config::RuntimeConfig;
 pub(crate) use config::Settings;
 pub use global::{init, is_available, runtime};
 pub use mapping::DeviceMapping;
+pub use memory::MemoryStats;
+pub(crate) use programs::{Program, Recipe};
 pub(crate) use queues::QueueLoan;
 pub use selector::{Select, Selector};
 

@@ -79,3 +79,7 @@ pub fn skip(reason: impl std::fmt::Display) {
 pub fn note(line: impl std::fmt::Display) {
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }
+
+mod contexts;
+#[allow(unused_imports)]
+pub use contexts::*;

@@ -1,0 +1,307 @@
+//! Typed device memory.
+
+use std::{
+    any::type_name,
+    fmt,
+    marker::PhantomData,
+    ops::{Bound, RangeBounds},
+    sync::Arc,
+};
+
+use bytemuck::Pod;
+
+use super::{
+    Context,
+    handle::{Arg, Handle},
+};
+use crate::{
+    error::{Bytes, Result, ensure, error},
+    plan::{
+        fill::{self, Step},
+        memory::Place,
+    },
+    raw::Action,
+};
+
+/// Typed device memory, or a range of some.
+///
+/// Clones, [slices](Self::slice) and [casts](Self::cast) are views of the same memory, which lives
+/// until the last of them is dropped and the GPU is done with it. A buffer belongs to the context
+/// that made it; its methods queue their work there, in order with dispatches.
+pub struct Buffer<T> {
+    pub(super) handle: Arc<Handle>,
+    offset: u64,
+    len: usize,
+    element: PhantomData<fn() -> T>,
+}
+
+impl Context {
+    /// A new buffer that holds a copy of `data`.
+    ///
+    /// # Errors
+    /// If memory runs out, the size is above the device's limit, or this is a capture.
+    pub fn upload<T: Pod>(&self, data: &[T]) -> Result<Buffer<T>> {
+        self.forbid_capture("upload")?;
+        let buffer = self.allocate(data.len(), Place::Device)?;
+        self.write(buffer.arg(true), bytemuck::cast_slice(data))?;
+        Ok(buffer)
+    }
+
+    /// A new buffer of `len` zeros. In a graph, every replay zeroes it again.
+    ///
+    /// # Errors
+    /// If memory runs out, or the size is above the device's limit.
+    pub fn zeros<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        let buffer = self.allocate(len, Place::Device)?;
+        self.zero(&buffer.handle)?;
+        Ok(buffer)
+    }
+
+    /// A new buffer of `len` elements, holding whatever its memory last held.
+    ///
+    /// # Safety
+    /// Each element must be written before it is read, by the host or by a kernel.
+    ///
+    /// # Errors
+    /// If memory runs out, or the size is above the device's limit.
+    pub unsafe fn uninit<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        self.allocate(len, Place::Device)
+    }
+
+    pub(super) fn allocate<T: Pod>(&self, len: usize, place: Place) -> Result<Buffer<T>> {
+        let size = (len as u64).checked_mul(element_size::<T>()?).ok_or_else(|| {
+            error!(
+                LimitExceeded,
+                "{len} of {} are more bytes than fit in 64 bits",
+                type_name::<T>()
+            )
+        })?;
+        let handle = match &self.capture {
+            None => Handle::buffer(&self.core, size, place)?,
+            Some(capture) => capture.buffer(&self.core, size)?,
+        };
+        Ok(Buffer::whole(handle))
+    }
+
+    /// Zeroes a whole buffer. Its capacity is whole words, so that takes one command.
+    pub(super) fn zero(&self, handle: &Arc<Handle>) -> Result<()> {
+        let words = Arg::whole(handle, true).part(0, handle.size.next_multiple_of(4));
+        if words.size == 0 { Ok(()) } else { self.submit(Action::Fill(0), [words].into_iter()) }
+    }
+}
+
+fn element_size<T>() -> Result<u64> {
+    ensure!(
+        size_of::<T>() > 0,
+        InvalidArgument,
+        "a buffer cannot hold {}, which has no size",
+        type_name::<T>()
+    );
+    Ok(size_of::<T>() as u64)
+}
+
+impl<T: Pod> Buffer<T> {
+    /// `T` must have a size.
+    pub(super) fn whole(handle: Arc<Handle>) -> Self {
+        let len = (handle.size / size_of::<T>() as u64) as usize;
+        Self { handle, offset: 0, len, element: PhantomData }
+    }
+
+    #[inline]
+    pub(super) fn arg(&self, write: bool) -> Arg<'_> {
+        Arg { handle: &self.handle, offset: self.offset, size: self.size_bytes(), write }
+    }
+
+    /// Its elements.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Its size in bytes.
+    #[inline]
+    pub fn size_bytes(&self) -> u64 {
+        self.len as u64 * size_of::<T>() as u64
+    }
+
+    /// Where this view starts in its memory, in bytes.
+    pub fn offset_bytes(&self) -> u64 {
+        self.offset
+    }
+
+    /// The context that its methods use. On a thread that is capturing on that context, it is the
+    /// capture's, so code that is handed only buffers works in a graph too.
+    pub fn context(&self) -> Context {
+        self.handle.context()
+    }
+
+    /// Names its memory, for errors, validation messages and debuggers.
+    #[must_use]
+    pub fn named(self, name: &str) -> Self {
+        self.handle.rename(name);
+        self
+    }
+
+    /// The name of its memory, if it has one.
+    pub fn name(&self) -> Option<String> {
+        self.handle.name.lock().clone()
+    }
+
+    /// A view of a range of its elements.
+    ///
+    /// # Errors
+    /// If the range is backwards or out of bounds.
+    pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Self> {
+        let start = match range.start_bound() {
+            Bound::Included(&start) => start as u128,
+            Bound::Excluded(&start) => start as u128 + 1,
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&end) => end as u128 + 1,
+            Bound::Excluded(&end) => end as u128,
+            Bound::Unbounded => self.len as u128,
+        };
+        ensure!(
+            start <= end && end <= self.len as u128,
+            InvalidArgument,
+            "the range {start}..{end} is not within the buffer's {} elements",
+            self.len
+        );
+        Ok(self.view(self.offset + start as u64 * size_of::<T>() as u64, (end - start) as usize))
+    }
+
+    /// A view of the same bytes as another type.
+    ///
+    /// # Errors
+    /// If the bytes are not a whole number of `U`, or do not start at a multiple of its alignment.
+    pub fn cast<U: Pod>(&self) -> Result<Buffer<U>> {
+        let (size, each, name) = (self.size_bytes(), element_size::<U>()?, type_name::<U>());
+        ensure!(
+            size.is_multiple_of(each),
+            InvalidArgument,
+            "cannot cast {} to {name}, which takes {}",
+            Bytes(size),
+            Bytes(each)
+        );
+        ensure!(
+            self.offset.is_multiple_of(align_of::<U>() as u64),
+            InvalidArgument,
+            "cannot cast a view at byte {} to {name}, which is aligned to {}",
+            self.offset,
+            align_of::<U>()
+        );
+        let len = usize::try_from(size / each).map_err(|_| {
+            error!(LimitExceeded, "{} hold more of {name} than fit in a usize", Bytes(size))
+        })?;
+        Ok(self.view(self.offset, len))
+    }
+
+    /// The view, grown at its front to an offset that can be bound, and how many elements that
+    /// added. A kernel that skips them can work on a view at any offset.
+    ///
+    /// If no whole number of elements reaches such an offset, the view stays as it is.
+    pub fn align_down(&self) -> (Self, usize) {
+        let limits = self.handle.core.adapter.physical_device().limits();
+        let (alignment, each) =
+            (limits.min_storage_buffer_offset_alignment.max(1), size_of::<T>() as u64);
+        let gaps = (self.offset % alignment..=self.offset).step_by(alignment as usize);
+        let gap = gaps.take(each as usize).find(|gap| gap.is_multiple_of(each)).unwrap_or(0);
+        let added = (gap / each) as usize;
+        (self.view(self.offset - gap, self.len + added), added)
+    }
+
+    fn view<U>(&self, offset: u64, len: usize) -> Buffer<U> {
+        Buffer { handle: self.handle.clone(), offset, len, element: PhantomData }
+    }
+
+    /// Whether the two views have a byte in common.
+    pub fn overlaps<U: Pod>(&self, other: &Buffer<U>) -> bool {
+        self.arg(false).overlaps(other.arg(false))
+    }
+
+    /// Whether the two views cover exactly the same bytes.
+    pub fn same_range<U: Pod>(&self, other: &Buffer<U>) -> bool {
+        self.arg(false).same_range(other.arg(false))
+    }
+
+    /// Sets every element to `value`.
+    ///
+    /// # Errors
+    /// If the buffer is frozen or mapped.
+    pub fn fill(&self, value: T) -> Result<()> {
+        let (context, all) = (self.context(), self.arg(true));
+        if self.is_empty() {
+            return all.check_owner(&context.core);
+        }
+        let to = |offset, size| Arg { offset, size, ..all };
+        for step in fill::steps(all.offset..all.offset + all.size, bytemuck::bytes_of(&value)) {
+            match step {
+                Step::Words(range, word) => context.submit(
+                    Action::Fill(word),
+                    [to(range.start, range.end - range.start)].into_iter(),
+                ),
+                Step::Bytes(offset, bytes) => {
+                    let seed = Handle::holding(&context.core, &bytes)?;
+                    context.submit(
+                        Action::Copy,
+                        [Arg::whole(&seed, false), to(offset, seed.size)].into_iter(),
+                    )
+                }
+                Step::Repeat(range) => {
+                    let size = range.end - range.start;
+                    context.submit(
+                        Action::Copy,
+                        [self.arg(false).part(0, size), to(range.start, size)].into_iter(),
+                    )
+                }
+            }?;
+        }
+        Ok(())
+    }
+
+    /// Where this view starts in the device's address space, for a shader's buffer references.
+    ///
+    /// A dispatch that reaches the buffer this way must declare so, with
+    /// [`reads`](crate::Dispatch::reads) or [`writes`](crate::Dispatch::writes).
+    ///
+    /// # Errors
+    /// If the device lacks `bufferDeviceAddress`.
+    pub fn device_address(&self) -> Result<u64> {
+        let name = self.handle.core.adapter.physical_device().name();
+        let base = self.handle.back()?.buffer().address();
+        Ok(base.ok_or_else(|| error!(Unsupported, "{name} lacks bufferDeviceAddress"))?
+            + self.offset)
+    }
+
+    pub(super) fn check_len(&self, verb: &str, len: usize) -> Result<()> {
+        ensure!(
+            len == self.len,
+            InvalidArgument,
+            "cannot {verb} {len} elements, as the buffer has {}; use a `slice` of equal length",
+            self.len
+        );
+        Ok(())
+    }
+}
+
+impl<T> Clone for Buffer<T> {
+    fn clone(&self) -> Self {
+        Self { handle: self.handle.clone(), ..*self }
+    }
+}
+
+impl<T> fmt::Debug for Buffer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Buffer")
+            .field("name", &*self.handle.name.lock())
+            .field("element", &type_name::<T>())
+            .field("len", &self.len)
+            .field("offset_bytes", &self.offset)
+            .finish()
+    }
+}

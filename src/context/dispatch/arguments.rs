@@ -1,0 +1,160 @@
+//! What a dispatch accepts as resources, values and sizes.
+
+use bytemuck::Pod;
+use half::{bf16, f16};
+
+use crate::{
+    context::{Buffer, Image, Sampler, TexelBuffer, handle::Arg},
+    device::Filter,
+    error::{Result, ensure},
+    plan::signature::Slot,
+    scalar::{Scalar, ScalarType},
+    shader::BindingKind,
+};
+
+/// The operands of one descriptor. A combined image and sampler may arrive in two halves.
+#[expect(missing_debug_implementations, reason = "it cannot be named outside the crate")]
+pub struct Operands<'a>(pub(super) [Option<Arg<'a>>; 2]);
+
+/// The binding that a resource is checked against.
+#[derive(Debug)]
+pub struct Target<'a>(pub(super) &'a Slot);
+
+/// Keeps the traits closed, and their methods out of the public API.
+pub(super) mod sealed {
+    use super::{Operands, Result, Scalar, Target};
+
+    pub trait Bind<'a> {
+        fn operands(self, target: Target<'_>) -> Result<Operands<'a>>;
+    }
+
+    pub trait Value {
+        fn scalars(self) -> impl ExactSizeIterator<Item = Scalar>;
+    }
+
+    pub trait Grid {
+        fn axes(self) -> [usize; 3];
+    }
+}
+
+/// What [`Dispatch::bind`](crate::Dispatch::bind) takes: `&Buffer<T>`, `&Image`, `&Sampler`,
+/// `(&Image, &Sampler)` or `&TexelBuffer`.
+pub trait Bind<'a>: sealed::Bind<'a> {}
+impl<'a, T: sealed::Bind<'a>> Bind<'a> for T {}
+
+/// What [`Dispatch::push`](crate::Dispatch::push) takes: a number, a `bool` or a [`Scalar`], or an
+/// array or slice of them for a vector, an array or a matrix (column after column).
+pub trait Value: sealed::Value {}
+impl<T: sealed::Value> Value for T {}
+
+/// What [`Dispatch::threads`](crate::Dispatch::threads) takes: `x`, `[x, y]` or `[x, y, z]`.
+pub trait Grid: sealed::Grid {}
+impl<T: sealed::Grid> Grid for T {}
+
+impl<'a, T: Pod> sealed::Bind<'a> for &'a Buffer<T> {
+    #[inline]
+    fn operands(self, Target(slot): Target<'_>) -> Result<Operands<'a>> {
+        let arg = self.arg(slot.write);
+        slot.check_buffer(arg.offset, arg.size, ScalarType::of::<T>())?;
+        Ok(Operands([Some(arg), None]))
+    }
+}
+
+impl<'a> sealed::Bind<'a> for &'a Image {
+    fn operands(self, Target(slot): Target<'_>) -> Result<Operands<'a>> {
+        slot.check_image(self.format, self.extent, self.handle.resource()?.image().abilities())?;
+        Ok(Operands([Some(self.arg(slot.write)), None]))
+    }
+}
+
+impl<'a> sealed::Bind<'a> for &'a Sampler {
+    fn operands(self, Target(slot): Target<'_>) -> Result<Operands<'a>> {
+        let arg = Some(Arg::whole(&self.handle, false));
+        match slot.binding.kind() {
+            BindingKind::Sampler => Ok(Operands([arg, None])),
+            BindingKind::CombinedImageSampler => Ok(Operands([None, arg])),
+            _ => Err(slot.wrong_kind("a sampler")),
+        }
+    }
+}
+
+impl<'a> sealed::Bind<'a> for (&'a Image, &'a Sampler) {
+    fn operands(self, Target(slot): Target<'_>) -> Result<Operands<'a>> {
+        let (image, Sampler { handle, config }) = self;
+        if slot.binding.kind() != BindingKind::CombinedImageSampler {
+            return Err(slot.wrong_kind("an image with a sampler"));
+        }
+        let Operands([texels, _]) = image.operands(Target(slot))?;
+        let (binding, Image { format, extent, .. }) = (&slot.binding, image);
+        ensure!(
+            config.filter == Filter::Nearest || image.handle.resource()?.image().abilities().filter,
+            Unsupported,
+            "binding {binding}: the device cannot filter {format} linearly; use `Filter::Nearest`"
+        );
+        ensure!(
+            !config.unnormalized || extent.dimensions() < 3 && !extent.is_arrayed(),
+            InvalidArgument,
+            "binding {binding}: unnormalized coordinates cannot sample a 3D image or an array"
+        );
+        Ok(Operands([texels, Some(Arg::whole(handle, false))]))
+    }
+}
+
+impl<'a> sealed::Bind<'a> for &'a TexelBuffer {
+    fn operands(self, Target(slot): Target<'_>) -> Result<Operands<'a>> {
+        use BindingKind::{StorageTexelBuffer, UniformTexelBuffer};
+        if !matches!(slot.binding.kind(), StorageTexelBuffer | UniformTexelBuffer) {
+            return Err(slot.wrong_kind("a texel buffer"));
+        }
+        slot.check_format(self.format)?;
+        Ok(Operands([Some(Arg::whole(&self.view, false)), Some(self.bytes.arg(slot.write))]))
+    }
+}
+
+macro_rules! scalar_values {
+    ($($ty:ty)*) => {$(
+        impl sealed::Value for $ty {
+            #[inline]
+            fn scalars(self) -> impl ExactSizeIterator<Item = Scalar> {
+                std::iter::once(self.into())
+            }
+        }
+    )*};
+}
+
+scalar_values!(bool u8 u16 u32 u64 usize i8 i16 i32 i64 f16 bf16 f32 f64 Scalar);
+
+impl<T: Into<Scalar>, const N: usize> sealed::Value for [T; N] {
+    #[inline]
+    fn scalars(self) -> impl ExactSizeIterator<Item = Scalar> {
+        self.into_iter().map(Into::into)
+    }
+}
+
+impl<T: Into<Scalar> + Copy> sealed::Value for &[T] {
+    #[inline]
+    fn scalars(self) -> impl ExactSizeIterator<Item = Scalar> {
+        self.iter().map(|&value| value.into())
+    }
+}
+
+impl sealed::Grid for usize {
+    #[inline]
+    fn axes(self) -> [usize; 3] {
+        [self, 1, 1]
+    }
+}
+
+impl sealed::Grid for [usize; 2] {
+    #[inline]
+    fn axes(self) -> [usize; 3] {
+        [self[0], self[1], 1]
+    }
+}
+
+impl sealed::Grid for [usize; 3] {
+    #[inline]
+    fn axes(self) -> [usize; 3] {
+        self
+    }
+}

@@ -1,0 +1,324 @@
+//! The arguments of one dispatch.
+
+mod arguments;
+mod launch;
+
+use std::{fmt, panic::Location};
+
+use arguments::Target;
+pub use arguments::{Bind, Grid, Value};
+use bytemuck::Pod;
+use smallvec::SmallVec;
+
+use super::{Buffer, Context, Kernel, Node, handle::Arg};
+use crate::{
+    error::{Error, Result, ensure, error},
+    plan::{
+        block::BlockValues,
+        grid::Size,
+        signature::{BindingKey, Signature, Slot},
+    },
+    shader::{BindingKind, Block},
+};
+
+/// A uniform block that is filled from values, in place of a buffer.
+#[derive(Clone)]
+struct Uniform {
+    key: BindingKey<'static>,
+    operand: Option<usize>,
+    values: BlockValues,
+}
+
+/// The arguments that borrow nothing. A graph keeps them, for updates to start from.
+#[derive(Clone, Default)]
+pub(super) struct Values {
+    push: BlockValues,
+    uniforms: Vec<Uniform>,
+    size: Option<Size>,
+}
+
+/// A kernel and its arguments, from [`Context::dispatch`].
+///
+/// Nothing happens until [`run`](Self::run), which also reports the first mistake in any of the
+/// calls before it. It can be run again, with some arguments changed.
+#[must_use = "a dispatch does nothing until it is run"]
+pub struct Dispatch<'a> {
+    context: &'a Context,
+    kernel: &'a Kernel,
+    /// In the order of the kernel's signature.
+    bound: SmallVec<[Option<Arg<'a>>; 8]>,
+    /// The buffers that it reaches by address.
+    addressed: SmallVec<[Arg<'a>; 4]>,
+    indirect: Option<Arg<'a>>,
+    values: Values,
+    mistake: Option<Error>,
+}
+
+impl Context {
+    /// Starts a dispatch of `kernel`.
+    #[inline]
+    pub fn dispatch<'a>(&'a self, kernel: &'a Kernel) -> Dispatch<'a> {
+        let signature = &kernel.program.signature;
+        let mut dispatch = Dispatch {
+            context: self,
+            kernel,
+            bound: SmallVec::new(),
+            addressed: SmallVec::new(),
+            indirect: None,
+            values: Values::default(),
+            mistake: None,
+        };
+        dispatch.bound.resize(signature.operand_count, None);
+        if let Some(block) = &signature.push {
+            dispatch.values.push.start(block);
+        }
+        dispatch
+    }
+}
+
+impl<'a> Dispatch<'a> {
+    /// Binds a buffer, an image, a sampler or a texel buffer.
+    ///
+    /// A buffer's scalar type must be the binding's, unless it is `u8` or a struct. A binding that
+    /// the entry point never uses may be left out.
+    #[inline]
+    pub fn bind<'k>(
+        &mut self,
+        binding: impl Into<BindingKey<'k>>,
+        resource: impl Bind<'a>,
+    ) -> &mut Self {
+        self.bind_element(binding, 0, resource)
+    }
+
+    /// Binds one element of a descriptor array. Every element must be bound.
+    #[inline]
+    pub fn bind_element<'k>(
+        &mut self,
+        binding: impl Into<BindingKey<'k>>,
+        element: u32,
+        resource: impl Bind<'a>,
+    ) -> &mut Self {
+        self.with_slot(binding.into(), |this, slot| {
+            let operands = resource.operands(Target(slot))?.0;
+            let Some(first) = slot.operand(element)? else { return Ok(()) };
+            for (index, arg) in (first..).zip(operands).filter(|(_, arg)| arg.is_some()) {
+                this.bound[index] = arg;
+            }
+            this.values.uniforms.retain(|uniform| uniform.operand != Some(first));
+            Ok(())
+        })
+    }
+
+    /// Sets a push constant: `"n"`, `"inner.scale"` or `"lights[1].color"`. The value must fit the
+    /// declared type, as [`Scalar`](crate::Scalar) describes. Every member must be set.
+    #[inline]
+    pub fn push(&mut self, member: &str, value: impl Value) -> &mut Self {
+        self.with_push(|values, block| values.set(block, member, value.scalars()))
+    }
+
+    /// Sets all push constants from one value, laid out as the shader's block is.
+    #[inline]
+    pub fn push_block<T: Pod>(&mut self, value: &T) -> &mut Self {
+        self.push_bytes(bytemuck::bytes_of(value))
+    }
+
+    /// As [`push_block`](Self::push_block), where the size is not known at compile time.
+    #[inline]
+    pub fn push_bytes(&mut self, bytes: &[u8]) -> &mut Self {
+        self.with_push(|values, block| values.set_all(block, bytes))
+    }
+
+    /// Sets a member of a uniform block, as [`push`](Self::push) does, in place of binding a buffer.
+    pub fn uniform<'k>(
+        &mut self,
+        binding: impl Into<BindingKey<'k>>,
+        member: &str,
+        value: impl Value,
+    ) -> &mut Self {
+        self.with_uniform(binding.into(), |values, block| {
+            values.set(block, member, value.scalars())
+        })
+    }
+
+    /// Sets a whole uniform block from one value, laid out as the shader's block is.
+    pub fn uniform_block<'k, T: Pod>(
+        &mut self,
+        binding: impl Into<BindingKey<'k>>,
+        value: &T,
+    ) -> &mut Self {
+        self.with_uniform(binding.into(), |values, block| {
+            values.set_all(block, bytemuck::bytes_of(value))
+        })
+    }
+
+    /// Runs at least this many invocations: each axis is rounded up to whole workgroups.
+    #[inline]
+    pub fn threads(&mut self, threads: impl Grid) -> &mut Self {
+        (self.values.size, self.indirect) = (Some(Size::Threads(threads.axes())), None);
+        self
+    }
+
+    /// Runs this many workgroups.
+    #[inline]
+    pub fn groups(&mut self, groups: impl Grid) -> &mut Self {
+        (self.values.size, self.indirect) = (Some(Size::Groups(groups.axes())), None);
+        self
+    }
+
+    /// Takes the workgroups along x, y and z from a buffer's first three elements, when the
+    /// dispatch runs.
+    ///
+    /// # Safety
+    /// They must then be within `max_compute_work_group_count`.
+    pub unsafe fn indirect(&mut self, groups: &'a Buffer<u32>) -> &mut Self {
+        if groups.len() < 3 {
+            let len = groups.len();
+            return self.note(Err(error!(
+                InvalidArgument,
+                "an indirect grid takes 3 elements, but the buffer has {len}"
+            )));
+        }
+        (self.values.size, self.indirect) = (None, Some(groups.arg(false).part(0, 12)));
+        self
+    }
+
+    /// Declares that the kernel reads a buffer through its [address](Buffer::device_address). The
+    /// buffer is then ordered and kept alive as a binding is.
+    ///
+    /// # Safety
+    /// Every address that the kernel follows must lie in a buffer that is declared or bound.
+    pub unsafe fn reads<T: Pod>(&mut self, buffer: &'a Buffer<T>) -> &mut Self {
+        self.addressed.extend((!buffer.is_empty()).then(|| buffer.arg(false)));
+        self
+    }
+
+    /// As [`reads`](Self::reads), for a buffer that the kernel writes, and may read too.
+    ///
+    /// # Safety
+    /// Every address that the kernel writes must lie in a buffer that is declared or bound so.
+    pub unsafe fn writes<T: Pod>(&mut self, buffer: &'a Buffer<T>) -> &mut Self {
+        self.addressed.extend((!buffer.is_empty()).then(|| buffer.arg(true)));
+        self
+    }
+
+    /// Checks the arguments, and queues the dispatch.
+    ///
+    /// # Errors
+    /// If an argument is unknown, missing, of the wrong type or size, or another context's; if a
+    /// written binding overlaps another in part; or if a limit is passed. Nothing is queued then,
+    /// and the context stays usable.
+    #[track_caller]
+    pub fn run(&mut self) -> Result<()> {
+        self.launch(Location::caller(), |launch, args| match launch.groups {
+            Some(groups) if groups.contains(&0) => {
+                args.clone().try_for_each(|arg| arg.check_owner(&self.context.core))
+            }
+            _ => self.context.submit(crate::raw::Action::Dispatch(launch), args),
+        })
+    }
+
+    /// As [`run`](Self::run) in a capture, and gives the node for [`Graph::update`](crate::Graph::update).
+    ///
+    /// # Errors
+    /// As for `run`, or if this is not a capture.
+    #[track_caller]
+    pub fn run_updatable(&mut self) -> Result<Node> {
+        let capture = self.context.capture.as_ref().ok_or_else(|| {
+            error!(InvalidArgument, "`run_updatable` works only in a capture; use `run`")
+        })?;
+        self.launch(Location::caller(), |launch, args| {
+            let original = (self.kernel.clone(), self.values.clone());
+            capture.add(
+                &self.context.core,
+                crate::raw::Action::Dispatch(launch),
+                args,
+                Some(original),
+            )
+        })
+    }
+
+    #[inline]
+    fn signature(&self) -> &'a Signature {
+        &self.kernel.program.signature
+    }
+
+    /// Keeps the first mistake for `run`.
+    #[inline]
+    fn note(&mut self, outcome: Result<()>) -> &mut Self {
+        if let Err(mistake) = outcome {
+            let mistake = self.blame(mistake);
+            self.mistake.get_or_insert(mistake);
+        }
+        self
+    }
+
+    #[cold]
+    fn blame(&self, mistake: Error) -> Error {
+        mistake.context(format_args!("kernel `{}`", self.kernel.name()))
+    }
+
+    #[inline]
+    fn with_slot(
+        &mut self,
+        key: BindingKey<'_>,
+        set: impl FnOnce(&mut Self, &'a Slot) -> Result<()>,
+    ) -> &mut Self {
+        let Some(slot) = self.signature().find(key) else {
+            let unknown = self.signature().unknown(self.kernel.name(), key);
+            self.mistake.get_or_insert(unknown);
+            return self;
+        };
+        let outcome = set(self, slot);
+        self.note(outcome)
+    }
+
+    #[inline]
+    fn with_push(&mut self, set: impl FnOnce(&mut BlockValues, &Block) -> Result<()>) -> &mut Self {
+        let outcome = match &self.signature().push {
+            Some(block) => {
+                set(&mut self.values.push, block).map_err(|e| e.context("push constants"))
+            }
+            None => Err(error!(InvalidArgument, "it has no push constants")),
+        };
+        self.note(outcome)
+    }
+
+    fn with_uniform(
+        &mut self,
+        key: BindingKey<'_>,
+        set: impl FnOnce(&mut BlockValues, &Block) -> Result<()>,
+    ) -> &mut Self {
+        self.with_slot(key, |this, slot| {
+            let binding = &slot.binding;
+            let block = binding.block().filter(|_| binding.kind() == BindingKind::UniformBuffer);
+            let block = block.ok_or_else(|| slot.wrong_kind("the values of a uniform block"))?;
+            ensure!(
+                slot.count == 1,
+                InvalidArgument,
+                "binding {binding} is an array; bind a buffer to each element"
+            );
+            slot.check_buffer(0, block.size().into(), None)?;
+
+            let (key, uniforms) =
+                (BindingKey::Number(binding.set(), binding.binding()), &mut this.values.uniforms);
+            let index =
+                uniforms.iter().position(|uniform| uniform.key == key).unwrap_or(uniforms.len());
+            if index == uniforms.len() {
+                uniforms.push(Uniform {
+                    key,
+                    operand: slot.operand(0)?,
+                    values: BlockValues::default(),
+                });
+                uniforms[index].values.start(block);
+            }
+            set(&mut uniforms[index].values, block)
+                .map_err(|e| e.context(format_args!("binding {binding}")))
+        })
+    }
+}
+
+impl fmt::Debug for Dispatch<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Dispatch").field("kernel", self.kernel).finish_non_exhaustive()
+    }
+}

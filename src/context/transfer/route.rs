@@ -1,0 +1,68 @@
+//! Which queue carries a copy over the bus.
+
+use crate::{
+    context::{Context, core::Streams, handle::Arg, stream::Stream},
+    error::Result,
+    raw::{Action, Point},
+};
+
+/// From this size, overlapping a copy with compute repays the two semaphore waits that it takes.
+pub(super) const WORTH_OVERLAPPING: u64 = 1 << 20;
+
+/// The way for all the copies of one transfer.
+pub(super) struct Route<'a> {
+    context: &'a Context,
+    /// The user's buffers, as opposed to staging.
+    ends: &'a [Arg<'a>],
+    /// For the transfer queue, the point on the main stream that the copies wait for.
+    aside_after: Option<Point>,
+}
+
+impl Context {
+    /// The transfer queue takes large copies, which then overlap earlier compute, and reads that
+    /// would otherwise wait behind work that they do not need.
+    pub(super) fn route<'a>(&'a self, ends: &'a [Arg<'a>]) -> Result<Route<'a>> {
+        let mut route = Route { context: self, ends, aside_after: None };
+        let Some(queue) = self.adapter().transfer_queue() else { return Ok(route) };
+        let Streams { main, side, .. } = &mut *self.core.lock_now()?;
+        let mut last = 0;
+        for end in ends {
+            last = last.max(main.last_conflict(end.resolve(&self.core)?));
+        }
+        if ends.iter().any(|end| end.size >= WORTH_OVERLAPPING) || main.has_work_after(last) {
+            if side.is_none() {
+                *side = Some(Stream::new(self.adapter().device(), queue)?);
+            }
+            // The batch that waits for the copies must not hold back the work before them.
+            let timeline = main.flush()?.timeline;
+            route.aside_after = Some(Point { timeline, value: last });
+        }
+        Ok(route)
+    }
+}
+
+impl Route<'_> {
+    /// Submits a copy between separate ranges of equal size, and gives the point at which it is
+    /// done. Later work on the context comes after it. Unless an end is one of the route's, it
+    /// must be a staging buffer that only this route uses.
+    pub(super) fn copy(&self, from: Arg<'_>, to: Arg<'_>) -> Result<Point> {
+        let core = &self.context.core;
+        let Streams { main, side, .. } = &mut *core.lock()?;
+        let operands = [from.resolve(core)?, to.resolve(core)?].into_iter();
+        let (Some(after), Some(side)) = (&self.aside_after, side) else {
+            // SAFETY: both are this device's buffers, and the caller checked the ranges.
+            unsafe { main.record(&Action::Copy, operands) }?;
+            return main.flush();
+        };
+        if after.value > 0 {
+            side.wait_for(after.clone());
+        }
+        // SAFETY: as above.
+        let done = unsafe { side.record(&Action::Copy, operands) }.and_then(|()| side.flush());
+        // A copy left for a retry would run at a time that the main stream knows nothing of.
+        let done = done.map_err(|cause| main.poison(side.abandon(cause)))?;
+        main.wait_for(done.clone());
+        self.ends.iter().filter_map(|end| end.operand()).for_each(|end| main.hold(end));
+        Ok(done)
+    }
+}

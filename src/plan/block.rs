@@ -1,0 +1,92 @@
+//! Packs values into a push-constant or uniform block.
+
+use smallvec::SmallVec;
+
+use crate::{
+    error::{Result, ensure, error, list},
+    scalar::Scalar,
+    shader::Block,
+};
+
+/// The bytes of a block, and which members have a value.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct BlockValues {
+    bytes: SmallVec<[u8; 256]>,
+    /// One bit for each member that has no value yet.
+    missing: SmallVec<[u64; 1]>,
+}
+
+/// The bytes that a block takes: Vulkan pushes whole words.
+pub(crate) fn padded_size(block: &Block) -> u32 {
+    block.size().next_multiple_of(4)
+}
+
+impl BlockValues {
+    /// Makes an empty value into one for `block`, with no member set.
+    #[inline]
+    pub(crate) fn start(&mut self, block: &Block) {
+        let count = block.members().len();
+        self.bytes.resize(padded_size(block) as usize, 0);
+        self.missing.extend((0..count).step_by(64).map(|i| u64::MAX >> (64 - (count - i).min(64))));
+    }
+
+    /// Sets a member, checking each value against its declared type.
+    #[inline]
+    pub(crate) fn set(
+        &mut self,
+        block: &Block,
+        name: &str,
+        values: impl ExactSizeIterator<Item = Scalar>,
+    ) -> Result<()> {
+        let members = block.members();
+        let index = members.iter().position(|member| member.name() == name).ok_or_else(|| {
+            let names = list(members.iter().map(|member| format!("`{}`", member.name())));
+            error!(InvalidArgument, "there is no member `{name}`; the members are {names}")
+        })?;
+        let member = &members[index];
+        let (count, ty) = (member.count(), member.ty());
+        ensure!(
+            values.len() == count as usize,
+            InvalidArgument,
+            "`{name}` holds {count} of {ty}, but got {} values",
+            values.len()
+        );
+        for (value, i) in values.zip(0..) {
+            let bits = value.to_bits(ty).map_err(|e| e.context(format_args!("`{name}`")))?;
+            let target = &mut self.bytes[member.offset_of(i) as usize..][..ty.size()];
+            target.copy_from_slice(&bits.to_le_bytes()[..ty.size()]);
+        }
+        self.missing[index / 64] &= !(1 << (index % 64));
+        Ok(())
+    }
+
+    /// Sets every member. The bytes run from offset 0, or else from the block's first member, to
+    /// its end, and may be padded to 16 bytes as a host struct often is.
+    #[inline]
+    pub(crate) fn set_all(&mut self, block: &Block, bytes: &[u8]) -> Result<()> {
+        let end = block.size() as usize;
+        let fits = |start: &usize| {
+            (end - start..=(end - start).next_multiple_of(16)).contains(&bytes.len())
+        };
+        let starts = [0, block.offset() as usize];
+        let exact = starts.into_iter().find(|start| end - start == bytes.len());
+        let start = exact.or_else(|| starts.into_iter().find(fits)).ok_or_else(|| {
+            error!(InvalidArgument, "the block has {end} bytes, but the value has {}", bytes.len())
+        })?;
+        self.bytes[start..end].copy_from_slice(&bytes[..end - start]);
+        self.missing.fill(0);
+        Ok(())
+    }
+
+    /// The bytes, once every member has a value.
+    #[inline]
+    pub(crate) fn finish(&self, block: &Block) -> Result<&[u8]> {
+        if self.missing.iter().all(|&bits| bits == 0) {
+            return Ok(&self.bytes);
+        }
+        let members = block.members().iter().enumerate();
+        let missing = members.filter(|(i, _)| self.missing[i / 64] >> (i % 64) & 1 == 1);
+        let names = list(missing.map(|(_, member)| format!("`{}`", member.name())));
+        Err(error!(InvalidArgument, "no value was given for {names}"))
+    }
+}

@@ -1,0 +1,398 @@
+//! A kernel's parameters, and the checks on what is bound to them.
+
+use std::{fmt, ops::Range};
+
+use super::block::padded_size;
+use crate::{
+    device::{Extent, Format, Limits},
+    error::{Bytes, Error, Result, ensure, error, list},
+    scalar::ScalarType,
+    shader::{Binding, BindingKind as Kind, Block, EntryPoint, Specialization},
+};
+
+/// Names a binding of a kernel: by name, as `"BINDING"` or `"SET.BINDING"`, by its number in set
+/// 0, or as `(set, binding)`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum BindingKey<'a> {
+    /// Its instance, sole member or block name, or its numbers as text.
+    Name(&'a str),
+    /// Its set and binding.
+    Number(u32, u32),
+}
+
+impl<'a> From<&'a str> for BindingKey<'a> {
+    #[inline]
+    fn from(name: &'a str) -> Self {
+        Self::Name(name)
+    }
+}
+
+impl<'a> From<&'a String> for BindingKey<'a> {
+    fn from(name: &'a String) -> Self {
+        Self::Name(name)
+    }
+}
+
+impl From<u32> for BindingKey<'_> {
+    #[inline]
+    fn from(binding: u32) -> Self {
+        Self::Number(0, binding)
+    }
+}
+
+impl From<(u32, u32)> for BindingKey<'_> {
+    #[inline]
+    fn from((set, binding): (u32, u32)) -> Self {
+        Self::Number(set, binding)
+    }
+}
+
+impl fmt::Display for BindingKey<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(name) => f.write_str(name),
+            Self::Number(set, binding) => write!(f, "{set}.{binding}"),
+        }
+    }
+}
+
+/// What the device can do with an image's format.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Abilities {
+    pub store: bool,
+    pub sample: bool,
+    pub filter: bool,
+}
+
+/// What a kernel's maker says of its bindings.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct BindingOptions {
+    pub read_only: Vec<String>,
+    pub array_lens: Vec<(String, u32)>,
+    pub allow_overlap: bool,
+}
+
+/// One binding, with all that checking an argument needs.
+#[derive(Debug)]
+pub(crate) struct Slot {
+    pub binding: Binding,
+    /// Its descriptors: 1 unless it is an array.
+    pub count: u32,
+    pub write: bool,
+    /// Where its operands start among a dispatch's. An unused binding has none.
+    first_operand: Option<usize>,
+    /// The sizes and the alignment that a buffer may have here. Nothing fits other kinds.
+    sizes: Range<u64>,
+    alignment: u64,
+}
+
+/// A kernel's parameters. It is within the device's limits.
+#[derive(Debug)]
+pub(crate) struct Signature {
+    slots: Vec<Slot>,
+    /// Each name that picks one slot.
+    names: Vec<(Box<str>, usize)>,
+    pub push: Option<Block>,
+    pub operand_count: usize,
+    pub allow_overlap: bool,
+}
+
+impl Signature {
+    pub(crate) fn new(
+        entry: &EntryPoint,
+        specialization: &Specialization,
+        options: &BindingOptions,
+        limits: &Limits,
+    ) -> Result<Self> {
+        let numbers = |name: &str| entry.binding(name).map(|b| (b.set(), b.binding()));
+        let read_only: Vec<_> =
+            options.read_only.iter().map(|n| numbers(n)).collect::<Result<_>>()?;
+        let lens = options.array_lens.iter().map(|(name, len)| Ok((numbers(name)?, *len)));
+        let lens: Vec<_> = lens.collect::<Result<_>>()?;
+
+        let mut signature = Self {
+            slots: Vec::new(),
+            names: Vec::new(),
+            push: specialization.push_constants().cloned(),
+            operand_count: 0,
+            allow_overlap: options.allow_overlap,
+        };
+        for (index, binding) in specialization.bindings().iter().enumerate() {
+            let own = (binding.set(), binding.binding());
+            let len = lens.iter().rfind(|(named, _)| *named == own).map(|&(_, len)| len);
+            let mut slot = Slot::new(binding, len, limits)?;
+            slot.write &= !read_only.contains(&own);
+            if binding.is_used() {
+                slot.first_operand = Some(signature.operand_count);
+                signature.operand_count += slot.count as usize * slot.operands_each();
+            }
+            let names = binding.names().iter().filter(|name| numbers(name).ok() == Some(own));
+            signature.names.extend(names.map(|name| (name.as_str().into(), index)));
+            signature.slots.push(slot);
+        }
+        signature.check_limits(limits)?;
+        Ok(signature)
+    }
+
+    /// The bindings that the entry point uses, by set and binding.
+    pub(crate) fn used_slots(&self) -> impl Iterator<Item = &Slot> {
+        self.slots.iter().filter(|slot| slot.first_operand.is_some())
+    }
+
+    pub(crate) fn set_count(&self) -> u32 {
+        self.used_slots().last().map_or(0, |slot| slot.binding.set().saturating_add(1))
+    }
+
+    pub(crate) fn push_size(&self) -> u32 {
+        self.push.as_ref().map_or(0, padded_size)
+    }
+
+    #[inline]
+    pub(crate) fn find(&self, key: BindingKey<'_>) -> Option<&Slot> {
+        match key {
+            BindingKey::Name(name) => match self.names.iter().find(|(known, _)| **known == *name) {
+                Some(&(_, index)) => Some(&self.slots[index]),
+                None => self.find_by_numbers_in(name),
+            },
+            BindingKey::Number(set, number) => {
+                self.slots.iter().find(|s| s.binding.binding() == number && s.binding.set() == set)
+            }
+        }
+    }
+
+    fn find_by_numbers_in(&self, text: &str) -> Option<&Slot> {
+        let (set, binding) = text.split_once('.').unwrap_or(("0", text));
+        self.find(BindingKey::Number(set.parse().ok()?, binding.parse().ok()?))
+    }
+
+    #[cold]
+    pub(crate) fn unknown(&self, kernel: &str, key: BindingKey<'_>) -> Error {
+        let known = list(self.slots.iter().map(|slot| &slot.binding));
+        error!(
+            InvalidArgument,
+            "kernel `{kernel}` has no binding `{key}`; its bindings are {known}"
+        )
+    }
+
+    /// Names the binding, and the element of an array, that an operand belongs to.
+    #[cold]
+    pub(crate) fn describe(&self, operand: usize) -> String {
+        let owner = self.used_slots().take_while(|s| s.first_operand <= Some(operand)).last();
+        owner.map_or_else(String::new, |slot| {
+            let element = (operand - slot.first_operand.unwrap_or(0)) / slot.operands_each();
+            match slot.count {
+                1 => format!("binding {}", slot.binding),
+                _ => format!("element {element} of binding {}", slot.binding),
+            }
+        })
+    }
+
+    fn check_limits(&self, limits: &Limits) -> Result<()> {
+        let count = |kinds: &[Kind]| -> u64 {
+            let slots = self.used_slots().filter(|slot| kinds.contains(&slot.binding.kind()));
+            slots.map(|slot| u64::from(slot.count)).sum()
+        };
+        let storage = count(&[Kind::StorageBuffer]);
+        let uniform = count(&[Kind::UniformBuffer]);
+        let stored = count(&[Kind::StorageImage, Kind::StorageTexelBuffer]);
+        let sampled =
+            count(&[Kind::SampledImage, Kind::CombinedImageSampler, Kind::UniformTexelBuffer]);
+        let samplers = count(&[Kind::Sampler, Kind::CombinedImageSampler]);
+        let resources = storage + uniform + stored + sampled;
+        #[rustfmt::skip]
+        let needs = [
+            (self.set_count().into(), "descriptor sets", limits.max_bound_descriptor_sets, "maxBoundDescriptorSets"),
+            (self.push_size().into(), "bytes of push constants", limits.max_push_constants_size, "maxPushConstantsSize"),
+            (storage, "storage buffers", limits.max_per_stage_descriptor_storage_buffers, "maxPerStageDescriptorStorageBuffers"),
+            (uniform, "uniform buffers", limits.max_per_stage_descriptor_uniform_buffers, "maxPerStageDescriptorUniformBuffers"),
+            (stored, "storage images", limits.max_per_stage_descriptor_storage_images, "maxPerStageDescriptorStorageImages"),
+            (sampled, "sampled images", limits.max_per_stage_descriptor_sampled_images, "maxPerStageDescriptorSampledImages"),
+            (samplers, "samplers", limits.max_per_stage_descriptor_samplers, "maxPerStageDescriptorSamplers"),
+            (resources, "resources", limits.max_per_stage_resources, "maxPerStageResources"),
+        ];
+        for (need, what, max, limit) in needs {
+            ensure!(
+                need <= u64::from(max),
+                LimitExceeded,
+                "it uses {need} {what}, but the device allows at most {max} ({limit})"
+            );
+        }
+        Ok(())
+    }
+}
+
+impl Slot {
+    fn new(binding: &Binding, len: Option<u32>, limits: &Limits) -> Result<Self> {
+        let count = match (binding.count(), len) {
+            (Some(count), None) => count,
+            (None, Some(len)) => len,
+            (None, None) if !binding.is_used() => u32::MAX,
+            (None, None) => {
+                return Err(error!(
+                    InvalidArgument,
+                    "binding {binding} is an array with no length; give it one with `array_len`"
+                ));
+            }
+            (Some(_), Some(_)) => {
+                return Err(error!(
+                    InvalidArgument,
+                    "binding {binding} has a fixed length, so `array_len` does not apply"
+                ));
+            }
+        };
+        ensure!(count > 0, InvalidArgument, "binding {binding} needs at least one element");
+        let (max, alignment) = match binding.kind() {
+            Kind::UniformBuffer => {
+                (limits.max_uniform_buffer_range, limits.min_uniform_buffer_offset_alignment)
+            }
+            _ => (limits.max_storage_buffer_range, limits.min_storage_buffer_offset_alignment),
+        };
+        let is_buffer = matches!(binding.kind(), Kind::StorageBuffer | Kind::UniformBuffer);
+        Ok(Self {
+            binding: binding.clone(),
+            count,
+            write: binding.is_writable(),
+            first_operand: None,
+            sizes: if is_buffer { binding.min_size()..u64::from(max) + 1 } else { 0..0 },
+            alignment: alignment.max(1),
+        })
+    }
+
+    /// A combined image and sampler takes two operands, and so do a texel view and its buffer.
+    #[inline]
+    fn operands_each(&self) -> usize {
+        match self.binding.kind() {
+            Kind::CombinedImageSampler | Kind::StorageTexelBuffer | Kind::UniformTexelBuffer => 2,
+            _ => 1,
+        }
+    }
+
+    /// Where an element's operands start, or `None` if the entry point does not use the binding.
+    #[inline]
+    pub(crate) fn operand(&self, element: u32) -> Result<Option<usize>> {
+        let Self { binding, count, .. } = self;
+        ensure!(
+            element < *count,
+            InvalidArgument,
+            "binding {binding} has {count} elements, so there is no element {element}"
+        );
+        Ok(self.first_operand.map(|first| first + element as usize * self.operands_each()))
+    }
+
+    /// Checks a range of a buffer whose elements are made of `scalar`.
+    #[inline]
+    pub(crate) fn check_buffer(
+        &self,
+        offset: u64,
+        size: u64,
+        scalar: Option<ScalarType>,
+    ) -> Result<()> {
+        let aligned = offset & (self.alignment - 1) == 0 || size == 0;
+        if !self.sizes.contains(&size) || !aligned {
+            return Err(self.misfit(offset, size));
+        }
+        let declared = self.binding.scalar_types();
+        if let Some(scalar) = scalar.filter(|&scalar| scalar != ScalarType::U8) {
+            ensure!(
+                declared.is_empty() || declared.contains(&scalar),
+                InvalidArgument,
+                "binding {} holds {}, but the buffer holds {scalar}; convert the data, or `cast` \
+                 the buffer if its bits are right",
+                self.binding,
+                list(declared)
+            );
+        }
+        // An empty range cannot be bound. One byte stands in for it, as less than an element.
+        ensure!(
+            size > 0 || declared.iter().all(|ty| ty.size() > 1),
+            InvalidArgument,
+            "binding {} holds bytes, and Vulkan cannot bind none of them",
+            self.binding
+        );
+        Ok(())
+    }
+
+    #[cold]
+    fn misfit(&self, offset: u64, size: u64) -> Error {
+        let Self { binding, sizes, alignment, .. } = self;
+        let class = match binding.kind() {
+            Kind::StorageBuffer => "Storage",
+            Kind::UniformBuffer => "Uniform",
+            _ => return self.wrong_kind("a buffer"),
+        };
+        if size >= sizes.end {
+            let (size, max) = (Bytes(size), Bytes(sizes.end - 1));
+            error!(
+                LimitExceeded,
+                "binding {binding} covers {size}, but the device binds at most {max} \
+                 (max{class}BufferRange); bind a slice"
+            )
+        } else if size < sizes.start {
+            let (size, min) = (Bytes(size), Bytes(sizes.start));
+            error!(
+                InvalidArgument,
+                "binding {binding} needs at least {min}, but the buffer has {size}"
+            )
+        } else {
+            error!(
+                InvalidArgument,
+                "binding {binding} starts at byte {offset}, but the device needs a multiple of \
+                 {alignment} (min{class}BufferOffsetAlignment); copy the slice, or use `align_down`"
+            )
+        }
+    }
+
+    pub(crate) fn check_image(&self, format: Format, extent: Extent, can: Abilities) -> Result<()> {
+        let binding = &self.binding;
+        let (able, verb) = match binding.kind() {
+            Kind::StorageImage => (can.store, "store to"),
+            Kind::SampledImage | Kind::CombinedImageSampler => (can.sample, "sample"),
+            _ => return Err(self.wrong_kind("an image")),
+        };
+        ensure!(
+            able,
+            Unsupported,
+            "binding {binding}: the device cannot {verb} images of {format}"
+        );
+        if let Some(declared) = binding.image() {
+            let wanted = (declared.dimensions(), declared.is_arrayed());
+            let given = (extent.dimensions(), extent.is_arrayed());
+            let shape = |(n, arrayed)| format!("{n}D {}", if arrayed { "array" } else { "image" });
+            ensure!(
+                wanted == given,
+                InvalidArgument,
+                "binding {binding} is a {}, but got a {}",
+                shape(wanted),
+                shape(given)
+            );
+        }
+        self.check_format(format)
+    }
+
+    pub(crate) fn check_format(&self, format: Format) -> Result<()> {
+        let (binding, Some(declared)) = (&self.binding, self.binding.image()) else {
+            return Ok(());
+        };
+        if let Some(wanted) = declared.format() {
+            ensure!(
+                wanted == format,
+                InvalidArgument,
+                "binding {binding} has the format {wanted}, but got {format}"
+            );
+        }
+        let (wanted, given) = (declared.scalar_type(), format.scalar_type());
+        ensure!(
+            wanted == given || wanted.is_float() && given.is_float(),
+            InvalidArgument,
+            "binding {binding} has texels of {wanted}, but {format} gives {given}"
+        );
+        Ok(())
+    }
+
+    #[cold]
+    pub(crate) fn wrong_kind(&self, given: &str) -> Error {
+        let binding = &self.binding;
+        error!(InvalidArgument, "binding {binding} takes a {}, but got {given}", binding.kind())
+    }
+}

@@ -1,0 +1,134 @@
+//! Device memory, cut from large blocks by `gpu-allocator`.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use ash::vk;
+use gpu_allocator::{
+    AllocationSizes, AllocatorDebugSettings, MemoryLocation,
+    vulkan::{self, AllocationCreateDesc, AllocationScheme, AllocatorCreateDesc},
+};
+use parking_lot::Mutex;
+
+use super::Device;
+use crate::{
+    device::{Feature, MemoryType},
+    error::{Bytes, Result, error},
+    plan::memory::{Place, choose_type},
+};
+
+/// Blocks start small, so that a small program stays small, and double up to the largest.
+const FIRST_BLOCK: u64 = 4 << 20;
+const LARGEST_DEVICE_BLOCK: u64 = 256 << 20;
+const LARGEST_HOST_BLOCK: u64 = 64 << 20;
+
+/// Allocates a device's memory, and keeps count of what is in [`Place::Device`].
+pub(crate) struct Allocator {
+    // Before the device, which must outlive the blocks.
+    blocks: Mutex<vulkan::Allocator>,
+    pub(super) device: Arc<Device>,
+    limit: u64,
+    allocated: AtomicU64,
+}
+
+impl Allocator {
+    pub(crate) fn new(device: &Arc<Device>, limit: Option<u64>) -> Result<Arc<Self>> {
+        let mut debug_settings = AllocatorDebugSettings::default();
+        debug_settings.log_leaks_on_shutdown = false;
+        let blocks = vulkan::Allocator::new(&AllocatorCreateDesc {
+            instance: device.instance.ash.clone(),
+            device: device.ash.clone(),
+            physical_device: device.physical,
+            debug_settings,
+            buffer_device_address: device.info().has(Feature::BufferDeviceAddress),
+            allocation_sizes: AllocationSizes::new(FIRST_BLOCK, FIRST_BLOCK)
+                .with_max_device_memblock_size(LARGEST_DEVICE_BLOCK)
+                .with_max_host_memblock_size(LARGEST_HOST_BLOCK),
+        });
+        Ok(Arc::new(Self {
+            blocks: Mutex::new(blocks.map_err(|e| error!(Driver, "no allocator: {e}"))?),
+            device: device.clone(),
+            limit: limit.unwrap_or(u64::MAX),
+            allocated: AtomicU64::new(0),
+        }))
+    }
+
+    /// The bytes allocated in [`Place::Device`].
+    pub(crate) fn allocated(&self) -> u64 {
+        self.allocated.load(Relaxed)
+    }
+
+    /// `linear` is true for buffers and false for images.
+    pub(super) fn allocate(
+        self: &Arc<Self>,
+        mut needs: vk::MemoryRequirements,
+        place: Place,
+        linear: bool,
+    ) -> Result<Allocation> {
+        let info = self.device.info();
+        let index =
+            choose_type(&info.memory_types, needs.memory_type_bits, place, info.is_unified())
+                .ok_or_else(|| error!(Unsupported, "{} has no memory for this use", info.name()))?;
+        let ty = info.memory_types[index];
+        needs.memory_type_bits = 1 << index;
+        if ty.host_visible && !ty.host_coherent {
+            // Flushes cover whole atoms, so no atom may be shared with a neighbour.
+            let atom = info.limits().non_coherent_atom_size;
+            needs.alignment = needs.alignment.max(atom);
+            needs.size = needs.size.next_multiple_of(atom);
+        }
+        let counted = if place == Place::Device { needs.size } else { 0 };
+
+        let mut blocks = self.blocks.lock();
+        if self.allocated().saturating_add(counted) > self.limit {
+            return Err(error!(
+                OutOfMemory,
+                "{} more would pass the adapter's memory limit of {}, with {} in use",
+                Bytes(counted),
+                Bytes(self.limit),
+                Bytes(self.allocated())
+            ));
+        }
+        let inner = blocks
+            .allocate(&AllocationCreateDesc {
+                name: "",
+                requirements: needs,
+                location: MemoryLocation::Unknown,
+                linear,
+                allocation_scheme: AllocationScheme::GpuAllocatorManaged,
+            })
+            .map_err(|cause| {
+                let size = Bytes(needs.size);
+                error!(OutOfMemory, "cannot allocate {size} on {} ({cause})", info.name())
+            })?;
+        self.allocated.fetch_add(counted, Relaxed);
+        Ok(Allocation { inner, ty, counted, allocator: self.clone() })
+    }
+}
+
+/// A piece of a block, freed on drop.
+pub(super) struct Allocation {
+    pub inner: vulkan::Allocation,
+    pub ty: MemoryType,
+    /// What it adds to [`Allocator::allocated`].
+    pub counted: u64,
+    allocator: Arc<Allocator>,
+}
+
+impl Allocation {
+    pub(super) fn memory(&self) -> vk::DeviceMemory {
+        // SAFETY: the handle is only bound and flushed, never freed or mapped again.
+        unsafe { self.inner.memory() }
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if let Err(cause) = self.allocator.blocks.lock().free(std::mem::take(&mut self.inner)) {
+            log::error!("cannot free device memory: {cause}");
+        }
+        self.allocator.allocated.fetch_sub(self.counted, Relaxed);
+    }
+}

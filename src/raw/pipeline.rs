@@ -1,0 +1,184 @@
+//! A compute `VkPipeline`.
+
+use std::sync::Arc;
+
+use ash::{khr, vk};
+
+use super::{Device, PipelineCache, c_string, layout::Layout, text};
+use crate::{
+    device::Feature,
+    error::Result,
+    plan::{pacer::GroupCost, signature::Signature},
+    scalar::ScalarType,
+};
+
+/// The choices that change a pipeline's code, besides its constants.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct PipelineOptions {
+    pub subgroup_size: Option<u32>,
+    pub full_subgroups: bool,
+    pub varying_subgroup_size: bool,
+    /// A hint, which only some devices can follow.
+    pub skip_robustness: bool,
+    /// A hint, which only some devices can follow.
+    pub statistics: bool,
+}
+
+/// What a pipeline is compiled from.
+pub(crate) struct PipelineSource<'a> {
+    pub name: &'a str,
+    pub spirv: &'a [u32],
+    pub entry_point: &'a str,
+    pub constants: &'a [(u32, ScalarType, u64)],
+    pub signature: &'a Signature,
+    pub options: PipelineOptions,
+}
+
+pub(crate) struct Pipeline {
+    pub(super) handle: vk::Pipeline,
+    pub(super) layout: Layout,
+    /// Kept, since the validation layer reads it when it reports a shader's line.
+    _module: Module,
+    has_statistics: bool,
+    pub cost: GroupCost,
+    pub name: String,
+}
+
+impl Pipeline {
+    /// # Safety
+    ///
+    /// The SPIR-V must be valid, and the device must have all that it and the options need.
+    pub(crate) unsafe fn new(
+        device: &Arc<Device>,
+        source: &PipelineSource<'_>,
+        cache: Option<&PipelineCache>,
+    ) -> Result<Self> {
+        let layout = Layout::new(device, source.signature, source.name)?;
+        // SAFETY: the caller's promise.
+        let module = unsafe { Module::new(device, source) }?;
+        let (options, info) = (source.options, device.info());
+
+        let (entries, data) = specialization(source.constants);
+        let constants = vk::SpecializationInfo::default().map_entries(&entries).data(&data);
+        let entry_point = c_string(source.entry_point);
+        let mut subgroup = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default();
+        let mut stage = vk::PipelineShaderStageCreateInfo::default()
+            .flags(stage_flags(options))
+            .stage(vk::ShaderStageFlags::COMPUTE)
+            .module(module.handle)
+            .name(&entry_point)
+            .specialization_info(&constants);
+        if let Some(size) = options.subgroup_size {
+            subgroup.required_subgroup_size = size;
+            stage = stage.push_next(&mut subgroup);
+        }
+
+        let mut unchecked = vk::PipelineRobustnessCreateInfoEXT::default()
+            .storage_buffers(vk::PipelineRobustnessBufferBehaviorEXT::DISABLED)
+            .uniform_buffers(vk::PipelineRobustnessBufferBehaviorEXT::DISABLED);
+        let mut create =
+            vk::ComputePipelineCreateInfo::default().stage(stage).layout(layout.handle);
+        if options.skip_robustness && info.has(Feature::PipelineRobustness) {
+            create = create.push_next(&mut unchecked);
+        }
+        let has_statistics = options.statistics && info.has(Feature::PipelineExecutableInfo);
+        if has_statistics {
+            create.flags |= vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR;
+        }
+
+        let cache = cache.map_or(vk::PipelineCache::null(), |cache| cache.handle);
+        // SAFETY: the caller's promise, and all that `create` points to outlives the call.
+        let created = unsafe { device.ash.create_compute_pipelines(cache, &[create], None) };
+        let created = created.map(|handles| handles[0]).map_err(|(_, code)| code);
+        let handle = device.check("vkCreateComputePipelines", created)?;
+        device.set_name(handle, source.name);
+        let (cost, name) = (GroupCost::default(), source.name.to_owned());
+        Ok(Self { handle, layout, _module: module, has_statistics, cost, name })
+    }
+
+    /// What the driver says of the compiled code, such as its registers.
+    pub(crate) fn statistics(&self) -> Result<Vec<(String, f64)>> {
+        if !self.has_statistics {
+            return Ok(Vec::new());
+        }
+        let device = &self.layout.device;
+        let api =
+            khr::pipeline_executable_properties::Device::new(&device.instance.ash, &device.ash);
+        let pipeline = vk::PipelineInfoKHR::default().pipeline(self.handle);
+        // SAFETY: the feature is on, and the pipeline is this device's.
+        let executables = unsafe { api.get_pipeline_executable_properties(&pipeline) };
+        if device.check("vkGetPipelineExecutablePropertiesKHR", executables)?.is_empty() {
+            return Ok(Vec::new());
+        }
+        let first = vk::PipelineExecutableInfoKHR::default().pipeline(self.handle);
+        // SAFETY: the pipeline captured statistics, and has an executable 0.
+        let found = unsafe { api.get_pipeline_executable_statistics(&first) };
+        let found = device.check("vkGetPipelineExecutableStatisticsKHR", found)?;
+        Ok(found.iter().map(|statistic| (text(&statistic.name), number(statistic))).collect())
+    }
+}
+
+impl Drop for Pipeline {
+    fn drop(&mut self) {
+        // SAFETY: batches hold the pipelines that they use, so the device is done with it.
+        unsafe { self.layout.device.ash.destroy_pipeline(self.handle, None) };
+    }
+}
+
+struct Module {
+    handle: vk::ShaderModule,
+    device: Arc<Device>,
+}
+
+impl Module {
+    unsafe fn new(device: &Arc<Device>, source: &PipelineSource<'_>) -> Result<Self> {
+        let info = vk::ShaderModuleCreateInfo::default().code(source.spirv);
+        // SAFETY: the caller promises valid SPIR-V.
+        let handle = unsafe { device.ash.create_shader_module(&info, None) };
+        let handle = device.check("vkCreateShaderModule", handle)?;
+        device.set_name(handle, source.name);
+        Ok(Self { handle, device: device.clone() })
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // SAFETY: no pipeline is being made from it.
+        unsafe { self.device.ash.destroy_shader_module(self.handle, None) };
+    }
+}
+
+fn stage_flags(options: PipelineOptions) -> vk::PipelineShaderStageCreateFlags {
+    let mut flags = vk::PipelineShaderStageCreateFlags::empty();
+    if options.full_subgroups {
+        flags |= vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS;
+    }
+    if options.varying_subgroup_size {
+        flags |= vk::PipelineShaderStageCreateFlags::ALLOW_VARYING_SUBGROUP_SIZE;
+    }
+    flags
+}
+
+/// Gives each constant eight bytes, so that all are aligned.
+fn specialization(
+    constants: &[(u32, ScalarType, u64)],
+) -> (Vec<vk::SpecializationMapEntry>, Vec<u8>) {
+    let entry = |(&(constant_id, ty, _), i): (&(u32, ScalarType, u64), u32)| {
+        vk::SpecializationMapEntry { constant_id, offset: 8 * i, size: ty.size() }
+    };
+    let data = constants.iter().flat_map(|(_, _, bits)| bits.to_le_bytes()).collect();
+    (constants.iter().zip(0..).map(entry).collect(), data)
+}
+
+fn number(statistic: &vk::PipelineExecutableStatisticKHR<'_>) -> f64 {
+    use vk::PipelineExecutableStatisticFormatKHR as Format;
+    // SAFETY: the format says which field of the union the driver wrote.
+    unsafe {
+        match statistic.format {
+            Format::BOOL32 => statistic.value.b32.into(),
+            Format::INT64 => statistic.value.i64 as f64,
+            Format::UINT64 => statistic.value.u64 as f64,
+            _ => statistic.value.f64,
+        }
+    }
+}

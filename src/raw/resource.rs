@@ -1,0 +1,76 @@
+//! Anything that a command can use.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{Buffer, BufferView, Image, Sampler};
+
+/// The Vulkan object behind a [`Resource`].
+pub(crate) enum Kind {
+    Buffer(Buffer),
+    Image(Image),
+    Sampler(Sampler),
+    Texels(BufferView),
+}
+
+/// A Vulkan object with a small number, unique among those alive, that indexes tracking tables.
+pub(crate) struct Resource {
+    id: usize,
+    kind: Kind,
+}
+
+/// How many numbers were ever needed at once, and those of them that are free.
+static IDS: Mutex<(usize, Vec<usize>)> = Mutex::new((0, Vec::new()));
+
+impl Resource {
+    pub(crate) fn new(kind: Kind) -> Arc<Self> {
+        let (count, free) = &mut *IDS.lock();
+        let id = free.pop().unwrap_or_else(|| std::mem::replace(count, *count + 1));
+        Arc::new(Self { id, kind })
+    }
+
+    #[inline]
+    pub(crate) fn id(&self) -> usize {
+        self.id
+    }
+
+    #[inline]
+    pub(crate) fn kind(&self) -> &Kind {
+        &self.kind
+    }
+
+    /// The buffer, where the public handle's type has shown that it is one.
+    #[inline]
+    pub(crate) fn buffer(&self) -> &Buffer {
+        let Kind::Buffer(buffer) = &self.kind else { unreachable!("a buffer's handle holds one") };
+        buffer
+    }
+
+    /// The image, where the public handle's type has shown that it is one.
+    pub(crate) fn image(&self) -> &Image {
+        let Kind::Image(image) = &self.kind else { unreachable!("an image's handle holds one") };
+        image
+    }
+
+    /// Whether it is a buffer that the host can reach.
+    #[inline]
+    pub(crate) fn is_mapped(&self) -> bool {
+        matches!(&self.kind, Kind::Buffer(buffer) if buffer.is_mapped())
+    }
+
+    /// Names a buffer or an image for layers and debuggers. No other thread may be recording it.
+    pub(crate) fn set_name(&self, name: &str) {
+        match &self.kind {
+            Kind::Buffer(buffer) => buffer.device.set_name(buffer.handle, name),
+            Kind::Image(image) => image.device.set_name(image.handle, name),
+            Kind::Sampler(_) | Kind::Texels(_) => {}
+        }
+    }
+}
+
+impl Drop for Resource {
+    fn drop(&mut self) {
+        IDS.lock().1.push(self.id);
+    }
+}

@@ -1,0 +1,60 @@
+//! A `VkSampler`.
+
+use std::sync::Arc;
+
+use ash::vk;
+
+use super::Device;
+use crate::{
+    device::{AddressMode, BorderColor, Filter, SamplerConfig},
+    error::Result,
+};
+
+pub(crate) struct Sampler {
+    pub(super) handle: vk::Sampler,
+    device: Arc<Device>,
+}
+
+impl Sampler {
+    /// A sampler with unnormalized coordinates must clamp along x and y.
+    pub(crate) fn new(device: &Arc<Device>, config: SamplerConfig) -> Result<Self> {
+        let filter = match config.filter {
+            Filter::Nearest => vk::Filter::NEAREST,
+            Filter::Linear => vk::Filter::LINEAR,
+        };
+        let [u, v, w] = config.address_modes.map(|mode| match mode {
+            AddressMode::ClampToEdge => vk::SamplerAddressMode::CLAMP_TO_EDGE,
+            AddressMode::Repeat => vk::SamplerAddressMode::REPEAT,
+            AddressMode::MirroredRepeat => vk::SamplerAddressMode::MIRRORED_REPEAT,
+            AddressMode::ClampToBorder => vk::SamplerAddressMode::CLAMP_TO_BORDER,
+        });
+        let border = match config.border {
+            BorderColor::TransparentBlack => vk::BorderColor::FLOAT_TRANSPARENT_BLACK,
+            BorderColor::OpaqueBlack => vk::BorderColor::FLOAT_OPAQUE_BLACK,
+            BorderColor::OpaqueWhite => vk::BorderColor::FLOAT_OPAQUE_WHITE,
+            BorderColor::IntTransparentBlack => vk::BorderColor::INT_TRANSPARENT_BLACK,
+            BorderColor::IntOpaqueBlack => vk::BorderColor::INT_OPAQUE_BLACK,
+            BorderColor::IntOpaqueWhite => vk::BorderColor::INT_OPAQUE_WHITE,
+        };
+        let info = vk::SamplerCreateInfo::default()
+            .mag_filter(filter)
+            .min_filter(filter)
+            .address_mode_u(u)
+            .address_mode_v(v)
+            .address_mode_w(w)
+            .border_color(border)
+            .unnormalized_coordinates(config.unnormalized);
+        // SAFETY: the create info uses no optional feature.
+        let handle = unsafe { device.ash.create_sampler(&info, None) };
+        let handle = device.check("vkCreateSampler", handle)?;
+        device.set_name(handle, "sampler");
+        Ok(Self { handle, device: device.clone() })
+    }
+}
+
+impl Drop for Sampler {
+    fn drop(&mut self) {
+        // SAFETY: batches hold the samplers that they use, so the device is done with it.
+        unsafe { self.device.ash.destroy_sampler(self.handle, None) };
+    }
+}
