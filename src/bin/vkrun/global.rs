@@ -9,10 +9,10 @@ pub struct Global {
     #[arg(long, global = true, value_name = "SELECTOR")]
     pub device: Option<String>,
 
-    /// Run under the validation layer, with any of core, sync, gpu, printf and best [default:
-    /// VKRUN_VALIDATE, or off]
+    /// Run under the validation layer, with any of core, sync, gpu, printf and best; alone, with
+    /// the first four [default: VKRUN_VALIDATE, or off]
     #[arg(long, global = true, value_name = "CHECKS")]
-    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "core,sync")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "core,sync,gpu,printf")]
     pub validate: Option<String>,
 
     /// Print the result as one JSON object

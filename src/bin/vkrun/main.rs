@@ -2,11 +2,21 @@
 //!
 //! Each subcommand is a module with an `Args` type, whose `run` gives the exit [`Status`].
 
+mod data;
+mod env;
 mod error;
 mod files;
+#[cfg(test)]
+mod fuzz;
 mod global;
+mod info;
+mod inspect;
 mod interrupt;
+mod job;
 mod output;
+mod run;
+mod session;
+mod spirv_val;
 
 use std::process::ExitCode;
 
@@ -40,6 +50,12 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// List the devices with their memory and features, and say which one is chosen
+    Info(info::Args),
+    /// Show a shader's interface; needs no device
+    Inspect(inspect::Args),
+    /// Run a shader or a job file once
+    Run(Box<run::Args>),
     /// Print a script that completes vkrun's arguments in a shell
     #[command(after_help = "Example:\n  source <(vkrun completions bash)")]
     Completions {
@@ -51,6 +67,9 @@ enum Command {
 impl Command {
     fn run(self, global: &Global) -> Result<Status> {
         match self {
+            Self::Info(args) => args.run(global),
+            Self::Inspect(args) => args.run(global),
+            Self::Run(args) => args.run(global),
             Self::Completions { shell } => print_completions(shell),
         }
     }

@@ -5,15 +5,18 @@
 use std::{
     fmt::Display,
     io::{self, BufWriter, Write},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use comfy_table::{Table, presets};
 use log::{Level, LevelFilter};
 use serde::Serialize;
 use serde_json::{Value, json};
-use vkrun::{Error, ErrorKind, Result, Scalar};
+use vkrun::{Error, ErrorKind, Result, Scalar, ScalarType};
 
 use crate::error::Status;
+
+static HAS_PRINTED_JSON: AtomicBool = AtomicBool::new(false);
 
 /// Prints a result and a line break.
 pub fn print(text: impl Display) -> Result<()> {
@@ -22,6 +25,7 @@ pub fn print(text: impl Display) -> Result<()> {
 
 /// Prints the one object that `--json` asks for.
 pub fn print_json(object: &impl Serialize) -> Result<()> {
+    HAS_PRINTED_JSON.store(true, Relaxed);
     write_stdout(|out| {
         serde_json::to_writer(&mut *out, object)?;
         writeln!(out)
@@ -49,10 +53,20 @@ pub fn note(text: impl Display) {
 /// Reports the error that ends the command.
 pub fn report_error(error: &Error, json: bool) {
     note(format_args!("error: {error}"));
-    if json {
+    if json && !HAS_PRINTED_JSON.load(Relaxed) {
         let status = Status::of(error) as u8;
         // Standard output may be the very thing that failed.
         let _ = print_json(&json!({ "error": error.to_string(), "status": status }));
+    }
+}
+
+/// A value of `ty` as a reader expects it: an `f32` is 0.1, and not 0.10000000149011612.
+pub fn shortest(value: Scalar, ty: ScalarType) -> Scalar {
+    match value {
+        Scalar::Float(value) if ty != ScalarType::F64 => {
+            Scalar::Float((value as f32).to_string().parse().unwrap_or(value))
+        }
+        _ => value,
     }
 }
 

@@ -1,0 +1,243 @@
+//! An n-dimensional array of numbers, and its conversions.
+
+use std::{
+    borrow::Cow,
+    fmt,
+    io::{self, Read},
+};
+
+use serde::{Serialize, Serializer};
+use vkrun::{Error, ErrorKind, Result, Scalar, ScalarType};
+
+use crate::{
+    error::{At, invalid, require},
+    output::{json_scalar, shortest},
+};
+
+/// The largest array.
+const MAX_GIB: u64 = 64;
+/// The most dimensions, as in NumPy.
+const MAX_RANK: usize = 64;
+
+const _: () = assert!(cfg!(target_endian = "little"), "arrays go to the device as little-endian");
+
+/// What an array's numbers stand for, which decides how it converts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Meaning {
+    Numbers,
+    /// Colours: an integer's whole range maps to the floats from 0 to 1.
+    Pixels,
+    /// The bytes of something else. They are never converted.
+    Bytes,
+}
+
+/// Numbers of one type, in row-major order. A `bool` takes four bytes, as in a shader.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Array {
+    ty: ScalarType,
+    shape: Vec<usize>,
+    bytes: Vec<u8>,
+    meaning: Meaning,
+}
+
+/// The size of an array whose elements take `element` bytes, if that is within the limits.
+pub(super) fn checked_size(element: usize, shape: &[usize]) -> Result<usize> {
+    let rank = shape.len();
+    require!(rank <= MAX_RANK, "the array has {rank} dimensions, and the limit is {MAX_RANK}");
+    // Zeros are left out, so that no product of some of the dimensions can overflow later.
+    let size = shape.iter().try_fold(element, |size, &length| size.checked_mul(length.max(1)));
+    match size {
+        Some(size) if size as u64 <= MAX_GIB << 30 => Ok(if shape.contains(&0) { 0 } else { size }),
+        _ => Err(invalid!("an array of shape {shape:?} is above the limit of {MAX_GIB} GiB")),
+    }
+}
+
+/// Reads `size` bytes. Memory grows with what arrives, whatever a header has claimed.
+pub(super) fn read_bytes(reader: impl Read, size: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(size as u64).read_to_end(&mut bytes).map_err(read_error)?;
+    let found = bytes.len();
+    require!(found == size, "it is cut short: {size} bytes should follow, and {found} do");
+    Ok(bytes)
+}
+
+pub(super) fn read_error(cause: io::Error) -> Error {
+    let is_memory = cause.kind() == io::ErrorKind::OutOfMemory;
+    Error::new(if is_memory { ErrorKind::OutOfMemory } else { ErrorKind::Io }, cause.to_string())
+}
+
+/// The largest value of an unsigned type, which stands for 1 in a colour.
+pub(super) fn full_scale(ty: ScalarType) -> u64 {
+    u64::MAX >> (64 - 8 * ty.size())
+}
+
+impl Array {
+    pub fn new(ty: ScalarType, shape: Vec<usize>, bytes: Vec<u8>) -> Result<Self> {
+        let (size, found) = (checked_size(ty.size(), &shape)?, bytes.len());
+        require!(size == found, "{ty} values of shape {shape:?} take {size} bytes, not {found}");
+        Ok(Self { ty, shape, bytes, meaning: Meaning::Numbers })
+    }
+
+    pub fn zeros(ty: ScalarType, shape: Vec<usize>) -> Result<Self> {
+        let size = checked_size(ty.size(), &shape)?;
+        let bytes = bytemuck::allocation::try_zeroed_vec(size).map_err(|()| {
+            Error::new(ErrorKind::OutOfMemory, format!("the host cannot allocate {size} bytes"))
+        })?;
+        Self::new(ty, shape, bytes)
+    }
+
+    /// An array whose element `i` has the bits `bits(i)`.
+    pub fn from_bits(
+        ty: ScalarType,
+        shape: Vec<usize>,
+        mut bits: impl FnMut(usize) -> Result<u64>,
+    ) -> Result<Self> {
+        let mut array = Self::zeros(ty, shape)?;
+        for (index, element) in array.bytes.chunks_exact_mut(ty.size()).enumerate() {
+            element.copy_from_slice(&bits(index)?.to_le_bytes()[..ty.size()]);
+        }
+        Ok(array)
+    }
+
+    /// From the one byte for each that files use.
+    pub(super) fn from_bools(shape: Vec<usize>, bools: &[u8]) -> Result<Self> {
+        Self::from_bits(ScalarType::Bool, shape, |index| Ok((bools[index] != 0).into()))
+    }
+
+    pub fn with_meaning(self, meaning: Meaning) -> Self {
+        Self { meaning, ..self }
+    }
+
+    pub fn with_shape(self, shape: Vec<usize>) -> Result<Self> {
+        Ok(Self::new(self.ty, shape, self.bytes)?.with_meaning(self.meaning))
+    }
+
+    pub fn ty(&self) -> ScalarType {
+        self.ty
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    pub fn meaning(&self) -> Meaning {
+        self.meaning
+    }
+
+    pub fn len(&self) -> usize {
+        self.bytes.len() / self.ty.size()
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Its bytes as files hold them, with one for each `bool`.
+    pub(super) fn file_bytes(&self) -> Cow<'_, [u8]> {
+        match self.ty {
+            ScalarType::Bool => (0..self.len()).map(|i| u8::from(self.bits(i) != 0)).collect(),
+            _ => Cow::Borrowed(&self.bytes),
+        }
+    }
+
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut self.bytes
+    }
+
+    pub(super) fn bits(&self, index: usize) -> u64 {
+        let (size, mut bits) = (self.ty.size(), [0; 8]);
+        bits[..size].copy_from_slice(&self.bytes[index * size..][..size]);
+        u64::from_le_bytes(bits)
+    }
+
+    /// The element as its type holds it.
+    pub fn get(&self, index: usize) -> Scalar {
+        Scalar::from_bits(self.bits(index), self.ty)
+    }
+
+    /// The element for a reader.
+    pub fn shown(&self, index: usize) -> Scalar {
+        shortest(self.get(index), self.ty)
+    }
+
+    /// The same values in another type. Floats are rounded; any other change is an error.
+    pub fn convert(&self, ty: ScalarType) -> Result<Self> {
+        let is_scaled = self.meaning == Meaning::Pixels && !self.ty.is_float() && ty.is_float();
+        let divisor = if is_scaled { full_scale(self.ty) as f64 } else { 1.0 };
+        Self::from_bits(ty, self.shape.clone(), |index| {
+            let value = match self.get(index) {
+                value if ty.is_float() => Scalar::Float(to_f64(value) / divisor),
+                Scalar::Bool(value) => Scalar::Int(value.into()),
+                Scalar::Float(value) if value as i128 as f64 == value => Scalar::Int(value as i128),
+                value => value,
+            };
+            value.to_bits(ty).at(format_args!("cannot convert element {index}"))
+        })
+    }
+}
+
+pub(super) fn to_f64(value: Scalar) -> f64 {
+    match value {
+        Scalar::Bool(value) => value.into(),
+        Scalar::Int(value) => value as f64,
+        Scalar::Float(value) => value,
+        _ => f64::NAN,
+    }
+}
+
+/// Every value, flat: `[1.0, 2.5]`.
+impl fmt::Display for Array {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("[")?;
+        for index in 0..self.len() {
+            write!(f, "{}{}", if index == 0 { "" } else { ", " }, self.shown(index))?;
+        }
+        f.write_str("]")
+    }
+}
+
+/// Every value, flat.
+impl Serialize for Array {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq((0..self.len()).map(|index| json_scalar(self.shown(index))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use vkrun::ScalarType::*;
+
+    use super::*;
+    use crate::data::source::tests::load;
+
+    fn converted(source: &str, ty: ScalarType) -> String {
+        load(source).convert(ty).map_or_else(|error| error.to_string(), |array| array.to_string())
+    }
+
+    #[test]
+    fn conversion_rounds_floats_and_refuses_other_changes() {
+        assert_eq!(converted("list:f64:0.1,nan,-inf", F32), "[0.1, NaN, -inf]");
+        assert_eq!(converted("list:i64:16777217", F32), "[16777216.0]");
+        assert_eq!(converted("list:f32:-3,4", I8), "[-3, 4]");
+        let refused = |source, ty| converted(source, ty).replace("cannot convert element ", "");
+        assert_eq!(refused("list:i32:1,-1", U32), "1: -1 is out of range for u32");
+        assert_eq!(refused("list:f32:1.5", I32), "0: 1.5 is a float, but the type is i32");
+        assert_eq!(refused("list:f32:nan", I32), "0: NaN is a float, but the type is i32");
+        assert_eq!(refused("list:f64:1e300", F32), "0: 1e300 is out of range for f32");
+    }
+
+    #[test]
+    fn pixels_become_floats_from_0_to_1() {
+        let pixels = load("list:u8:0,51,255").with_meaning(Meaning::Pixels);
+        assert_eq!(pixels.convert(F32).unwrap().to_string(), "[0.0, 0.2, 1.0]");
+        assert_eq!(pixels.convert(U32).unwrap().to_string(), "[0, 51, 255]");
+    }
+
+    #[test]
+    fn sizes_never_wrap() {
+        assert_eq!(checked_size(4, &[3, 0, 5]).unwrap(), 0);
+        assert_eq!(checked_size(4, &[]).unwrap(), 4);
+        assert!(checked_size(4, &[1 << 31, 1 << 31]).is_err());
+        assert!(checked_size(4, &[usize::MAX, usize::MAX, 0]).is_err());
+    }
+}

@@ -1,0 +1,239 @@
+//! The text that names an array: `x.npy`, `zeros:f32:1024` and so on.
+
+use std::{
+    fmt,
+    fs::File,
+    io::{BufReader, Read},
+    path::{Path, PathBuf},
+};
+
+use vkrun::{Result, Scalar, ScalarType};
+
+use super::{
+    Array, Meaning,
+    array::{checked_size, read_error},
+    generate::{Generator, Pattern},
+    npy, npz, png, safetensors,
+};
+use crate::{
+    error::{At, invalid, io_error, quoted_list, require, suggest},
+    files::has_extension,
+};
+
+/// Every form of source, for messages.
+pub const SYNTAX: &str = "FILE.npy, FILE.npz:KEY, FILE.safetensors:KEY, FILE.png, raw:TYPE:FILE, \
+    zeros:TYPE:N, fill:TYPE:N:VALUE, iota:TYPE:N, random:TYPE:N or list:TYPE:1,2,3";
+
+/// Where an array comes from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    File(DataFile),
+    Generated(Generator),
+}
+
+/// An array in a file, to read or to write.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DataFile {
+    pub path: PathBuf,
+    pub(super) format: FileFormat,
+    /// Which array, in a format that holds several.
+    pub(super) key: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum FileFormat {
+    Npy,
+    Npz,
+    Safetensors,
+    Png,
+    Raw(ScalarType),
+}
+
+impl Source {
+    /// None if the text has the form of no source. A relative path starts at `folder`.
+    pub fn parse(text: &str, folder: &Path) -> Result<Option<Self>> {
+        if let Some(generator) = parse_generator(text)? {
+            return Ok(Some(Self::Generated(generator)));
+        }
+        Ok(DataFile::parse(text, folder)?.map(Self::File))
+    }
+
+    /// Random data depends on the seed and on the array's name, so that no two arrays are alike.
+    pub fn load(&self, name: &str, seed: u64) -> Result<Array> {
+        match self {
+            Self::File(file) => file.load(),
+            Self::Generated(generator) => generator.generate(name, seed),
+        }
+    }
+}
+
+fn parse_generator(text: &str) -> Result<Option<Generator>> {
+    let Some((kind, rest)) = text.split_once(':') else { return Ok(None) };
+    let kind = kind.to_ascii_lowercase();
+    let form = match kind.as_str() {
+        "zeros" | "iota" => "TYPE:N",
+        "fill" => "TYPE:N:VALUE",
+        "random" => "TYPE:N` or `random:TYPE:N:LOW:HIGH",
+        "list" => "TYPE:1,2,3",
+        _ => return Ok(None),
+    };
+    let fields: Vec<&str> = rest.split(':').collect();
+    let (shape, pattern) = match (kind.as_str(), &fields[1..]) {
+        ("zeros", [n]) => (parse_shape(n)?, Pattern::Zeros),
+        ("iota", [n]) => (parse_shape(n)?, Pattern::Iota),
+        ("fill", [n, value]) => (parse_shape(n)?, Pattern::Fill(value.parse()?)),
+        ("random", [n]) => (parse_shape(n)?, Pattern::Random(None)),
+        ("random", [n, low, high]) => {
+            (parse_shape(n)?, Pattern::Random(Some((low.parse()?, high.parse()?))))
+        }
+        ("list", [values]) => {
+            let values = parse_scalars(values)?;
+            (vec![values.len()], Pattern::List(values))
+        }
+        _ => return Err(invalid!("`{text}` should have the form `{kind}:{form}`")),
+    };
+    let ty: ScalarType = fields[0].trim().parse()?;
+    checked_size(ty.size(), &shape)?;
+    Ok(Some(Generator { ty, shape, pattern }))
+}
+
+/// `1024`, or `480x640x4` with the fastest axis last.
+pub fn parse_shape(text: &str) -> Result<Vec<usize>> {
+    // Read as a shape, `0x100` would be an empty array.
+    require!(!text.starts_with("0x"), "`{text}` should be a decimal count, or a shape like 4x8");
+    text.split(['x', 'X']).map(parse_count).collect()
+}
+
+/// A whole number: `1000000`, `1_000_000` or `1e6`.
+pub fn parse_count<T: TryFrom<i128>>(text: &str) -> Result<T> {
+    let value = match text.replace('_', "").parse() {
+        Ok(Scalar::Int(value)) if value >= 0 => value,
+        // A float holds every whole number up to 2^53. `1.000` may be a thousand, so it is refused.
+        Ok(Scalar::Float(value))
+            if text.contains(['e', 'E'])
+                && value.fract() == 0.0
+                && (0.0..=2f64.powi(53)).contains(&value) =>
+        {
+            value as i128
+        }
+        _ => return Err(invalid!("`{text}` is not a whole number of 0 or more")),
+    };
+    T::try_from(value).map_err(|_| invalid!("{value} is too large"))
+}
+
+/// Values with commas between them.
+pub fn parse_scalars(text: &str) -> Result<Vec<Scalar>> {
+    text.split_terminator(',').map(str::parse).collect()
+}
+
+impl DataFile {
+    /// None if the text names no file of a known format. A relative path starts at `folder`.
+    pub fn parse(text: &str, folder: &Path) -> Result<Option<Self>> {
+        let file = |path: &str, format, key: Option<&str>| {
+            Ok(Some(Self { path: folder.join(path), format, key: key.map(str::to_owned) }))
+        };
+        let lower = text.to_ascii_lowercase();
+        if lower.starts_with("raw:") {
+            let (ty, path) = text["raw:".len()..]
+                .split_once(':')
+                .ok_or_else(|| invalid!("`{text}` should have the form `raw:TYPE:FILE`"))?;
+            return file(path, FileFormat::Raw(ty.parse()?), None);
+        }
+        let archives = [("npz", FileFormat::Npz), ("safetensors", FileFormat::Safetensors)];
+        for (extension, format) in archives {
+            if let Some(dot) = lower.find(&format!(".{extension}:")) {
+                let (path, key) = text.split_at(dot + 1 + extension.len());
+                return file(path, format, Some(&key[1..]).filter(|key| !key.is_empty()));
+            }
+        }
+        let mut formats =
+            [("npy", FileFormat::Npy), ("png", FileFormat::Png)].into_iter().chain(archives);
+        match formats.find(|(extension, _)| has_extension(Path::new(text), extension)) {
+            Some((_, format)) => file(text, format, None),
+            None => Ok(None),
+        }
+    }
+
+    fn load(&self) -> Result<Array> {
+        let file = File::open(&self.path).map_err(|cause| io_error("read", &self.path, &cause))?;
+        let (reader, key) = (BufReader::new(file), self.key.as_deref());
+        match self.format {
+            FileFormat::Npy => npy::read(reader),
+            FileFormat::Npz => npz::read(reader, key),
+            FileFormat::Safetensors => safetensors::read(reader, key),
+            FileFormat::Png => png::read(reader),
+            FileFormat::Raw(ty) => read_raw(reader, ty),
+        }
+        .at(format_args!("cannot read `{}`", self.path.display()))
+    }
+}
+
+/// The text that parses to this file again.
+impl fmt::Display for DataFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.format, &self.key) {
+            (FileFormat::Raw(ty), _) => write!(f, "raw:{ty}:{}", self.path.display()),
+            (_, Some(key)) => write!(f, "{}:{key}", self.path.display()),
+            (_, None) => self.path.display().fmt(f),
+        }
+    }
+}
+
+fn read_raw(mut reader: BufReader<File>, ty: ScalarType) -> Result<Array> {
+    let size = reader.get_ref().metadata().map_err(read_error)?.len();
+    checked_size(1, &[usize::try_from(size).unwrap_or(usize::MAX)])?;
+    let mut bytes = Vec::new();
+    reader.read_to_end(&mut bytes).map_err(read_error)?;
+    let size = bytes.len();
+    require!(size.is_multiple_of(ty.size()), "its {size} bytes are no whole number of {ty} values");
+    let meaning = if ty == ScalarType::U8 { Meaning::Bytes } else { Meaning::Numbers };
+    Ok(Array::new(ty, vec![size / ty.size()], bytes)?.with_meaning(meaning))
+}
+
+/// The array of an archive that `key` names. An archive of one array needs no key.
+pub(super) fn choose_key(key: Option<&str>, mut keys: Vec<String>) -> Result<String> {
+    keys.sort();
+    match (key, keys.as_slice()) {
+        (Some(key), _) if keys.iter().any(|found| found == key) => Ok(key.to_owned()),
+        (Some(key), _) => {
+            Err(invalid!("it has no array `{key}`; {}", suggest(key, "arrays", keys)))
+        }
+        (None, [only]) => Ok(only.clone()),
+        (None, _) => Err(invalid!("add `:KEY` to choose an array; it has {}", quoted_list(keys))),
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Option<Source>> {
+        Source::parse(text, Path::new(""))
+    }
+
+    pub fn load(text: &str) -> Array {
+        parse(text).unwrap().unwrap().load("x", 0).unwrap()
+    }
+
+    #[test]
+    fn colons_in_paths_and_keys_are_kept() {
+        let file = |text| DataFile::parse(text, Path::new("")).unwrap().unwrap();
+        assert_eq!(file(r"C:\a b.NPZ:dense/w:0").path, Path::new(r"C:\a b.NPZ"));
+        assert_eq!(file(r"C:\a b.NPZ:dense/w:0").key.unwrap(), "dense/w:0");
+        assert_eq!(file("raw:f16:12:30.npy").path, Path::new("12:30.npy"));
+        for text in ["é.safetensors:a.b", "raw:f16:12:30.npy", "a.npz", "a.PNG"] {
+            assert_eq!(file(text).to_string(), text);
+        }
+    }
+
+    #[test]
+    fn a_wrong_form_is_shown_the_right_one() {
+        let error = |text| parse(text).unwrap_err().to_string();
+        assert_eq!(error("fill:f32:4"), "`fill:f32:4` should have the form `fill:TYPE:N:VALUE`");
+        assert_eq!(error("iota:f32:-1"), "`-1` is not a whole number of 0 or more");
+        assert_eq!(error("iota:f32:1.000"), "`1.000` is not a whole number of 0 or more");
+        assert!(error("zeros:float:4").starts_with("`float` is not a type"));
+        assert!(error("zeros:f32:0x100").contains("decimal"));
+        assert!(error("zeros:f32:1e15").ends_with("is above the limit of 64 GiB"));
+    }
+}

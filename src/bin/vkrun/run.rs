@@ -1,0 +1,84 @@
+//! `vkrun run`: runs a shader or a job once.
+
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+use vkrun::Result;
+
+use crate::{
+    data::{Array, Mismatch, SYNTAX},
+    error::Status,
+    files::Staged,
+    global::Global,
+    job::{DataCache, Job, JobArgs},
+    output,
+    session::Session,
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  vkrun run scale.comp --bind x=list:f32:1,2,3 --push factor=2 --threads 3 --print x
+  vkrun run saxpy.comp --bind x=x.npy --bind y=zeros:f32:1024 --push a=2 --push n=1024 \\
+      --threads 1024 --save y=out.npy --expect y=reference.npy
+  vkrun run job.toml --validate";
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = after_help(), mut_arg("target", |target| target.required(true)))]
+pub struct Args {
+    #[command(flatten)]
+    job: JobArgs,
+}
+
+fn after_help() -> String {
+    format!(
+        "Data:\n  {}\n  TYPE is u8 to u64, i8 to i64, f16, bf16, f32 or f64. N may be a shape, as \
+         in 480x640x4.\n\n{EXAMPLES}",
+        SYNTAX.replace(" zeros", "\n  zeros")
+    )
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    device: &'a str,
+    passed: bool,
+    #[serde(serialize_with = "as_map")]
+    outputs: &'a [(&'a str, Array)],
+    mismatches: &'a [Mismatch],
+    messages: Vec<Value>,
+}
+
+fn as_map<S: Serializer>(outputs: &[(&str, Array)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(outputs.iter().map(|(name, array)| (name, array)))
+}
+
+impl Args {
+    pub fn run(self, global: &Global) -> Result<Status> {
+        let job = Job::load(&self.job.spec()?, &mut DataCache::default())?;
+        let session = Session::start(global)?;
+        let context = session.context()?;
+        let prepared = job.prepare(&context)?;
+        prepared.record(&context)?;
+        context.wait()?;
+
+        let (outputs, mismatches) = (prepared.printed()?, prepared.check()?);
+        let passed = mismatches.is_empty() && session.status() == Status::Success;
+        // Files change last, once nothing else can fail.
+        let staged = if passed { prepared.stage_saves()? } else { Vec::new() };
+        if global.json {
+            let (device, messages) = (context.physical_device().name(), session.messages());
+            let (outputs, mismatches) = (&outputs, &mismatches);
+            output::print_json(&Report { device, passed, outputs, mismatches, messages })?;
+        } else {
+            for (name, array) in &outputs {
+                output::print(format_args!("{name} = {array}"))?;
+            }
+        }
+        for mismatch in &mismatches {
+            output::note(format_args!("error: {mismatch}"));
+        }
+        if !passed && prepared.has_saves() {
+            output::note("nothing was saved, since a check failed");
+        }
+        staged.into_iter().try_for_each(Staged::commit)?;
+        Ok(Status::of_check(passed))
+    }
+}

@@ -1,0 +1,13 @@
+//! The `vkrun` command, run as its users run it.
+
+#![cfg(feature = "cli")]
+
+mod bindings;
+mod data_files;
+mod endings;
+mod info;
+mod inspect;
+mod jobs;
+mod manual;
+mod run;
+mod tool;

@@ -1,0 +1,1 @@
+float axpy(float a, float x, float y) { return a * x + y; }
