@@ -1,5 +1,6 @@
 //! A Vulkan compute runtime.
 
+pub mod bench;
 mod context;
 mod debug;
 mod device;

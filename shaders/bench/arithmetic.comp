@@ -1,0 +1,54 @@
+// Multiply-adds on registers, with no loads: the peak of the arithmetic units.
+//
+// Each invocation steps CHAINS pairs of numbers, which hides the units' latency, and writes their
+// total. The factor and the addend are push constants, so the compiler cannot fold the steps. It
+// may regroup integer steps even so; there, each chain's addend is another chain.
+//
+//! variant arithmetic_f32 PAIR=vec2
+//! variant arithmetic_f16 PAIR=f16vec2 HALF
+//! variant arithmetic_u32 PAIR=uvec2 INTEGER
+#version 450
+#extension GL_EXT_control_flow_attributes : require
+#ifdef HALF
+#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
+#endif
+
+layout(local_size_x = 256) in;
+
+const uint CHAINS = 8;
+const uint STEPS_PER_ROUND = 32;
+// Invocations this far apart start from the same numbers.
+const uint PERIOD = 61;
+
+layout(binding = 0) writeonly buffer Totals { uint totals[]; };
+layout(push_constant) uniform Arguments {
+    uint rounds;
+    uint factor;
+    uint addend;
+};
+
+void main() {
+    uint start = gl_GlobalInvocationID.x % PERIOD;
+    PAIR chains[CHAINS];
+    [[unroll]] for (uint c = 0; c < CHAINS; c++) {
+        chains[c] = PAIR(start + 2 * c, start + 2 * c + 1);
+    }
+
+    for (uint r = 0; r < rounds; r++) {
+        [[unroll]] for (uint s = 0; s < STEPS_PER_ROUND; s++) {
+            [[unroll]] for (uint c = 0; c < CHAINS; c++) {
+#ifdef INTEGER
+                chains[c] = chains[c] * factor + chains[(c + CHAINS / 2) % CHAINS];
+#else
+                chains[c] = fma(chains[c], PAIR(factor), PAIR(addend));
+#endif
+            }
+        }
+    }
+
+    uint total = 0;
+    [[unroll]] for (uint c = 0; c < CHAINS; c++) {
+        total += uint(chains[c].x) + uint(chains[c].y);
+    }
+    totals[gl_GlobalInvocationID.x] = total;
+}

@@ -1,0 +1,210 @@
+//! Finds the fastest of several candidates, and remembers it.
+
+use std::{
+    fmt::{Debug, Display},
+    path::{Path, PathBuf},
+};
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{
+    Bench, Estimate, Measurement, Workload, device_key, is_validated,
+    record::{Key, escape},
+};
+use crate::{
+    Context, Error, ErrorKind, Result,
+    error::{ensure, error},
+};
+
+/// Picks the fastest of several ways to do one thing, once for each device, driver and problem.
+///
+/// ```no_run
+/// # use vkrun::{Buffer, Context, Shader, bench::{Tuner, Workload}};
+/// # fn demo(ctx: &Context, shader: &Shader, x: &Buffer<f32>, y: &Buffer<f32>, right: &[f32])
+/// # -> vkrun::Result<()> {
+/// let tuned = Tuner::new(ctx, "scale").problem(x.len()).tune(&[64u32, 128, 256], |&size| {
+///     // SAFETY: the shader stays inside its buffers at every workgroup size.
+///     let kernel = unsafe { ctx.adapter().kernel(shader).spec("WG", size).build()? };
+///     let run = move |ctx: &Context| {
+///         ctx.dispatch(&kernel).bind("x", x).bind("y", y).threads(x.len()).run()
+///     };
+///     Ok(Workload::new(ctx, run).check(y, |y| y == right))
+/// })?;
+/// println!("workgroups of {}", tuned.winner());
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Tuner {
+    device: Key,
+    name: String,
+    problem: String,
+    bench: Bench,
+    dir: Option<PathBuf>,
+    validated: bool,
+}
+
+impl Tuner {
+    /// `name` tells this choice from the program's others. Change it when the kernels change.
+    pub fn new(context: &Context, name: &str) -> Self {
+        Self {
+            device: device_key("tuning", context.physical_device()),
+            name: name.to_owned(),
+            problem: String::new(),
+            bench: Bench::new(),
+            dir: context.adapter().cache_dir().map(Path::to_owned),
+            validated: is_validated(context.adapter()),
+        }
+    }
+
+    /// What the winner depends on, such as a size. Each problem has its own winner.
+    pub fn problem(mut self, problem: impl Display) -> Self {
+        self.problem = problem.to_string();
+        self
+    }
+
+    /// How to measure each candidate.
+    pub fn bench(mut self, bench: Bench) -> Self {
+        self.bench = bench;
+        self
+    }
+
+    /// Where winners are remembered, in place of the adapter's cache folder. With `None`, every
+    /// call searches.
+    pub fn cache_dir(mut self, dir: Option<&Path>) -> Self {
+        self.dir = dir.map(Path::to_owned);
+        self
+    }
+
+    /// The remembered winner, or else the fastest candidate that `prepare` accepts and that
+    /// passes its workload's checks. Clear losers are dropped after a few samples.
+    ///
+    /// Candidates are known by their `Debug` text. Another list of them is searched anew.
+    ///
+    /// # Errors
+    /// If no candidate works, or the device is lost.
+    pub fn tune<'c, 'w, C: Debug>(
+        &self,
+        candidates: &'c [C],
+        mut prepare: impl FnMut(&'c C) -> Result<Workload<'w>>,
+    ) -> Result<Tuned<'c, C>> {
+        ensure!(!candidates.is_empty(), InvalidArgument, "`{}` has no candidates", self.name);
+        let labels: Vec<String> = candidates.iter().map(|each| format!("{each:?}")).collect();
+        if let Some(index) = self.recall(&labels) {
+            return Ok(Tuned { winner: &candidates[index], trials: Vec::new() });
+        }
+
+        let mut best: Option<(usize, Estimate)> = None;
+        let mut trials = Vec::new();
+        for (index, candidate) in candidates.iter().enumerate() {
+            let bench = self.bench.clone().rival(best.map(|(_, time)| time));
+            let trial = prepare(candidate).and_then(|workload| bench.measure(&workload));
+            match trial.as_ref().map(Measurement::time_ns) {
+                Ok(time) if best.is_none_or(|(_, best)| time.median() < best.median()) => {
+                    best = Some((index, time));
+                }
+                Err(error) if error.kind() == ErrorKind::DeviceLost => return Err(error.clone()),
+                _ => {}
+            }
+            trials.push(trial);
+        }
+
+        let (index, time) = best.ok_or_else(|| self.none_works(&labels, &trials))?;
+        // A candidate that met a full device might win on another day.
+        let starved = failures(&trials).any(|error| error.kind() == ErrorKind::OutOfMemory);
+        if let Some(dir) = self.dir.as_ref().filter(|_| !starved && !self.bench.is_interrupted()) {
+            let values = [("winner", labels[index].clone()), ("ns", time.median().to_string())];
+            self.key(&labels).store(dir, &values);
+        }
+        Ok(Tuned { winner: &candidates[index], trials })
+    }
+
+    fn key(&self, labels: &[String]) -> Key {
+        let all: Vec<String> = labels.iter().map(|label| escape(label)).collect();
+        (self.device.clone())
+            .with("name", &self.name)
+            .with("problem", &self.problem)
+            .with("candidates", format_args!("{:016x}", xxh3_64(all.join("\n").as_bytes())))
+            .with("cache", if self.bench.is_cold() { "cold" } else { "warm" })
+            .with("validation", self.validated)
+    }
+
+    fn recall(&self, labels: &[String]) -> Option<usize> {
+        let values = self.key(labels).load(self.dir.as_ref()?)?;
+        let (_, winner) = values.iter().find(|(name, _)| name == "winner")?;
+        labels.iter().position(|label| escape(label) == *winner)
+    }
+
+    fn none_works(&self, labels: &[String], trials: &[Result<Measurement>]) -> Error {
+        let what = format!("no candidate of `{}` works", self.name);
+        match failures(trials).next() {
+            Some(first) => Error::new(first.kind(), format!("{what}; `{}`: {first}", labels[0])),
+            None => error!(InvalidArgument, "{what}"),
+        }
+    }
+}
+
+fn failures(trials: &[Result<Measurement>]) -> impl Iterator<Item = &Error> {
+    trials.iter().filter_map(|trial| trial.as_ref().err())
+}
+
+/// What a [`Tuner`] found.
+#[derive(Clone, Debug)]
+pub struct Tuned<'c, C> {
+    winner: &'c C,
+    trials: Vec<Result<Measurement>>,
+}
+
+impl<'c, C> Tuned<'c, C> {
+    /// The fastest candidate.
+    pub fn winner(&self) -> &'c C {
+        self.winner
+    }
+
+    /// For each candidate, its time or why it has none. Empty if the winner was remembered.
+    pub fn trials(&self) -> &[Result<Measurement>] {
+        &self.trials
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sample_tuner() -> Tuner {
+        Tuner {
+            device: Key::new("tuning").with("device", "Example GPU").with("driver", "example 1.2"),
+            name: "scale".into(),
+            problem: "4096".into(),
+            bench: Bench::new(),
+            dir: Some("tests/formats".into()),
+            validated: false,
+        }
+    }
+
+    fn recalled(tuner: Tuner, candidates: &[u32]) -> Option<u32> {
+        let tuned = tuner.tune(candidates, |_| Err(error!(Unsupported, "it searched")));
+        tuned.ok().map(|tuned| *tuned.winner())
+    }
+
+    #[test]
+    fn a_record_of_version_1_is_still_read() {
+        assert_eq!(recalled(sample_tuner(), &[64, 128, 256]), Some(128));
+    }
+
+    #[test]
+    fn a_record_is_not_used_for_anything_else() {
+        let other_driver = Key::new("tuning").with("device", "Example GPU").with("driver", "1.3");
+        let others = [
+            Tuner { device: other_driver, ..sample_tuner() },
+            Tuner { name: "blur".into(), ..sample_tuner() },
+            Tuner { validated: true, ..sample_tuner() },
+            sample_tuner().problem(8192),
+            sample_tuner().bench(Bench::new().cold_cache(true)),
+            sample_tuner().cache_dir(None),
+        ];
+        for tuner in others {
+            assert_eq!(recalled(tuner, &[64, 128, 256]), None);
+        }
+        assert_eq!(recalled(sample_tuner(), &[64, 128, 256, 512]), None);
+    }
+}
