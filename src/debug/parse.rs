@@ -109,7 +109,10 @@ fn classify(id: &str, body: &str, report: &Report) -> Option<(MessageKind, Sever
             });
         }
         _ if report.severity == Severity::Info => return None,
-        _ if id.contains("SYNC-") => MessageKind::Hazard,
+        // Images stay in the one layout that serves shaders and copies, and users cannot change it.
+        _ if report.is_performance && id.ends_with("DrawState-InvalidImageLayout") => return None,
+        // Through `VK_EXT_debug_report`, newer layers give no id.
+        _ if id.contains("SYNC-") || body.contains(" hazard detected") => MessageKind::Hazard,
         _ if id.contains("BestPractices") || report.is_performance => MessageKind::Advice,
         _ if body.contains("Compute Dispatch Index") => MessageKind::Shader,
         _ => MessageKind::Usage,
