@@ -1,6 +1,6 @@
 //! Tests on a context.
 
-use vkrun::{Context, Kernel, Result, Runtime, Shader};
+use vkrun::{Compiler, Context, Kernel, Language, Result, Runtime, Shader};
 
 use super::{config, seam::Seam, with_runtime_on};
 
@@ -21,10 +21,16 @@ pub fn context(runtime: &Runtime) -> Result<Context> {
     Context::with_adapter(&runtime.default_adapter()?)
 }
 
+/// Compiles GLSL through a cache beside the test binary, since a suite is run many times over.
+pub fn shader(glsl: &str) -> Result<Shader> {
+    let cache = std::env::current_exe().unwrap().with_file_name(".shader-cache");
+    Compiler::new().cache_dir(cache).source(Language::Glsl, "shader", glsl)
+}
+
 /// A kernel from GLSL that stays inside its bindings.
 #[track_caller]
 pub fn kernel(ctx: &Context, glsl: &str) -> Kernel {
-    let shader = Shader::from_glsl(glsl).unwrap();
+    let shader = shader(glsl).unwrap();
     // SAFETY: the tests' shaders stay inside their bindings, and validation is on.
     unsafe { ctx.kernel(&shader) }.unwrap()
 }

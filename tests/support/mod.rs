@@ -7,6 +7,7 @@
 
 #![allow(dead_code)] // Each test binary uses a part.
 
+mod contexts;
 pub mod process;
 pub mod seam;
 
@@ -14,6 +15,8 @@ use std::io::Write;
 
 use vkrun::{Collector, ErrorKind, Message, Result, Runtime, RuntimeConfig, Validation};
 
+#[allow(unused_imports)] // Each test binary uses a part.
+pub use contexts::*;
 use seam::Seam;
 
 /// The configuration that device tests start from.
@@ -79,7 +82,3 @@ pub fn skip(reason: impl std::fmt::Display) {
 pub fn note(line: impl std::fmt::Display) {
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }
-
-mod contexts;
-#[allow(unused_imports)]
-pub use contexts::*;

@@ -131,6 +131,11 @@ impl Gpu {
         self
     }
 
+    /// A card on a bus, with this memory. On other kinds the library shares the host's memory.
+    pub fn discrete(self, layout: MemoryLayout) -> Self {
+        self.memory(layout).properties(|p| p.device_type = vk::PhysicalDeviceType::DISCRETE_GPU)
+    }
+
     pub fn queues(mut self, families: impl IntoIterator<Item = Family>) -> Self {
         self.families = Some(families.into_iter().collect());
         self

@@ -54,7 +54,7 @@ impl MemoryLayout {
 
     /// No mapped memory is coherent. Vulkan promises better, but this leaves no way round a flush.
     pub fn never_coherent() -> Self {
-        Self::default().heap(8 * GIB, &[DEVICE]).heap(8 * GIB, &[CACHED])
+        Self::default().heap(8 * GIB, &[DEVICE, DEVICE | CACHED]).heap(8 * GIB, &[CACHED])
     }
 
     /// No mapped memory is cached.

@@ -7,7 +7,7 @@ type Change = fn(Gpu) -> Gpu;
 const PROFILES: [(&str, Change); 8] = [
     ("no-push-descriptors", |gpu| gpu.hide(ash::khr::push_descriptor::NAME)),
     ("no-budget", |gpu| gpu.hide(ash::ext::memory_budget::NAME)),
-    ("discrete", |gpu| gpu.memory(MemoryLayout::discrete())),
+    ("discrete", |gpu| gpu.discrete(MemoryLayout::discrete())),
     ("non-coherent", |gpu| gpu.memory(MemoryLayout::non_coherent())),
     ("several-queues", |gpu| {
         gpu.queues([Family::general(4), Family::compute(2), Family::transfer(2)])

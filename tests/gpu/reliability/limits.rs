@@ -1,0 +1,107 @@
+//! Work that the device cannot take is refused before the driver sees it.
+
+use vkrun::{ErrorKind, Shader};
+
+use super::jobs::{Kernels, all_stepped, iota, small_job};
+use crate::support::{
+    self, assert_error,
+    seam::{Gpu, Seam},
+    with_context_on,
+};
+
+fn smallest_gpu() -> Seam {
+    Seam::new().gpu(Gpu::profile().minimum_limits())
+}
+
+#[test]
+fn too_many_groups_on_any_axis_are_an_error_that_names_the_limit() {
+    let seam = smallest_gpu();
+    with_context_on(&seam, |ctx| {
+        let (kernels, y) = (Kernels::new(ctx)?, ctx.upload(&iota(64))?);
+        let dispatch = || {
+            let mut dispatch = ctx.dispatch(&kernels.step);
+            dispatch.bind("y", &y).push("k", 1u32);
+            dispatch
+        };
+        let words = ["65536", "65535", "maxComputeWorkGroupCount"];
+        for groups in [[65536, 1, 1], [1, 65536, 1], [1, 1, 65536]] {
+            assert_error(dispatch().groups(groups).run(), ErrorKind::LimitExceeded, &words);
+        }
+        assert_error(dispatch().threads(65535 * 64 + 1).run(), ErrorKind::LimitExceeded, &words);
+        for huge in [usize::MAX, usize::MAX / 2 + 2] {
+            assert_error(dispatch().groups(huge).run(), ErrorKind::LimitExceeded, &words[1..]);
+            assert_error(dispatch().threads(huge).run(), ErrorKind::LimitExceeded, &words[1..]);
+        }
+        assert_eq!(seam.count("vkCmdDispatch"), 0);
+        dispatch().threads(65535 * 64).run()?;
+        assert_eq!(y.to_vec()?, all_stepped(&iota(64), 1));
+        Ok(())
+    });
+}
+
+fn shader_with(declarations: &str) -> vkrun::Result<Shader> {
+    support::shader(&format!(
+        "#version 450
+        {declarations}
+        layout(binding = 0) buffer Y {{ uint y[]; }};
+        void main() {{
+            tile[gl_LocalInvocationIndex % tile.length()] = 1;
+            barrier();
+            y[0] = tile[y[0] % tile.length()];
+        }}"
+    ))
+}
+
+#[test]
+fn oversized_workgroups_and_shared_memory_are_errors_with_both_numbers() {
+    let adjustable = "layout(local_size_x_id = 0, local_size_y_id = 1, local_size_z_id = 2) in;
+        layout(constant_id = 3) const uint WORDS = 1;
+        shared uint tile[WORDS];";
+    let cases: [(&str, &[(&str, u32)], [&str; 2]); 8] = [
+        ("layout(local_size_x = 256) in; shared uint tile[1];", &[], ["256", "128"]),
+        (
+            "layout(local_size_x = 16, local_size_y = 12) in; shared uint tile[1];",
+            &[],
+            ["192", "128"],
+        ),
+        ("layout(local_size_x = 1) in; shared uint tile[5120];", &[], ["20 KiB", "16 KiB"]),
+        (adjustable, &[("0", 129)], ["129", "128"]),
+        (adjustable, &[("2", 65)], ["65", "64"]),
+        (adjustable, &[("0", 16), ("1", 12)], ["192", "128"]),
+        (adjustable, &[("WORDS", 5120)], ["20 KiB", "16 KiB"]),
+        (adjustable, &[("WORDS", 1 << 30)], ["4 GiB", "16 KiB"]),
+    ];
+    let seam = smallest_gpu();
+    with_context_on(&seam, |ctx| {
+        let build = |declarations, constants: &[(&str, u32)]| {
+            let builder = ctx.adapter().kernel(&shader_with(declarations)?);
+            let builder = constants.iter().fold(builder, |builder, &(id, n)| builder.spec(id, n));
+            // SAFETY: it is never dispatched.
+            unsafe { builder.build() }
+        };
+        for (declarations, constants, numbers) in cases {
+            assert_error(build(declarations, constants), ErrorKind::LimitExceeded, &numbers);
+        }
+        assert_eq!(seam.count("vkCreateShaderModule") + seam.count("vkCreateComputePipelines"), 0);
+        assert_eq!(build(adjustable, &[("0", 128), ("WORDS", 4096)])?.local_size(), [128, 1, 1]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_missing_feature_is_named() {
+    let gpu = Gpu::profile().features(|features| *features = features.shader_float64(false));
+    let seam = Seam::new().gpu(gpu);
+    with_context_on(&seam, |ctx| {
+        let shader = support::shader(
+            "#version 450
+            layout(local_size_x = 1) in;
+            layout(binding = 0) buffer Y { double y; };
+            void main() { y *= 3; }",
+        )?;
+        // SAFETY: it is never dispatched.
+        assert_error(unsafe { ctx.kernel(&shader) }, ErrorKind::Unsupported, &["shaderFloat64"]);
+        assert_eq!(seam.count("vkCreateShaderModule"), 0);
+        small_job(ctx)
+    });
+}
