@@ -1,6 +1,12 @@
 //! Dispatching: arguments, and the errors for bad ones.
 
-use crate::support::{kernel, with_context};
+use vkrun::{
+    Context,
+    ErrorKind::{InvalidArgument, LimitExceeded},
+    Kernel, Shader,
+};
+
+use crate::support::{assert_error, kernel, seam::Seam, with_context, with_context_on};
 
 const SCALE: &str = "#version 450
 layout(local_size_x = 64) in;
@@ -20,4 +26,206 @@ fn a_binding_goes_by_any_of_its_names_and_numbers() {
         assert_eq!(x.to_vec()?, [64.0, 128.0, 192.0]);
         Ok(())
     });
+}
+
+/// Shows that nothing was queued on `x`, and that the context still works.
+fn assert_untouched(ctx: &Context, scale: &Kernel, x: &vkrun::Buffer<f32>) -> vkrun::Result<()> {
+    ctx.dispatch(scale).bind("x", x).push("factor", 3.0).threads(x.len()).run()?;
+    assert_eq!(x.to_vec()?, vec![3.0; x.len()]);
+    Ok(())
+}
+
+#[test]
+fn bad_arguments_are_named_and_leave_the_context_usable() {
+    with_context(|ctx| {
+        let (scale, x) = (kernel(ctx, SCALE), ctx.upload(&[1.0f32; 4])?);
+        let doubles = ctx.upload(&[1.0f64])?;
+        let good = || {
+            let mut dispatch = ctx.dispatch(&scale);
+            dispatch.bind("x", &x).push("factor", 2.0).threads(4);
+            dispatch
+        };
+        let cases: [(_, &[&str]); 10] = [
+            (good().bind("y", &x).run(), &["has no binding `y`", "`x` (0.0)"]),
+            (good().bind(1, &x).run(), &["has no binding `0.1`"]),
+            (good().bind_element("x", 1, &x).run(), &["no element 1"]),
+            (good().bind("x", &doubles).run(), &["holds f32", "holds f64"]),
+            (good().push("fator", 1.0).run(), &["`fator`", "`factor`"]),
+            (good().push("factor", 1e300).run(), &["`factor`", "out of range for f32"]),
+            (good().push("factor", [1.0, 2.0]).run(), &["holds 1 of f32", "got 2"]),
+            (ctx.dispatch(&scale).push("factor", 1).threads(1).run(), &["`x` (0.0) is not bound"]),
+            (ctx.dispatch(&scale).bind("x", &x).threads(1).run(), &["no value", "`factor`"]),
+            (ctx.dispatch(&scale).bind("x", &x).push("factor", 1).run(), &["no size"]),
+        ];
+        for (result, words) in cases {
+            assert_error(result, InvalidArgument, words);
+        }
+        assert_error(good().push_block(&[0u32; 5]).run(), InvalidArgument, &["4 bytes", "20"]);
+        assert_error(good().threads(usize::MAX).run(), LimitExceeded, &["along x"]);
+        assert_untouched(ctx, &scale, &x)
+    });
+}
+
+#[test]
+fn bytes_and_casts_pass_the_type_check() {
+    with_context(|ctx| {
+        let (scale, bits) = (kernel(ctx, SCALE), ctx.upload(&[1.5f32.to_bits(); 4])?);
+        let (bytes, vectors) = (bits.cast::<u8>()?, bits.cast::<[f32; 4]>()?);
+        let mut dispatch = ctx.dispatch(&scale);
+        dispatch.push("factor", 2).threads(4).bind("x", &bytes).run()?;
+        dispatch.bind("x", &vectors).run()?;
+        assert_eq!(vectors.to_vec()?, [[6.0; 4]]);
+        assert_error(bytes.slice(..7)?.cast::<f32>(), InvalidArgument, &["7 bytes", "f32"]);
+        assert_error(bytes.slice(1..5)?.cast::<f32>(), InvalidArgument, &["byte 1"]);
+        assert_error(bits.slice(2..5), InvalidArgument, &["2..5", "4 elements"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn any_alias_may_match_and_a_mixed_block_takes_anything() {
+    let source = "#version 450
+        layout(binding = 0) buffer Floats { float f[]; };
+        layout(binding = 0) buffer Words { uint u[]; };
+        layout(binding = 1) readonly buffer Mixed { uint index; float value; };
+        void main() { f[index] = value; u[1] = 7; }";
+    with_context(|ctx| {
+        let (both, mixed) = (kernel(ctx, source), ctx.upload(&[u64::from(2f32.to_bits()) << 32])?);
+        let (words, ints) = (ctx.zeros::<u32>(2)?, ctx.zeros::<i32>(2)?);
+        ctx.dispatch(&both).bind("f", &words).bind("Mixed", &mixed).groups(1).run()?;
+        assert_eq!(words.to_vec()?, [2f32.to_bits(), 7]);
+        let wrong = ctx.dispatch(&both).bind("u", &ints).run();
+        assert_error(wrong, InvalidArgument, &["f32", "u32", "holds i32"]);
+        let short = ctx.dispatch(&both).bind("Mixed", &words.slice(..1)?).run();
+        assert_error(short, InvalidArgument, &["at least 8 bytes", "4 bytes"]);
+        Ok(())
+    });
+}
+
+const COPY: &str = "#version 450
+layout(binding = 0) buffer From { uint from[]; };
+layout(binding = 1) buffer To { uint to[]; };
+void main() { to[0] = from.length() == 0 ? 99 : from[0] + from.length(); }";
+
+#[test]
+fn a_shader_sees_the_exact_length_of_a_view_even_an_empty_one() {
+    with_context(|ctx| {
+        let (copy, from, to) = (kernel(ctx, COPY), ctx.zeros::<u32>(9)?, ctx.zeros::<u32>(1)?);
+        for (range, expected) in [(0..9, 9), (0..1, 1), (0..5, 5), (3..3, 99)] {
+            ctx.dispatch(&copy)
+                .bind("from", &from.slice(range)?)
+                .bind("to", &to)
+                .groups(1)
+                .run()?;
+            assert_eq!(to.to_vec()?, [expected]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn one_range_may_be_bound_twice_but_a_partial_overlap_needs_leave() {
+    with_context(|ctx| {
+        let (shader, x) = (Shader::from_glsl(COPY)?, ctx.upload(&[10u32, 0])?);
+        let first = x.slice(..1)?;
+        // SAFETY: one invocation reads and then writes the first element.
+        let (strict, lenient) = unsafe {
+            (ctx.kernel(&shader)?, ctx.adapter().kernel(&shader).allow_overlap().build()?)
+        };
+        ctx.dispatch(&strict).bind("from", &x).bind("to", &x).groups(1).run()?;
+        let partial = ctx.dispatch(&strict).bind("from", &x).bind("to", &first).groups(1).run();
+        assert_error(partial, InvalidArgument, &["`from`", "`to`", "overlap"]);
+        ctx.dispatch(&lenient).bind("from", &x).bind("to", &first).groups(1).run()?;
+        assert_eq!(x.to_vec()?, [14, 0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn barriers_come_only_on_a_conflict() {
+    let seam = Seam::profile();
+    with_context_on(&seam, |ctx| {
+        let builder = ctx.adapter().kernel(&Shader::from_glsl(COPY)?).read_only("from");
+        // SAFETY: the shader reads the first element of one view, and writes that of the other.
+        let copy = unsafe { builder.build() }?;
+        let arena = ctx.zeros::<u32>(64 * 9)?;
+        let views: Vec<_> =
+            (0..9).map(|i| arena.slice(64 * i..=64 * i)).collect::<Result<_, _>>()?;
+        let run = |from: usize, to: usize| {
+            ctx.dispatch(&copy).bind("from", &views[from]).bind("to", &views[to]).groups(1).run()
+        };
+        run(0, 1)?;
+        ctx.wait()?;
+        ctx.barrier()?;
+        let before = seam.count("vkCmdPipelineBarrier");
+        (1..9).try_for_each(|to| run(0, to))?;
+        assert_eq!(seam.count("vkCmdPipelineBarrier"), before);
+        run(8, 0)?;
+        assert_eq!(seam.count("vkCmdPipelineBarrier"), before + 1);
+        assert_eq!(views[0].to_vec()?, [2]);
+        Ok(())
+    });
+}
+
+#[test]
+fn push_constants_may_be_offset_nested_and_strided() {
+    let source = "#version 450
+        struct Light { vec3 color; bool on; };
+        layout(push_constant) uniform Push { layout(offset = 16) mat2x3 m; Light lights[2]; int n; };
+        layout(binding = 0) buffer Out { float o[]; };
+        void main() { o[0] = m[1][2]; o[1] = lights[1].color.y; o[2] = float(lights[1].on); o[3] = n; }";
+    with_context(|ctx| {
+        let (unpack, out) = (kernel(ctx, source), ctx.zeros::<f32>(4)?);
+        let mut dispatch = ctx.dispatch(&unpack);
+        dispatch.push("m", [1, 2, 3, 4, 5, 6]).push("n", -7).bind("o", &out).groups(1);
+        dispatch.push("lights[0].color", [0.0; 3]).push("lights[0].on", 0);
+        dispatch.push("lights[1].color", &[7.0, 8.0, 9.0][..]).push("lights[1].on", 1).run()?;
+        assert_eq!(out.to_vec()?, [6.0, 8.0, 1.0, -7.0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn timestamps_measure_the_work_between_them_and_outlast_their_pools() {
+    with_context(|ctx| {
+        let (start, x) = (ctx.timestamp()?, ctx.zeros::<u32>(1 << 20)?);
+        let middle = ctx.timestamp()?;
+        let first = middle.since(&start)?;
+        for _ in 0..600 {
+            ctx.timestamp()?;
+        }
+        x.fill(1)?;
+        let end = ctx.timestamp()?;
+        assert!(!first.is_zero() && end.since(&start)? > first);
+        assert_eq!(middle.since(&start)?, first);
+        assert_error(start.since(&end), InvalidArgument, &["earlier"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn measured_time_decides_how_many_dispatches_share_a_batch() {
+    let submits_at = |nanos_a_batch: u64| {
+        let (seam, mut now, mut submits) = (Seam::profile(), 0, 0);
+        with_context_on(&seam, |ctx| {
+            let tick = f64::from(ctx.physical_device().limits().timestamp_period);
+            seam.rewrite_timestamps(move |_| {
+                now += (nanos_a_batch as f64 / tick) as u64;
+                now
+            });
+            let (scale, x) = (kernel(ctx, SCALE), ctx.upload(&[1.0f32])?);
+            let mut dispatch = ctx.dispatch(&scale);
+            dispatch.bind("x", &x).push("factor", 2).groups(1).run()?;
+            ctx.wait()?;
+            let before = seam.count("vkQueueSubmit");
+            (0..40).try_for_each(|_| dispatch.run())?;
+            ctx.wait()?;
+            submits = seam.count("vkQueueSubmit") - before;
+            assert_eq!(x.to_vec()?, [2f32.powi(41)]);
+            Ok(())
+        });
+        submits
+    };
+    assert_eq!(submits_at(10_000), 2);
+    assert_eq!(submits_at(300_000_000), 40);
 }

@@ -5,4 +5,8 @@ mod support;
 
 mod bench;
 mod dispatch;
+mod graphs;
+mod images;
+mod kernels;
 mod reliability;
+mod transfers;

@@ -1,0 +1,218 @@
+//! Building kernels, and the less common ways to bind and launch them.
+
+use vkrun::{
+    Context,
+    ErrorKind::{InvalidArgument, Unsupported},
+    Feature, Kernel, KernelBuilder, Result, Shader,
+};
+
+use crate::support::{assert_error, kernel, seam::Seam, skip, with_context, with_context_on};
+
+fn builder(ctx: &Context, glsl: &str) -> KernelBuilder {
+    ctx.adapter().kernel(&Shader::from_glsl(glsl).unwrap())
+}
+
+fn build(builder: KernelBuilder) -> Result<Kernel> {
+    // SAFETY: these tests' shaders stay inside their bindings, and validation is on.
+    unsafe { builder.build() }
+}
+
+fn lacks(ctx: &Context, feature: Feature) -> bool {
+    let lacks = !ctx.physical_device().has(feature);
+    if lacks {
+        skip(format_args!("the device lacks {feature}"));
+    }
+    lacks
+}
+
+const SPECIALISED: &str = "#version 450
+layout(local_size_x_id = 0) in;
+layout(constant_id = 1) const float SCALE = 1.0;
+layout(constant_id = 2) const bool NEGATE = false;
+layout(binding = 0) buffer Out { float o[]; };
+void main() { o[gl_LocalInvocationIndex] = (NEGATE ? -SCALE : SCALE) * gl_WorkGroupSize.x; }";
+
+#[test]
+fn constants_specialise_a_kernel_and_key_its_cache() {
+    let seam = Seam::profile();
+    with_context_on(&seam, |ctx| {
+        let (base, out) = (builder(ctx, SPECIALISED).spec("0", 2), ctx.zeros::<f32>(3)?);
+        let variants = [(1.5, false), (4.0, true), (1.5, false)];
+        for (scale, negate) in variants {
+            let kernel = build(base.clone().spec("SCALE", scale).spec("NEGATE", negate))?;
+            ctx.dispatch(&kernel).bind("o", &out).threads(1).run()?;
+            let value = if negate { -2.0 * scale } else { 2.0 * scale };
+            assert_eq!(out.to_vec()?, [value, value, 0.0]);
+        }
+        assert_eq!(seam.count("vkCreateComputePipelines"), 2);
+        assert_error(build(base.clone().spec("SCLAE", 1)), InvalidArgument, &["SCLAE", "SCALE"]);
+        assert_error(build(base.clone().spec("0", -1)), InvalidArgument, &["-1", "u32"]);
+        assert_error(build(base.read_only("p")), InvalidArgument, &["`p`", "`o`"]);
+
+        ctx.wait()?;
+        ctx.adapter().trim();
+        assert_eq!(seam.live().get("Pipeline").copied().unwrap_or(0), 0);
+        Ok(())
+    });
+}
+
+#[test]
+fn kernels_built_in_parallel_come_back_in_order_with_their_own_errors() {
+    with_context(|ctx| {
+        let base = builder(ctx, SPECIALISED);
+        // SAFETY: each invocation writes its own element, and the buffer has enough.
+        let mut kernels = unsafe { Kernel::build_all((0..6).map(|n| base.clone().spec("0", n))) };
+        assert_error(kernels.remove(0), InvalidArgument, &["along x is 0"]);
+        let out = ctx.zeros::<f32>(5)?;
+        for kernel in kernels.into_iter().rev() {
+            ctx.dispatch(&kernel?).bind("o", &out).groups(1).run()?;
+        }
+        assert_eq!(out.to_vec()?, [1.0, 2.0, 3.0, 4.0, 5.0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn sets_may_have_gaps_and_arrays_and_unused_bindings_may_be_left_out() {
+    let source = "#version 450
+        layout(set = 0, binding = 5) readonly buffer In { uint v[]; } parts[2];
+        layout(set = 0, binding = 6) buffer Unused { uint unused[]; };
+        layout(set = 3, binding = 1) buffer Out { uint o[]; };
+        void main() { o[0] = 10 * parts[0].v[0] + parts[1].v[0]; }";
+    with_context(|ctx| {
+        let [a, b, out] = [3u32, 4, 0].map(|value| ctx.upload(&[value]).unwrap());
+        let join = kernel(ctx, source);
+        let mut dispatch = ctx.dispatch(&join);
+        dispatch.bind("3.1", &out).bind_element("parts", 0, &a).groups(1);
+        assert_error(dispatch.run(), InvalidArgument, &["element 1 of binding `parts`"]);
+        dispatch.bind_element((0, 5), 1, &b).run()?;
+        assert_eq!(out.to_vec()?, [34]);
+        dispatch.bind("unused", &a).bind_element("parts", 0, &b).run()?;
+        assert_eq!(out.to_vec()?, [44]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_runtime_sized_array_takes_its_length_from_the_builder() {
+    let source = "#version 450
+        #extension GL_EXT_nonuniform_qualifier : require
+        layout(binding = 0) readonly buffer In { uint v[]; } parts[];
+        layout(binding = 1) buffer Out { uint o[]; };
+        layout(push_constant) uniform Push { uint n; };
+        void main() { for (uint i = 0; i < n; i++) o[0] = 10 * o[0] + parts[i].v[0]; }";
+    with_context(|ctx| {
+        if lacks(ctx, Feature::RuntimeDescriptorArray) {
+            return Ok(());
+        }
+        assert_error(build(builder(ctx, source)), InvalidArgument, &["`parts`", "array_len"]);
+        let join = build(builder(ctx, source).array_len("parts", 3))?;
+        let [out, parts @ ..] = [0u32, 1, 2, 3].map(|value| ctx.upload(&[value]).unwrap());
+        let mut dispatch = ctx.dispatch(&join);
+        for (part, i) in parts.iter().zip(0..) {
+            dispatch.bind_element("parts", i, part);
+        }
+        dispatch.bind("o", &out).push("n", 3).groups(1).run()?;
+        assert_eq!(out.to_vec()?, [123]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_uniform_block_comes_from_members_a_value_or_a_buffer() {
+    let source = "#version 450
+        layout(binding = 0) uniform Params { float weights[2]; float bias; } params;
+        layout(binding = 1) buffer Out { float o[]; };
+        layout(push_constant) uniform Push { uint i; };
+        void main() { o[i] = 100 * params.weights[0] + 10 * params.weights[1] + params.bias; }";
+    let std140 = |a: f32, b, c| [a, 0.0, 0.0, 0.0, b, 0.0, 0.0, 0.0, c];
+    with_context(|ctx| {
+        let (sum, out) = (kernel(ctx, source), ctx.zeros::<f32>(4)?);
+        let buffer = ctx.upload(&std140(7.0, 8.0, 9.0))?;
+        let mut dispatch = ctx.dispatch(&sum);
+        dispatch.bind("o", &out).groups(1).push("i", 0).uniform("params", "weights", [1, 2]);
+        assert_error(dispatch.run(), InvalidArgument, &["`params`", "`bias`"]);
+        dispatch.uniform("params", "bias", 3).run()?;
+        dispatch.push("i", 1).uniform("params", "bias", 4).run()?;
+        dispatch.push("i", 2).uniform_block("params", &std140(4.0, 5.0, 6.0)).run()?;
+        dispatch.push("i", 3).bind("params", &buffer).run()?;
+        assert_eq!(out.to_vec()?, [123.0, 124.0, 456.0, 789.0]);
+        assert_error(dispatch.uniform("o", "o", 1).run(), InvalidArgument, &["`o`", "uniform"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn addressed_buffers_are_ordered_and_kept_alive() {
+    let source = "#version 450
+        #extension GL_EXT_buffer_reference : require
+        layout(buffer_reference, buffer_reference_align = 4) buffer Word { uint value; };
+        layout(push_constant) uniform Push { Word from; Word to; };
+        void main() { to.value = from.value + 1; }";
+    let seam = Seam::profile();
+    with_context_on(&seam, |ctx| {
+        if lacks(ctx, Feature::BufferDeviceAddress) {
+            return Ok(());
+        }
+        let (step, mut last) = (kernel(ctx, source), ctx.upload(&[0u32, 5])?.slice(1..)?);
+        let before = seam.count("vkCmdPipelineBarrier");
+        for _ in 0..100 {
+            // SAFETY: the dispatch writes it.
+            let next = unsafe { ctx.uninit::<u32>(1) }?;
+            let mut dispatch = ctx.dispatch(&step);
+            dispatch.push("from", last.device_address()?).push("to", next.device_address()?);
+            // SAFETY: those are the two addresses that the shader follows.
+            unsafe { dispatch.reads(&last).writes(&next) }.groups(1).run()?;
+            drop(dispatch);
+            last = next;
+        }
+        assert!(seam.count("vkCmdPipelineBarrier") >= before + 99);
+        assert_eq!(last.to_vec()?, [105]);
+        Ok(())
+    });
+}
+
+#[test]
+fn an_indirect_grid_is_read_after_the_kernel_that_writes_it() {
+    let plan = "#version 450
+        layout(binding = 0) buffer Grid { uint grid[]; };
+        void main() { grid[1] = 3; grid[2] = 2; grid[3] = 1; }";
+    let count = "#version 450
+        layout(binding = 0) buffer Count { uint count; };
+        void main() { atomicAdd(count, 1); }";
+    with_context(|ctx| {
+        let (words, total) = (ctx.zeros::<u32>(4)?, ctx.zeros::<u32>(1)?);
+        let (count, grid, short) = (kernel(ctx, count), words.slice(1..)?, words.slice(2..)?);
+        ctx.dispatch(&kernel(ctx, plan)).bind("grid", &words).groups(1).run()?;
+        // SAFETY: the grid is 3 × 2 × 1.
+        unsafe { ctx.dispatch(&count).bind("count", &total).indirect(&grid).run() }?;
+        assert_eq!(total.to_vec()?, [6]);
+        // SAFETY: it is refused.
+        let refused = unsafe { ctx.dispatch(&count).bind("count", &total).indirect(&short).run() };
+        assert_error(refused, InvalidArgument, &["3 elements", "has 2"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_required_subgroup_size_is_what_the_shader_gets() {
+    let source = "#version 450
+        #extension GL_KHR_shader_subgroup_arithmetic : require
+        layout(local_size_x_id = 0) in;
+        layout(binding = 0) buffer Out { uint o[]; };
+        void main() { o[gl_LocalInvocationIndex] = subgroupAdd(1u); }";
+    with_context(|ctx| {
+        let subgroups = ctx.physical_device().subgroups();
+        if lacks(ctx, Feature::SubgroupSizeControl) || lacks(ctx, Feature::ComputeFullSubgroups) {
+            return Ok(());
+        }
+        let (size, out) = (subgroups.max_size, ctx.zeros::<u32>(2 * subgroups.max_size as usize)?);
+        let full = builder(ctx, source).spec("0", 2 * size).full_subgroups();
+        assert_error(build(full.clone().spec("0", size + 1)), InvalidArgument, &["multiple of"]);
+        assert_error(build(full.clone().subgroup_size(2 * size)), Unsupported, &["ubgroup"]);
+        let sum = build(if subgroups.can_require_size { full.subgroup_size(size) } else { full })?;
+        ctx.dispatch(&sum).bind("o", &out).groups(1).run()?;
+        assert_eq!(out.to_vec()?, vec![size; out.len()]);
+        Ok(())
+    });
+}
