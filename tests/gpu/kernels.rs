@@ -163,7 +163,6 @@ fn addressed_buffers_are_ordered_and_kept_alive() {
             dispatch.push("from", last.device_address()?).push("to", next.device_address()?);
             // SAFETY: those are the two addresses that the shader follows.
             unsafe { dispatch.reads(&last).writes(&next) }.groups(1).run()?;
-            drop(dispatch);
             last = next;
         }
         assert!(seam.count("vkCmdPipelineBarrier") >= before + 99);

@@ -40,11 +40,10 @@ impl<'a> Dispatch<'a> {
         let (old_addressed, old_indirect) = rest.split_at(rest.len() - usize::from(was_indirect));
         Dispatch {
             bound: bound.into_iter().zip(old_bound).map(|(new, &old)| new.or(Some(old))).collect(),
-            addressed: SmallVec::from_slice(if addressed.is_empty() {
-                old_addressed
-            } else {
-                &addressed[..]
-            }),
+            addressed: match addressed.is_empty() {
+                true => old_addressed.iter().copied().map(Some).collect(),
+                false => addressed.iter().flatten().map(|&arg| Some(arg)).collect(),
+            },
             indirect: indirect.or(old_indirect.first().copied().filter(|_| values.size.is_none())),
             context,
             kernel,
@@ -153,7 +152,7 @@ impl<'a> Dispatch<'a> {
             }
             args.push(arg);
         }
-        args.extend(self.addressed.iter().copied().chain(self.indirect));
+        args.extend(self.addressed.iter().flatten().copied().chain(self.indirect));
         Ok(())
     }
 }

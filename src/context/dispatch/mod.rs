@@ -8,7 +8,7 @@ use std::{fmt, panic::Location};
 use arguments::Target;
 pub use arguments::{Bind, Grid, Value};
 use bytemuck::Pod;
-use smallvec::SmallVec;
+use tinyvec::TinyVec;
 
 use super::{Buffer, Context, Kernel, Node, handle::Arg};
 use crate::{
@@ -45,10 +45,11 @@ pub(super) struct Values {
 pub struct Dispatch<'a> {
     context: &'a Context,
     kernel: &'a Kernel,
-    /// In the order of the kernel's signature.
-    bound: SmallVec<[Option<Arg<'a>>; 8]>,
+    /// In the order of the kernel's signature. Unlike `SmallVec`, `TinyVec` has no `Drop` of its
+    /// own, so the borrows end at their last use and `.bind("x", &x.slice(..n)?)` compiles.
+    bound: TinyVec<[Option<Arg<'a>>; 8]>,
     /// The buffers that it reaches by address.
-    addressed: SmallVec<[Arg<'a>; 4]>,
+    addressed: TinyVec<[Option<Arg<'a>>; 4]>,
     indirect: Option<Arg<'a>>,
     values: Values,
     mistake: Option<Error>,
@@ -62,8 +63,8 @@ impl Context {
         let mut dispatch = Dispatch {
             context: self,
             kernel,
-            bound: SmallVec::new(),
-            addressed: SmallVec::new(),
+            bound: TinyVec::new(),
+            addressed: TinyVec::new(),
             indirect: None,
             values: Values::default(),
             mistake: None,
@@ -188,7 +189,7 @@ impl<'a> Dispatch<'a> {
     /// # Safety
     /// Every address that the kernel follows must lie in a buffer that is declared or bound.
     pub unsafe fn reads<T: Pod>(&mut self, buffer: &'a Buffer<T>) -> &mut Self {
-        self.addressed.extend((!buffer.is_empty()).then(|| buffer.arg(false)));
+        self.addressed.push((!buffer.is_empty()).then(|| buffer.arg(false)));
         self
     }
 
@@ -197,7 +198,7 @@ impl<'a> Dispatch<'a> {
     /// # Safety
     /// Every address that the kernel writes must lie in a buffer that is declared or bound so.
     pub unsafe fn writes<T: Pod>(&mut self, buffer: &'a Buffer<T>) -> &mut Self {
-        self.addressed.extend((!buffer.is_empty()).then(|| buffer.arg(true)));
+        self.addressed.push((!buffer.is_empty()).then(|| buffer.arg(true)));
         self
     }
 
