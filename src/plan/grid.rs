@@ -41,7 +41,6 @@ pub(crate) fn groups(size: Size, local_size: [u32; 3], max: [u32; 3]) -> Result<
 /// Checks a workgroup's size and shared memory.
 pub(crate) fn check_workgroup(size: [u32; 3], shared_bytes: u64, limits: &Limits) -> Result<()> {
     for ((n, max), axis) in size.into_iter().zip(limits.max_compute_work_group_size).zip(AXES) {
-        ensure!(n > 0, InvalidArgument, "the workgroup's size along {axis} is 0");
         ensure!(
             n <= max,
             LimitExceeded,

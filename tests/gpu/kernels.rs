@@ -62,7 +62,7 @@ fn kernels_built_in_parallel_come_back_in_order_with_their_own_errors() {
         let base = builder(ctx, SPECIALISED);
         // SAFETY: each invocation writes its own element, and the buffer has enough.
         let mut kernels = unsafe { Kernel::build_all((0..6).map(|n| base.clone().spec("0", n))) };
-        assert_error(kernels.remove(0), InvalidArgument, &["along x is 0"]);
+        assert_error(kernels.remove(0), InvalidArgument, &["workgroup comes to 0"]);
         let out = ctx.zeros::<f32>(5)?;
         for kernel in kernels.into_iter().rev() {
             ctx.dispatch(&kernel?).bind("o", &out).groups(1).run()?;
