@@ -5,6 +5,7 @@ mod context;
 mod debug;
 mod device;
 mod disk_cache;
+mod doctor;
 mod env;
 mod error;
 mod message;
@@ -13,6 +14,7 @@ mod raw;
 mod runtime;
 mod scalar;
 mod shader;
+pub mod testing;
 
 /// Sharing a device, memory and semaphores with other Vulkan code and other APIs.
 ///
@@ -28,7 +30,7 @@ pub use half::{bf16, f16};
 
 pub use context::{
     Bind, Buffer, Context, Dispatch, Graph, Grid, Image, Kernel, KernelBuilder, Mapped, Node,
-    Readback, Sampler, TexelBuffer, Timestamp, Value,
+    RawCommands, Readback, Region, Sampler, TexelBuffer, Timestamp, Value,
 };
 pub use debug::{
     Collector, KernelTime, Profile, Span, SpanKind, Validation, ValidationMode, ValidationModes,
@@ -37,6 +39,7 @@ pub use device::{
     AddressMode, BorderColor, CooperativeMatrix, DeviceKind, Extent, Feature, Filter, Format,
     Limits, MatrixScope, MemoryInfo, PhysicalDevice, SamplerConfig, Subgroups, Uuid, Version,
 };
+pub use doctor::{Diagnosis, Finding, Verdict, doctor};
 pub use error::{Error, ErrorKind, Result, SourceLocation};
 pub use message::{BoundResource, Message, MessageKind, Severity};
 pub use plan::signature::BindingKey;

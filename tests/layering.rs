@@ -14,7 +14,7 @@ const LAYERS: [&[&str]; 9] = [
     &["runtime"],
     &["context"],
     &["window"],
-    &["ops", "bench"],
+    &["ops", "bench", "doctor", "testing"],
 ];
 
 /// Outside `raw/`, these files name `ash` types, for interop.

@@ -65,7 +65,11 @@ impl Context {
     /// # Errors
     /// If memory runs out, or the size is above the device's limit.
     pub unsafe fn uninit<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        self.allocate(len, Place::Device)
+        let buffer = self.allocate(len, Place::Device)?;
+        if self.adapter().settings().checks.poison {
+            buffer.cast::<u8>()?.fill(u8::MAX)?;
+        }
+        Ok(buffer)
     }
 
     pub(super) fn allocate<T: Pod>(&self, len: usize, place: Place) -> Result<Buffer<T>> {

@@ -10,9 +10,12 @@ use std::{
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::{graph::Captures, notifier::Notifier, stream::Stream, transfer::StagingRing};
+use super::{
+    graph::Captures, notifier::Notifier, observe::Observer, stream::Stream, transfer::StagingRing,
+};
 use crate::{
-    error::{ErrorKind, Result},
+    debug::Census,
+    error::{Error, ErrorKind, Result},
     plan::cache::Owner,
     raw::{Point, Queue},
     runtime::{Adapter, QueueLoan},
@@ -38,6 +41,7 @@ pub(super) struct Core {
     streams: Mutex<Streams>,
     pub notifier: Notifier,
     pub captures: Captures,
+    pub observer: Observer,
     pub id: Owner,
     loan: QueueLoan,
     pub adapter: Adapter,
@@ -53,6 +57,7 @@ impl Core {
             streams: Mutex::new(Streams { main, side: None, ring: None }),
             notifier: Notifier::default(),
             captures: Captures::default(),
+            observer: Observer::new(adapter),
             id: NEXT_ID.fetch_add(1, Relaxed),
             loan,
             adapter: adapter.clone(),
@@ -100,6 +105,13 @@ impl Core {
         self.lock_now()?.each().try_for_each(Stream::collect)
     }
 
+    fn list_live_buffers(&self, error: Error) -> Error {
+        match self.adapter.census().and_then(Census::listing) {
+            Some(listing) => Error::new(error.kind(), format!("{error}; live buffers: {listing}")),
+            None => error,
+        }
+    }
+
     /// Runs an allocation. If memory is short, frees all that can be freed and tries once more.
     pub(super) fn allocate<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
         self.adapter.device().alive()?;
@@ -108,7 +120,7 @@ impl Core {
                 log::debug!("{error}; waiting for queued work and emptying the cache");
                 self.wait(Duration::MAX)?;
                 self.adapter.buffers().trim();
-                attempt()
+                attempt().map_err(|error| self.list_live_buffers(error))
             }
             result => result,
         }

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::{Context, core::Core};
 use crate::{
+    debug::Resident,
     error::{Bytes, Result, ensure, error},
     plan::memory::Place,
     raw::{Operand, Resource},
@@ -38,6 +39,8 @@ pub(super) struct Handle {
     /// Whether a guard lends it to the host. Set only under the context's lock.
     pub mapped: AtomicBool,
     pub name: Mutex<Option<String>>,
+    /// Its place in the list of live buffers, if there is one.
+    resident: OnceLock<Resident>,
     pub core: Arc<Core>,
 }
 
@@ -51,6 +54,7 @@ impl Handle {
             sharing: Sharing::Owned,
             mapped: AtomicBool::new(false),
             name: Mutex::new(None),
+            resident: OnceLock::new(),
             core: core.clone(),
         }
     }
@@ -84,8 +88,16 @@ impl Handle {
             let owner = (place == Place::Device).then_some(*id);
             let buffer =
                 self.core.allocate(|| adapter.buffers().buffer(self.size, place, owner))?;
-            if let Some(name) = &*self.name.lock() {
-                buffer.set_name(name);
+            match &*self.name.lock() {
+                Some(name) => buffer.set_name(name),
+                // A cached buffer still has its last user's name.
+                None if place == Place::Device && self.core.observer.is_active() => {
+                    buffer.set_name("buffer")
+                }
+                None => {}
+            }
+            if place == Place::Device {
+                self.resident();
             }
             self.resource.get_or_init(|| buffer);
         }
@@ -103,7 +115,13 @@ impl Handle {
         if let Some(resource) = self.resource.get() {
             resource.set_name(name);
         }
+        self.resident().inspect(|resident| resident.rename(name));
         *own = Some(name.to_owned());
+    }
+
+    fn resident(&self) -> Option<&Resident> {
+        let census = self.core.adapter.census()?;
+        Some(self.resident.get_or_init(|| census.enter(self.size)))
     }
 
     /// The context for the calls that name none: inside a capture on this thread, the capture's.

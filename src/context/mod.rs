@@ -6,9 +6,11 @@ mod dispatch;
 mod graph;
 mod handle;
 mod image;
+mod interop_commands;
 mod kernel;
 mod mapped;
 mod notifier;
+mod observe;
 mod sharing;
 mod stream;
 mod timestamp;
@@ -20,8 +22,10 @@ pub use buffer::Buffer;
 pub use dispatch::{Bind, Dispatch, Grid, Value};
 pub use graph::{Graph, Node};
 pub use image::{Image, Sampler, TexelBuffer};
+pub use interop_commands::RawCommands;
 pub use kernel::{Kernel, KernelBuilder};
 pub use mapped::Mapped;
+pub use observe::Region;
 pub use timestamp::Timestamp;
 pub use transfer::Readback;
 
@@ -86,6 +90,7 @@ impl Context {
     /// If the driver refuses. The work is kept, and the next flush tries again.
     pub fn flush(&self) -> Result<()> {
         if self.capture.is_none() {
+            let _span = self.core.observer.host_span("flush");
             self.core.flush()?;
         }
         self.adapter().deliver_messages()
@@ -105,6 +110,7 @@ impl Context {
     /// Also [`Timeout`](crate::ErrorKind::Timeout), after which the work goes on.
     pub fn wait_timeout(&self, timeout: Duration) -> Result<()> {
         self.forbid_capture("wait")?;
+        let _span = self.core.observer.host_span("wait");
         self.core.wait(timeout)?;
         self.adapter().deliver_messages()
     }
@@ -142,6 +148,9 @@ impl Context {
     ) -> Result<()> {
         if let Some(capture) = &self.capture {
             return capture.add(&self.core, action, args, None).map(drop);
+        }
+        if self.core.observer.is_active() {
+            return self.submit_observed(&action, args);
         }
         let mut streams = self.core.lock()?;
         args.clone().try_for_each(|arg| arg.check(&self.core))?;

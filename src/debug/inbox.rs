@@ -1,6 +1,7 @@
 //! Holds messages from the Vulkan callback until it is safe to run the user's sinks.
 
 use std::{
+    cell::Cell,
     mem,
     sync::atomic::{AtomicBool, Ordering},
 };
@@ -8,9 +9,9 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{
-    Journal, Sinks, ValidationModes,
+    Journal, Sinks, Site, ValidationModes,
     backlog::Backlog,
-    parse::{self, Parsed},
+    parse::{self, Clues, Parsed},
 };
 use crate::{
     error::{Error, Result},
@@ -20,6 +21,17 @@ use crate::{
 
 /// The loader repeats itself for each driver and layer; the first few lines hold the cause.
 const MAX_LOADER_NOTES: usize = 16;
+
+type Findings = Vec<(Message, Clues)>;
+
+/// Swaps this thread's intercepted findings; `None` while it intercepts nothing.
+fn intercept(findings: Option<Findings>) -> Option<Findings> {
+    thread_local! {
+        static FINDINGS: Cell<Option<Findings>> = const { Cell::new(None) };
+    }
+    // In a thread-local destructor it may be gone, and findings then go unsigned.
+    FINDINGS.try_with(|current| current.replace(findings)).ok().flatten()
+}
 
 /// A runtime's messages on their way to its sinks. What is left goes to them when it is dropped,
 /// which is after the instance is destroyed.
@@ -106,6 +118,52 @@ impl Inbox {
         ));
     }
 
+    /// Blames a site for what the layer finds on this thread during `work`, and returns the first
+    /// error among that. The site is made only if there is a finding.
+    pub(crate) fn blaming<R>(
+        &self,
+        site: impl FnOnce() -> Site,
+        work: impl FnOnce() -> R,
+    ) -> (R, Option<Message>) {
+        /// Ends the interception, also when the user's raw commands panic.
+        struct Restore(Option<Findings>);
+
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                intercept(self.0.take());
+            }
+        }
+
+        let _outer = Restore(intercept(Some(Vec::new())));
+        let result = work();
+        let findings = intercept(None).unwrap_or_default();
+        let (site, mut error) = ((!findings.is_empty()).then(site).unwrap_or_default(), None);
+        for (mut message, clues) in findings {
+            site.claim(&mut message, &clues);
+            if message.severity == Severity::Error {
+                error.get_or_insert_with(|| message.clone());
+            }
+            self.post(message);
+        }
+        (result, error)
+    }
+
+    fn route(&self, mut message: Message, clues: Clues) {
+        if let Some(dispatch) = clues.dispatch {
+            if let Some(site) = self.journal.find(dispatch, message.kernel.as_deref()) {
+                site.claim(&mut message, &clues);
+            }
+            return self.post(message);
+        }
+        match intercept(None) {
+            Some(mut findings) => {
+                findings.push((message, clues));
+                intercept(Some(findings));
+            }
+            None => self.post(message),
+        }
+    }
+
     fn withdraw(&self, inactive: ValidationModes, reason: &str) {
         let mut modes = self.modes.lock();
         for mode in modes.iter().filter(|&mode| inactive.contains(mode)) {
@@ -130,12 +188,8 @@ impl Listener for Inbox {
             return;
         }
         match parse::parse(&report) {
-            Parsed::Finding(mut message, clues) => {
-                if !self.sinks.ignores(&message.id) {
-                    self.journal.attribute(&mut message, &clues);
-                    self.post(*message);
-                }
-            }
+            Parsed::Finding(message, _) if self.sinks.ignores(&message.id) => {}
+            Parsed::Finding(message, clues) => self.route(*message, clues),
             Parsed::Inactive(modes, reason) => self.withdraw(modes, &reason),
             Parsed::Chatter => {}
         }

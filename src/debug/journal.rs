@@ -1,15 +1,15 @@
 //! Ties the layer's findings to the user's own dispatches.
 //!
-//! A finding that is made inside a call belongs to the [`Site`] that the thread is working on. One
-//! that is made after a shader ran names a command buffer and a dispatch's place in it, so the
-//! journal keeps each command buffer's sites.
+//! A finding that is made after a shader ran names a command buffer and a dispatch's place in it,
+//! so the journal keeps each command buffer's sites. For those that are made inside a call, see
+//! [`Inbox::blaming`](super::Inbox::blaming).
 
-use std::{cell::RefCell, collections::HashMap, panic::Location, sync::Arc};
+use std::{collections::HashMap, panic::Location, sync::Arc};
 
 use parking_lot::Mutex;
 
 use super::parse::Clues;
-use crate::message::{BoundResource, Message, MessageKind, Severity};
+use crate::message::{BoundResource, Message};
 
 /// A command, as its user knows it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,38 +20,20 @@ pub(crate) struct Site {
     pub regions: Vec<String>,
 }
 
-/// The site that a thread is working on, and the first error about it.
-struct Scope {
-    site: Arc<Site>,
-    error: Option<Message>,
-}
-
-thread_local! {
-    static SCOPE: RefCell<Option<Scope>> = const { RefCell::new(None) };
-}
-
 impl Site {
-    /// Blames this site for what the layer finds during `work`, and returns the first such error.
-    pub(crate) fn during<R>(self: &Arc<Self>, work: impl FnOnce() -> R) -> (R, Option<Message>) {
-        /// Puts the outer scope back, also when the user's raw commands panic.
-        struct Restore(Option<Scope>);
-
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                swap_scope(self.0.take());
-            }
-        }
-
-        let _outer = Restore(swap_scope(Some(Scope { site: self.clone(), error: None })));
-        let result = work();
-        (result, swap_scope(None).and_then(|scope| scope.error))
-    }
-
     /// Fills in what the layer cannot know.
-    pub(crate) fn sign(&self, message: &mut Message) {
+    pub(crate) fn sign(&self, message: &mut Message, binding: Option<BoundResource>) {
         message.kernel = self.kernel.clone().or(message.kernel.take());
         message.caller = self.caller;
         message.regions.clone_from(&self.regions);
+        if let Some(binding) = &binding {
+            message.buffers = binding.resource.iter().cloned().collect();
+        }
+        message.binding = binding;
+    }
+
+    pub(super) fn claim(&self, message: &mut Message, clues: &Clues) {
+        self.sign(message, self.binding(clues));
     }
 
     fn binding(&self, clues: &Clues) -> Option<BoundResource> {
@@ -74,20 +56,15 @@ impl Site {
     }
 }
 
-/// In a thread-local destructor there may be no scope any more, and findings go unsigned.
-fn swap_scope(scope: Option<Scope>) -> Option<Scope> {
-    SCOPE.try_with(|current| current.replace(scope)).ok().flatten()
-}
-
 /// The dispatches of one command buffer.
 #[derive(Default)]
-struct Page {
+struct Entries {
     sites: Vec<Arc<Site>>,
     /// How many come before the first raw commands, which may hold dispatches of their own.
     counted: Option<usize>,
 }
 
-impl Page {
+impl Entries {
     fn find(&self, index: usize, kernel: Option<&str>) -> Option<&Arc<Site>> {
         let Some(counted) = self.counted.filter(|&counted| index >= counted) else {
             return self.sites.get(index);
@@ -98,44 +75,45 @@ impl Page {
     }
 }
 
-/// The dispatches of each command buffer, by its handle.
-#[derive(Default)]
-pub(crate) struct Journal(Mutex<HashMap<u64, Page>>);
+/// The dispatches of each command buffer, by its handle. Clones share them.
+#[derive(Clone, Default)]
+pub(crate) struct Journal(Arc<Mutex<HashMap<u64, Entries>>>);
+
+/// Keeps a command buffer's entries. It must be dropped before that is reset or freed.
+pub(crate) struct Page {
+    journal: Journal,
+    commands: u64,
+}
 
 impl Journal {
-    pub(crate) fn add_dispatch(&self, commands: u64, site: Arc<Site>) {
-        self.0.lock().entry(commands).or_default().sites.push(site);
+    /// The first entry for a command buffer gives its page.
+    pub(crate) fn add_dispatch(&self, commands: u64, site: Arc<Site>) -> Option<Page> {
+        self.add(commands, |entries| entries.sites.push(site))
     }
 
-    pub(crate) fn add_raw_commands(&self, commands: u64) {
-        let mut pages = self.0.lock();
-        let page = pages.entry(commands).or_default();
-        page.counted.get_or_insert(page.sites.len());
+    pub(crate) fn add_raw_commands(&self, commands: u64) -> Option<Page> {
+        self.add(commands, |entries| _ = entries.counted.get_or_insert(entries.sites.len()))
     }
 
-    /// The command buffer is reset or freed.
-    pub(crate) fn forget(&self, commands: u64) {
-        self.0.lock().remove(&commands);
+    fn add(&self, commands: u64, change: impl FnOnce(&mut Entries)) -> Option<Page> {
+        let mut all = self.0.lock();
+        let page = (!all.contains_key(&commands)).then(|| Page { journal: self.clone(), commands });
+        change(all.entry(commands).or_default());
+        page
     }
 
-    pub(super) fn attribute(&self, message: &mut Message, clues: &Clues) {
-        let site = match clues.dispatch {
-            Some((commands, index)) => (self.0.lock().get(&commands))
-                .and_then(|page| page.find(index, message.kernel.as_deref()).cloned()),
-            None => {
-                SCOPE.try_with(|scope| Some(scope.borrow().as_ref()?.site.clone())).ok().flatten()
-            }
-        };
-        let Some(site) = site else { return };
-        site.sign(message);
-        message.binding = site.binding(clues);
-        if message.severity == Severity::Error && message.kind == MessageKind::Usage {
-            let _ = SCOPE.try_with(|scope| {
-                if let Some(scope) = &mut *scope.borrow_mut() {
-                    scope.error.get_or_insert_with(|| message.clone());
-                }
-            });
-        }
+    pub(super) fn find(
+        &self,
+        (commands, index): (u64, usize),
+        kernel: Option<&str>,
+    ) -> Option<Arc<Site>> {
+        self.0.lock().get(&commands)?.find(index, kernel).cloned()
+    }
+}
+
+impl Drop for Page {
+    fn drop(&mut self) {
+        self.journal.0.lock().remove(&self.commands);
     }
 }
 
@@ -151,40 +129,29 @@ mod tests {
         })
     }
 
-    fn region(journal: &Journal, kernel: &str, dispatch: Option<(u64, usize)>) -> Option<String> {
-        let mut message = Message::new(Severity::Error, MessageKind::Usage, "", String::new());
-        message.kernel = Some(kernel.to_owned());
-        journal.attribute(&mut message, &Clues { dispatch, ..Clues::default() });
-        message.regions.pop()
+    fn region(journal: &Journal, kernel: &str, dispatch: (u64, usize)) -> Option<String> {
+        journal.find(dispatch, Some(kernel)).map(|site| site.regions[0].clone())
     }
 
     #[test]
-    fn a_finding_goes_to_the_dispatch_at_its_place_until_the_buffer_is_reset() {
+    fn a_finding_goes_to_the_dispatch_at_its_place_while_the_page_is_kept() {
         let journal = Journal::default();
-        journal.add_dispatch(7, site("a", "first"));
-        journal.add_dispatch(7, site("a", "second"));
-        assert_eq!(region(&journal, "a", Some((7, 1))).unwrap(), "second");
-        assert_eq!(region(&journal, "a", Some((8, 1))), None);
-        journal.forget(7);
-        assert_eq!(region(&journal, "a", Some((7, 1))), None);
+        let page = journal.add_dispatch(7, site("a", "first"));
+        assert!(journal.add_dispatch(7, site("a", "second")).is_none());
+        assert_eq!(region(&journal, "a", (7, 1)).unwrap(), "second");
+        assert_eq!(region(&journal, "a", (8, 1)), None);
+        drop(page);
+        assert_eq!(region(&journal, "a", (7, 1)), None);
     }
 
     #[test]
     fn after_raw_commands_only_a_certain_dispatch_is_blamed() {
         let journal = Journal::default();
-        journal.add_raw_commands(7);
+        let _page = journal.add_raw_commands(7);
         for (kernel, region) in [("a", "first"), ("a", "second"), ("b", "third")] {
             journal.add_dispatch(7, site(kernel, region));
         }
-        assert_eq!(region(&journal, "a", Some((7, 1))), None);
-        assert_eq!(region(&journal, "b", Some((7, 9))).unwrap(), "third");
-    }
-
-    #[test]
-    fn a_finding_inside_a_call_goes_to_the_threads_site() {
-        let journal = Journal::default();
-        let (found, error) = site("a", "here").during(|| region(&journal, "a", None));
-        assert_eq!((found.as_deref(), error.is_some()), (Some("here"), true));
-        assert_eq!(region(&journal, "a", None), None);
+        assert_eq!(region(&journal, "a", (7, 1)), None);
+        assert_eq!(region(&journal, "b", (7, 9)).unwrap(), "third");
     }
 }

@@ -1,6 +1,7 @@
 //! Sets up the validation layer, and takes its reports to the user as messages.
 
 mod backlog;
+mod census;
 mod inbox;
 mod journal;
 mod layer;
@@ -9,8 +10,9 @@ mod parse;
 mod profile;
 mod sink;
 
+pub(crate) use census::{Census, Resident};
 pub(crate) use inbox::Inbox;
-pub(crate) use journal::{Journal, Site};
+pub(crate) use journal::{Journal, Page, Site};
 pub(crate) use layer::{LAYER_NAME, LayerPlan};
 pub(crate) use modes::parse_request;
 pub use modes::{Validation, ValidationMode, ValidationModes};

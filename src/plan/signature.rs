@@ -1,6 +1,6 @@
 //! A kernel's parameters, and the checks on what is bound to them.
 
-use std::{fmt, ops::Range};
+use std::{fmt, ops::Range, sync::Arc};
 
 use super::block::padded_size;
 use crate::{
@@ -87,6 +87,18 @@ pub(crate) struct Slot {
     alignment: u64,
 }
 
+/// One descriptor of a kernel, for messages about what is bound to it.
+#[derive(Clone, Debug)]
+pub(crate) struct Parameter {
+    pub name: Arc<str>,
+    pub set: u32,
+    pub binding: u32,
+    /// `None` unless the binding is an array.
+    pub element: Option<u32>,
+    /// The type of all that it holds, if it is a storage buffer of floats.
+    pub floats: Option<ScalarType>,
+}
+
 /// A kernel's parameters. It is within the device's limits.
 #[derive(Debug)]
 pub(crate) struct Signature {
@@ -138,6 +150,25 @@ impl Signature {
     /// The bindings that the entry point uses, by set and binding.
     pub(crate) fn used_slots(&self) -> impl Iterator<Item = &Slot> {
         self.slots.iter().filter(|slot| slot.first_operand.is_some())
+    }
+
+    /// For each operand, its descriptor; `None` for the second operand of one that takes two.
+    pub(crate) fn parameters(&self) -> Vec<Option<Parameter>> {
+        let mut parameters = Vec::with_capacity(self.operand_count);
+        for slot in self.used_slots() {
+            let (binding, types) = (&slot.binding, slot.binding.scalar_types());
+            let floats = types.first().copied().filter(|first| {
+                let is_uniform = types.iter().all(|ty| ty == first);
+                binding.kind() == Kind::StorageBuffer && first.is_float() && is_uniform
+            });
+            let (name, set) = (Arc::<str>::from(binding.name()), binding.set());
+            for element in (0..slot.count).map(|element| (slot.count > 1).then_some(element)) {
+                let (name, binding) = (name.clone(), binding.binding());
+                parameters.push(Some(Parameter { name, set, binding, element, floats }));
+                parameters.extend((1..slot.operands_each()).map(|_| None));
+            }
+        }
+        parameters
     }
 
     pub(crate) fn set_count(&self) -> u32 {

@@ -63,6 +63,10 @@ impl Buffer {
         Ok(buffer)
     }
 
+    pub(crate) fn raw(&self) -> vk::Buffer {
+        self.handle
+    }
+
     pub(crate) fn size(&self) -> u64 {
         self.size
     }

@@ -1,10 +1,11 @@
 //! The `VkDevice`.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
-use ash::{ext, khr, prelude::VkResult, vk};
+use ash::{ext, khr, nv, prelude::VkResult, vk};
+use parking_lot::Mutex;
 
-use super::{Instance, Physical, c_string, interop::with_device_create_info, status};
+use super::{Flight, Instance, Physical, c_string, interop::with_device_create_info, status};
 use crate::{
     device::{Feature, MemoryInfo, PhysicalDevice},
     error::{Error, Result},
@@ -16,6 +17,8 @@ pub(crate) struct Device {
     pub(super) physical: vk::PhysicalDevice,
     pub(super) push_descriptor: Option<khr::push_descriptor::Device>,
     pub(super) debug_utils: Option<ext::debug_utils::Device>,
+    pub(super) checkpoints: Option<nv::device_diagnostic_checkpoints::Device>,
+    pub(super) flights: Mutex<Vec<Weak<Flight>>>,
     pub(super) instance: Arc<Instance>,
     info: PhysicalDevice,
     families: Vec<u32>,
@@ -54,6 +57,9 @@ impl Device {
                 .then(|| khr::push_descriptor::Device::new(&instance.ash, &ash)),
             debug_utils: (instance.has_debug_utils)
                 .then(|| ext::debug_utils::Device::new(&instance.ash, &ash)),
+            checkpoints: (info.has_extension("VK_NV_device_diagnostic_checkpoints"))
+                .then(|| nv::device_diagnostic_checkpoints::Device::new(&instance.ash, &ash)),
+            flights: Mutex::default(),
             loss: OnceLock::new(),
             ash,
             instance,
@@ -90,7 +96,10 @@ impl Device {
     fn failure(&self, call: &'static str, code: vk::Result) -> Error {
         let error = status::error(call, code);
         match code {
-            vk::Result::ERROR_DEVICE_LOST => self.loss.get_or_init(|| error).clone(),
+            vk::Result::ERROR_DEVICE_LOST => {
+                // SAFETY: the call has just reported the loss.
+                self.loss.get_or_init(|| unsafe { self.explain_loss(&error) }).clone()
+            }
             _ => error,
         }
     }

@@ -68,6 +68,12 @@ impl Encoder<'_> {
         };
     }
 
+    /// The buffer, for commands that may bind anything.
+    pub(crate) fn lend(&mut self) -> (&ash::Device, vk::CommandBuffer) {
+        self.recorder.bound.pipeline = vk::Pipeline::null();
+        (&self.recorder.device.ash, self.commands)
+    }
+
     /// Writes the time at which all earlier commands are done. A pool's first query resets it.
     ///
     /// # Safety

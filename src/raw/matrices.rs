@@ -94,10 +94,8 @@ unsafe fn query<T: Copy + Default>(
     status::check(call, unsafe { list(physical.handle, &mut count, ptr::null_mut()) }.result())?;
     let mut shapes = vec![blank; count as usize];
     // SAFETY: `shapes` has room for `count` structs.
-    status::check(
-        call,
-        unsafe { list(physical.handle, &mut count, shapes.as_mut_ptr()) }.result(),
-    )?;
+    let listed = unsafe { list(physical.handle, &mut count, shapes.as_mut_ptr()) };
+    status::check(call, listed.result())?;
     shapes.truncate(count as usize);
     Ok(shapes)
 }

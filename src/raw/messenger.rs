@@ -15,7 +15,6 @@ use crate::{error::Result, message::Severity};
 /// The sorts of object that tie a report to the user's work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ObjectKind {
-    CommandBuffer,
     Pipeline,
     Resource,
     Other,
@@ -25,7 +24,6 @@ pub(crate) enum ObjectKind {
 #[derive(Clone, Debug)]
 pub(crate) struct Object {
     pub kind: ObjectKind,
-    pub handle: u64,
     /// Empty if it has none.
     pub name: String,
 }
@@ -144,7 +142,6 @@ unsafe extern "system" fn on_utils_message(
         };
         let object = |info: &vk::DebugUtilsObjectNameInfoEXT<'_>| Object {
             kind: object_kind(info.object_type),
-            handle: info.object_handle,
             name: lossy(info.p_object_name),
         };
         let report = Report {
@@ -161,7 +158,7 @@ unsafe extern "system" fn on_utils_message(
 unsafe extern "system" fn on_report(
     level: vk::DebugReportFlagsEXT,
     object_type: vk::DebugReportObjectTypeEXT,
-    handle: u64,
+    _handle: u64,
     _location: usize,
     _code: i32,
     prefix: *const c_char,
@@ -182,7 +179,7 @@ unsafe extern "system" fn on_report(
             is_performance,
             id: lossy(prefix),
             text: lossy(text),
-            objects: vec![Object { kind, handle, name: String::new() }],
+            objects: vec![Object { kind, name: String::new() }],
         };
         forward(user_data, report)
     }
@@ -220,7 +217,6 @@ fn severity(is_error: bool, is_warning: bool) -> Severity {
 
 fn object_kind(ty: vk::ObjectType) -> ObjectKind {
     match ty {
-        vk::ObjectType::COMMAND_BUFFER => ObjectKind::CommandBuffer,
         vk::ObjectType::PIPELINE => ObjectKind::Pipeline,
         vk::ObjectType::BUFFER | vk::ObjectType::IMAGE => ObjectKind::Resource,
         _ => ObjectKind::Other,

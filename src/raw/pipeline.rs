@@ -8,7 +8,10 @@ use super::{Device, PipelineCache, c_string, layout::Layout, text};
 use crate::{
     device::Feature,
     error::Result,
-    plan::{pacer::GroupCost, signature::Signature},
+    plan::{
+        pacer::GroupCost,
+        signature::{Parameter, Signature},
+    },
     scalar::ScalarType,
 };
 
@@ -42,6 +45,9 @@ pub(crate) struct Pipeline {
     has_statistics: bool,
     pub cost: GroupCost,
     pub name: String,
+    pub parameters: Vec<Option<Parameter>>,
+    /// Whether a validation layer may print for it.
+    pub prints: bool,
 }
 
 impl Pipeline {
@@ -93,7 +99,22 @@ impl Pipeline {
         let handle = device.check("vkCreateComputePipelines", created)?;
         device.set_name(handle, source.name);
         let (cost, name) = (GroupCost::default(), source.name.to_owned());
-        Ok(Self { handle, layout, _module: module, has_statistics, cost, name })
+        let parameters = source.signature.parameters();
+        let prints = device.instance.layer_version.is_some() && imports_printf(source.spirv);
+        Ok(Self { parameters, prints, handle, layout, _module: module, has_statistics, cost, name })
+    }
+
+    /// Makes only the shader module, which the validation layer checks and no driver compiles.
+    ///
+    /// # Safety
+    ///
+    /// The SPIR-V must be well formed.
+    pub(crate) unsafe fn show_to_layer(
+        device: &Arc<Device>,
+        source: &PipelineSource<'_>,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { Module::new(device, source) }.map(drop)
     }
 
     /// What the driver says of the compiled code, such as its registers.
@@ -146,6 +167,11 @@ impl Drop for Module {
         // SAFETY: no pipeline is being made from it.
         unsafe { self.device.ash.destroy_shader_module(self.handle, None) };
     }
+}
+
+fn imports_printf(spirv: &[u32]) -> bool {
+    let name = b"NonSemantic.DebugPrintf";
+    bytemuck::cast_slice::<_, u8>(spirv).windows(name.len()).any(|bytes| bytes == name)
 }
 
 fn stage_flags(options: PipelineOptions) -> vk::PipelineShaderStageCreateFlags {

@@ -31,6 +31,8 @@ pub(crate) struct Recorder {
     open: bool,
     pub(super) computes: bool,
     pub(super) bound: Bound,
+    /// The labels that are open in the open command buffer.
+    pub(super) labels: Vec<Arc<str>>,
     pub(super) descriptors: Vec<Descriptor>,
     pub(super) descriptor_pools: DescriptorPools,
     pub(super) device: Arc<Device>,
@@ -63,6 +65,7 @@ impl Recorder {
             open: false,
             computes: device.info().queue_families[queue.family() as usize].compute,
             bound: Bound::default(),
+            labels: Vec::new(),
             descriptors: Vec::new(),
             descriptor_pools: DescriptorPools::new(device),
             device: device.clone(),
@@ -71,6 +74,10 @@ impl Recorder {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.sequence.is_empty()
+    }
+
+    pub(super) fn open_buffer(&self) -> Option<vk::CommandBuffer> {
+        self.sequence.last().copied().filter(|_| self.open)
     }
 
     /// The open command buffer, begun now if there is none. A failure loses nothing.
@@ -109,6 +116,7 @@ impl Recorder {
 
     /// Ends the open command buffer, if any. A failure loses its commands.
     pub(crate) fn end(&mut self) -> Result<()> {
+        self.end_labels_beyond(&[]);
         match self.sequence.last() {
             Some(&commands) if std::mem::take(&mut self.open) => {
                 // SAFETY: the buffer is being recorded.
@@ -162,6 +170,7 @@ impl Recorder {
     /// The device must be done with it.
     pub(crate) unsafe fn reset(&mut self) -> Result<()> {
         self.sequence.clear();
+        self.labels.clear();
         self.open = false;
         if std::mem::take(&mut self.begun) == 0 {
             return Ok(());

@@ -9,9 +9,10 @@ use super::{
     queues::{QueuePlan, Queues},
 };
 use crate::{
-    debug::{Inbox, ValidationModes},
+    debug::{Census, Inbox, ValidationMode, ValidationModes},
     device::{MemoryInfo, PhysicalDevice},
     error::{Result, error},
+    message::{Message, MessageKind, Severity},
     raw,
 };
 
@@ -28,6 +29,7 @@ pub(crate) struct AdapterInner {
     device: Arc<raw::Device>,
     settings: Arc<Settings>,
     inbox: Arc<Inbox>,
+    census: Option<Census>,
 }
 
 impl Adapter {
@@ -55,8 +57,18 @@ impl Adapter {
         settings: Arc<Settings>,
         inbox: Arc<Inbox>,
     ) -> Result<Self> {
-        let (programs, buffers) = (Programs::default(), Memory::new(&device, &settings)?);
-        Ok(Self(Arc::new(AdapterInner { programs, buffers, queues, device, settings, inbox })))
+        let exact = inbox.modes().contains(ValidationMode::Gpu);
+        let (programs, buffers) = (Programs::default(), Memory::new(&device, &settings, exact)?);
+        let census = settings.checks.live_buffers.then(Census::default);
+        Ok(Self(Arc::new(AdapterInner {
+            census,
+            programs,
+            buffers,
+            queues,
+            device,
+            settings,
+            inbox,
+        })))
     }
 
     /// What the device is, with the features and extensions that are enabled.
@@ -110,6 +122,30 @@ impl Adapter {
     /// A queue that no context computes on, if the device has one to spare.
     pub(crate) fn transfer_queue(&self) -> Option<&Arc<raw::Queue>> {
         self.0.queues.transfer.as_ref()
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.0.settings
+    }
+
+    pub(crate) fn inbox(&self) -> &Inbox {
+        &self.0.inbox
+    }
+
+    /// The live buffers, if they are being listed.
+    #[inline]
+    pub(crate) fn census(&self) -> Option<&Census> {
+        self.0.census.as_ref()
+    }
+
+    /// Says which buffers keep the adapter alive, now that its runtime lets go of it.
+    pub(super) fn report_live_buffers(&self) {
+        let Some(listing) = self.census().and_then(Census::listing) else { return };
+        let name = self.physical_device().name();
+        let text = format!("the runtime lets go of {name}, but buffers are alive on it: {listing}");
+        let message =
+            Message::new(Severity::Warning, MessageKind::Leak, "vkrun-live-buffers", text);
+        self.inbox().post(Message { buffers: listing.names(), ..message });
     }
 
     /// Runs the user's sinks, so no lock may be held. One atomic load if there is no message.

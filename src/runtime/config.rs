@@ -57,10 +57,20 @@ pub(super) struct InstanceWishes {
 pub(crate) struct Settings {
     pub queues: u32,
     pub robust: bool,
+    pub checks: Checks,
     pub device_extensions: Vec<String>,
     pub cache_dir: Option<PathBuf>,
     pub memory_limit: Option<u64>,
     pub memory_cache_limit: Option<u64>,
+}
+
+/// The checks that need no layer.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Checks {
+    pub non_finite: bool,
+    pub poison: bool,
+    pub live_buffers: bool,
+    pub checkpoints: bool,
 }
 
 impl Default for Settings {
@@ -68,6 +78,7 @@ impl Default for Settings {
         Self {
             queues: 2,
             robust: true,
+            checks: Checks::default(),
             device_extensions: Vec::new(),
             cache_dir: None,
             memory_limit: None,
@@ -191,6 +202,34 @@ impl RuntimeConfig {
     /// [`ErrorKind::Validation`](crate::ErrorKind::Validation). That call's own work is done.
     pub fn strict(mut self, strict: bool) -> Self {
         self.sinks.strict = strict;
+        self
+    }
+
+    /// Whether to report each context's first dispatch that writes a NaN or an infinity to a
+    /// binding of floats. Until then, every dispatch is waited for and its buffers are read back.
+    pub fn check_non_finite(mut self, check: bool) -> Self {
+        self.settings.checks.non_finite = check;
+        self
+    }
+
+    /// Whether [`Context::uninit`](crate::Context::uninit) sets every bit, which is a NaN in all
+    /// float types, so that a read before the first write shows in the results.
+    pub fn poison_uninit(mut self, poison: bool) -> Self {
+        self.settings.checks.poison = poison;
+        self
+    }
+
+    /// Whether to list an adapter's live buffers by name: in the error when memory runs out, and
+    /// in a message when the runtime lets go of the adapter before they are dropped.
+    pub fn list_live_buffers(mut self, list: bool) -> Self {
+        self.settings.checks.live_buffers = list;
+        self
+    }
+
+    /// Whether to mark each dispatch, so that the error for a lost device can name the last to
+    /// start. Only devices with `VK_NV_device_diagnostic_checkpoints` can tell.
+    pub fn checkpoints(mut self, mark: bool) -> Self {
+        self.settings.checks.checkpoints = mark;
         self
     }
 

@@ -56,8 +56,18 @@ impl DeviceMapping {
             return Ok(adapter.clone());
         }
         // The lost one goes first, so that the driver can take back its memory.
-        *slot = None;
+        slot.take().inspect(Adapter::report_live_buffers);
         Ok(slot.insert(make(&self.physical, &self.description)?).clone())
+    }
+}
+
+impl Drop for DeviceMapping {
+    fn drop(&mut self) {
+        if let Some(adapter) = self.adapter.get_mut() {
+            adapter.report_live_buffers();
+            // No call is left to return a strict error from; the sinks still get its message.
+            let _ = adapter.deliver_messages();
+        }
     }
 }
 

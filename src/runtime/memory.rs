@@ -38,11 +38,13 @@ pub(crate) struct Memory {
     host_cache: Mutex<Cache<Arc<Resource>>>,
     allocator: Arc<raw::Allocator>,
     max_size: u64,
+    /// Whether buffers get no room to spare, in which an older validation layer sees no overrun.
+    exact: bool,
     peak: AtomicU64,
 }
 
 impl Memory {
-    pub(super) fn new(device: &Arc<raw::Device>, settings: &Settings) -> Result<Self> {
+    pub(super) fn new(device: &Arc<raw::Device>, settings: &Settings, exact: bool) -> Result<Self> {
         let info = device.info();
         let heap = info.heaps.iter().filter(|heap| heap.device_local).map(|heap| heap.size).max();
         // Unified memory is the rest of the machine's too.
@@ -53,6 +55,7 @@ impl Memory {
             host_cache: Mutex::new(Cache::new(HOST_CACHE)),
             allocator: raw::Allocator::new(device, settings.memory_limit)?,
             max_size: info.limits().max_buffer_size.min(info.limits().max_memory_allocation_size),
+            exact,
             peak: AtomicU64::new(0),
         })
     }
@@ -75,7 +78,7 @@ impl Memory {
             Bytes(size),
             Bytes(max)
         );
-        Ok(size_class(size).min(max))
+        Ok(if self.exact { size.max(1).next_multiple_of(4) } else { size_class(size).min(max) })
     }
 
     /// A buffer of at least `size` bytes. It is idle, or in use by `owner`'s work alone.

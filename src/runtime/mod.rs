@@ -179,6 +179,18 @@ impl Runtime {
         self.0.inbox.deliver()
     }
 
+    /// Drops the runtime, and fails if some handle keeps its instance alive.
+    pub(crate) fn tear_down(self) -> Result<()> {
+        let inbox = Arc::downgrade(&self.0.inbox);
+        drop(self);
+        ensure!(
+            inbox.strong_count() == 0,
+            Validation,
+            "the runtime cannot be torn down: a context, buffer, kernel or graph is still alive"
+        );
+        Ok(())
+    }
+
     /// Why the configured selector does or does not pick a device.
     pub(crate) fn explain_default(&self, index: usize) -> String {
         self.0.selector.explain(self.devices(), index)

@@ -11,10 +11,10 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use super::Adapter;
 use crate::{
-    debug::ValidationMode,
+    debug::{Site, ValidationMode},
     device::{Feature, PhysicalDevice},
     disk_cache::DiskCache,
-    error::{Result, ensure},
+    error::{Result, ensure, error},
     plan::{
         grid,
         signature::{BindingOptions, Signature},
@@ -95,7 +95,7 @@ impl Adapter {
 
     unsafe fn compile(&self, name: &str, shader: &Shader, recipe: &Recipe) -> Result<Program> {
         let device = self.physical_device();
-        let debug_info = self.validation_modes().contains(ValidationMode::Gpu);
+        let debug_info = self.validation_modes().instruments_shaders();
         let shader = shader.for_device(device, debug_info)?;
         shader.requirements().check(device)?;
         let entry = shader.entry_point(recipe.entry_point.as_deref())?;
@@ -114,8 +114,20 @@ impl Adapter {
             signature: &signature,
             options: recipe.pipeline,
         };
+        let site = || Site { kernel: Some(name.to_owned()), ..Site::default() };
+        if self.validation_modes().contains(ValidationMode::Core) {
+            // The layer would report invalid SPIR-V and let it through, to crash the compiler.
+            // SAFETY: the caller's promise.
+            let show = || unsafe { raw::Pipeline::show_to_layer(self.device(), &source) };
+            let (shown, finding) = self.inbox().blaming(site, show);
+            shown?;
+            if let Some(finding) = finding {
+                return Err(error!(Validation, "{}", finding.summary()));
+            }
+        }
         // SAFETY: the caller's promise, and the checks above.
-        let pipeline = Arc::new(unsafe { self.pipeline(&source, recipe.key(&shader)) }?);
+        let build = || unsafe { self.pipeline(&source, recipe.key(&shader)) };
+        let pipeline = Arc::new(self.inbox().blaming(site, build).0?);
         Ok(Program { pipeline, signature, specialization, shader })
     }
 

@@ -18,6 +18,7 @@ use crate::{
         core::Core,
         dispatch::Values,
         handle::{Arg, Handle},
+        observe::Regions,
     },
     error::{Result, error},
     plan::memory::Place,
@@ -45,6 +46,7 @@ pub(super) struct Step {
     /// Whether an explicit barrier comes before it.
     pub fenced: bool,
     pub updatable: bool,
+    pub regions: Regions,
 }
 
 impl Step {
@@ -60,6 +62,7 @@ impl Step {
             args: args.map(hold).collect(),
             fenced: false,
             updatable: false,
+            regions: Regions::default(),
         }
     }
 }
@@ -103,7 +106,12 @@ impl Capture {
                 values,
                 step: steps.len(),
             }));
-            steps.push(Step { fenced, updatable, ..Step::new(action, args) });
+            steps.push(Step {
+                fenced,
+                updatable,
+                regions: core.observer.regions(),
+                ..Step::new(action, args)
+            });
             node
         })
     }

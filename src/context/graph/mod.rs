@@ -11,7 +11,7 @@ use std::{
 };
 
 pub(super) use capture::{Capture, Captures};
-use capture::{Captured, Step};
+use capture::{Captured, HeldArg, Step};
 use layout::{Layout, Scheduled, key};
 use parking_lot::Mutex;
 
@@ -141,7 +141,9 @@ impl Graph {
             let recording = self.recording(segment)?;
             // Only eager recording can cut a segment that is heavy, or not yet measured, short
             // enough for the watchdog. Next to such work, it costs nothing.
-            if recording.cost() < BUDGET {
+            if core.observer.needs_each_command() {
+                self.run_observed(segment)?;
+            } else if recording.cost() < BUDGET {
                 self.lock()?.main.replay(recording)?;
             } else {
                 self.run_eagerly(segment)?;
@@ -175,6 +177,23 @@ impl Graph {
         Ok(())
     }
 
+    fn run_observed(&self, segment: usize) -> Result<()> {
+        let around = self.context.core.observer.regions();
+        for (after_barrier, step) in self.steps_of(segment) {
+            if after_barrier {
+                self.context.barrier()?;
+            }
+            let (args, operands) =
+                (step.args.iter().map(HeldArg::get), self.program.layout.operands(step));
+            let regions = around.with(&step.regions);
+            // SAFETY: as for eager steps.
+            unsafe {
+                self.context.record_observed(&step.action, args, operands, &regions, || self.lock())
+            }?;
+        }
+        Ok(())
+    }
+
     /// A segment's command buffer, recorded now if it has none.
     fn recording(&self, segment: usize) -> Result<&Arc<Recording>> {
         let slot = &self.program.recordings[segment];
@@ -185,7 +204,12 @@ impl Graph {
         for (after_barrier, step) in self.steps_of(segment) {
             // SAFETY: as for eager steps, and steps conflict only across levels.
             unsafe {
-                recording.add(after_barrier, &step.action, self.program.layout.operands(step))
+                recording.add(
+                    after_barrier,
+                    step.regions.names(),
+                    &step.action,
+                    self.program.layout.operands(step),
+                )
             }?;
         }
         let recording = recording.finish()?;

@@ -53,6 +53,7 @@ impl Graph {
             Ok(Step {
                 fenced: old.fenced,
                 updatable: true,
+                regions: old.regions.clone(),
                 ..Step::new(Action::Dispatch(launch), args)
             })
         })?;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Recording;
 use crate::{
+    debug::Page,
     error::Result,
     raw::{Pipeline, Point, Query, Queue, Recorder, Resource},
 };
@@ -24,6 +25,8 @@ impl Workload {
 
 /// Batches are recycled, lists and all, so that recording allocates nothing in the steady state.
 pub(super) struct Batch {
+    /// Dropped before the command buffers that they describe.
+    pub pages: Vec<Page>,
     pub recorder: Recorder,
     /// The value that it signals.
     pub value: u64,
@@ -44,6 +47,7 @@ pub(super) struct Batch {
 impl Batch {
     pub(super) fn new(queue: &Queue) -> Result<Self> {
         Ok(Self {
+            pages: Vec::new(),
             recorder: Recorder::new(queue)?,
             value: 1,
             waits: Vec::new(),
@@ -71,6 +75,7 @@ impl Batch {
     ///
     /// The device must be done with it.
     pub(super) unsafe fn reset(&mut self) -> Result<()> {
+        self.pages.clear();
         // SAFETY: the caller's promise.
         unsafe { self.recorder.reset() }?;
         self.waits.clear();

@@ -1,6 +1,7 @@
 //! Turns commands into batches on one queue: barriers, pacing, submission and lifetimes.
 
 mod batch;
+mod marks;
 mod recording;
 mod timing;
 
@@ -17,7 +18,7 @@ use crate::{
         pacer::{MAX_IN_FLIGHT, Pacer},
         ticks::Clock,
     },
-    raw::{Action, Barrier, Device, Operand, Point, Queue, Resource, Timeline},
+    raw::{Action, Barrier, Device, Flight, Operand, Point, Queue, Resource, Timeline},
 };
 
 /// The values of the last batches to use and to write a resource; 0 for none.
@@ -42,6 +43,7 @@ pub(super) struct Stream {
     poison: Option<Error>,
     clock: Option<Clock>,
     queries: Queries,
+    flight: Arc<Flight>,
     timeline: Arc<Timeline>,
     queue: Arc<Queue>,
     device: Arc<Device>,
@@ -49,6 +51,7 @@ pub(super) struct Stream {
 
 impl Stream {
     pub(super) fn new(device: &Arc<Device>, queue: &Arc<Queue>) -> Result<Self> {
+        let timeline = Timeline::new(device)?;
         Ok(Self {
             open: Batch::new(queue)?,
             in_flight: VecDeque::with_capacity(MAX_IN_FLIGHT + 1),
@@ -59,7 +62,8 @@ impl Stream {
             poison: None,
             clock: Clock::new(queue.timestamp_bits(), device.info().limits().timestamp_period),
             queries: Queries::default(),
-            timeline: Timeline::new(device)?,
+            flight: Flight::new(queue, &timeline),
+            timeline,
             queue: queue.clone(),
             device: device.clone(),
         })
@@ -238,6 +242,7 @@ impl Stream {
         }
         let (done, Batch { recorder, waits, signals, .. }) =
             (self.point(self.open.value), &self.open);
+        self.flight.depart(done.value, self.open.workload.0.iter().map(|(kernel, _)| kernel));
         // SAFETY: the commands were ended, and the batch holds all they use until it is collected.
         unsafe { recorder.submit(&self.queue, waits, signals.iter().chain([&done])) }?;
         if let Some(mut next) = self.spare.pop() {
@@ -279,6 +284,7 @@ impl Stream {
         let Some(newest) = self.in_flight.back() else { return Ok(()) };
         self.timeline.has_reached(newest.value)?;
         let completed = self.timeline.seen();
+        self.flight.land(completed);
         while let Some(mut batch) = self.in_flight.pop_front_if(|batch| batch.value <= completed) {
             self.learn_from(&batch)?;
             // SAFETY: the timeline has passed it.

@@ -32,6 +32,7 @@ impl Recording {
     pub(in crate::context) unsafe fn add<'a>(
         &mut self,
         after_barrier: bool,
+        labels: &[Arc<str>],
         action: &Action<'_>,
         operands: impl Iterator<Item = Operand<'a>> + Clone,
     ) -> Result<()> {
@@ -39,6 +40,7 @@ impl Recording {
         if after_barrier || self.commands == 0 {
             encoder.barrier(Barrier::Commands);
         }
+        encoder.set_labels(labels);
         self.commands += 1;
         self.resources.extend(operands.clone().map(|op| (op.resource.clone(), op.write)));
         match action {

@@ -59,6 +59,7 @@ impl<T: Pod> Buffer<T> {
 impl Context {
     pub(super) fn write(&self, target: Arg<'_>, bytes: &[u8]) -> Result<()> {
         self.forbid_capture("write a buffer from the host")?;
+        let _span = self.core.observer.host_span("write");
         if !self.write_in_place(target, bytes)? {
             match bytes.len() <= ring::LARGEST_WRITE {
                 true => self.write_through_ring(target, bytes),
@@ -70,6 +71,7 @@ impl Context {
 
     fn read(&self, source: Arg<'_>, bytes: &mut [u8]) -> Result<()> {
         self.forbid_capture("read back a buffer")?;
+        let _span = self.core.observer.host_span("read");
         if !self.read_in_place(source, bytes)? {
             match bytes.len() <= chunks::CHUNK {
                 true => self.start_read(source)?.finish(bytes),

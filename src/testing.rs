@@ -1,0 +1,68 @@
+//! Runs your own tests under the validation layer.
+//!
+//! ```
+//! // In a `#[test]` function:
+//! vkrun::testing::validated(|ctx| {
+//!     let x = ctx.upload(&[1u32, 2, 3])?;
+//!     assert_eq!(x.to_vec()?, [1, 2, 3]);
+//!     Ok(())
+//! });
+//! ```
+
+use std::fmt::Write;
+
+use crate::{
+    Collector, Context, Message, MessageKind, Result, Runtime, RuntimeConfig, Validation,
+    ValidationModes, error::ensure,
+};
+
+/// The most messages that a failure spells out.
+const MAX_SHOWN: usize = 10;
+
+/// Runs `test` on a private runtime, under every check of the layer that finds bugs, and tears
+/// the runtime down. `VKRUN_DEVICE` chooses the device.
+///
+/// # Panics
+///
+/// If there is no device or no layer, if `test` fails or keeps a handle alive, or if there is any
+/// message. Printf output is a message too.
+#[track_caller]
+pub fn validated(test: impl FnOnce(&Context) -> Result<()>) {
+    validated_with(RuntimeConfig::new().validation_modes(ValidationModes::THOROUGH), test);
+}
+
+/// As [`validated`], with your own modes, selector, filters and checks.
+///
+/// # Panics
+///
+/// As [`validated`] does. A mode that the installed layer cannot run is only logged.
+#[track_caller]
+pub fn validated_with(config: RuntimeConfig, test: impl FnOnce(&Context) -> Result<()>) {
+    let collector = Collector::new();
+    let outcome = run(
+        config.validation(Validation::Required).list_live_buffers(true).collect(&collector),
+        test,
+    );
+    let (setup, findings): (Vec<Message>, Vec<Message>) =
+        collector.take().into_iter().partition(|message| message.kind() == MessageKind::Setup);
+    setup.iter().for_each(|message| log::warn!("{message}"));
+
+    let mut report = String::new();
+    // Writing to a string cannot fail.
+    if let Err(error) = outcome {
+        let _ = write!(report, "\n{error:?}");
+    }
+    for message in findings.iter().take(MAX_SHOWN) {
+        let _ = write!(report, "\n{}: {message}", message.severity());
+    }
+    assert!(report.is_empty(), "the test failed, with {} message(s):{report}", findings.len());
+}
+
+fn run(config: RuntimeConfig, test: impl FnOnce(&Context) -> Result<()>) -> Result<()> {
+    let runtime = Runtime::new(config)?;
+    ensure!(runtime.is_validating(), InvalidArgument, "the configuration has no validation mode");
+    let context = Context::with_adapter(&runtime.default_adapter()?)?;
+    let outcome = test(&context).and(context.wait());
+    drop(context);
+    outcome.and(runtime.tear_down())
+}
