@@ -2,10 +2,10 @@
 
 /// Small enough that the bus starts early and the copy stays in cache, large enough that a
 /// submission for each is lost in the noise.
-pub(crate) const CHUNK: usize = 4 << 20;
+pub(crate) const CHUNK: usize = 2 << 20;
 
-/// One thread copies at 6 to 9 GB/s, and a PCIe 5 bus carries about 50.
-const MAX_THREADS: usize = 8;
+/// One thread copies at 3 to 9 GB/s, and a PCIe 5 bus carries about 50.
+const MAX_THREADS: usize = 12;
 
 /// A transfer's chunk size, and how many threads copy chunks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -29,22 +29,23 @@ pub(crate) struct Encoder<'a> {
 }
 
 impl Encoder<'_> {
-    /// The writes of any of our commands.
+    /// The writes of any of our commands. As a source, the compute stage covers the reading of an
+    /// indirect grid too, which comes before it.
     fn writers(&self) -> Scope {
         match self.recorder.computes {
             true => (
-                Stage::COMPUTE_SHADER | Stage::TRANSFER | Stage::DRAW_INDIRECT,
+                Stage::COMPUTE_SHADER | Stage::TRANSFER,
                 Access::SHADER_WRITE | Access::TRANSFER_WRITE,
             ),
             false => (Stage::TRANSFER, Access::TRANSFER_WRITE),
         }
     }
 
-    /// The reads and writes of any of our commands.
+    /// The reads and writes of any of our commands, but for the reading of an indirect grid.
     fn users(&self) -> Scope {
         let (stages, writes) = self.writers();
         let reads = match self.recorder.computes {
-            true => Access::SHADER_READ | Access::UNIFORM_READ | Access::INDIRECT_COMMAND_READ,
+            true => Access::SHADER_READ | Access::UNIFORM_READ,
             false => Access::empty(),
         };
         (stages, writes | reads | Access::TRANSFER_READ)
@@ -52,13 +53,26 @@ impl Encoder<'_> {
 
     #[inline]
     pub(crate) fn barrier(&mut self, barrier: Barrier) {
-        let (before, after) = match barrier {
-            Barrier::Commands => (self.writers(), self.users()),
+        self.recorder.bound.grids_are_visible = false;
+        match barrier {
+            Barrier::Commands => self.order(self.writers(), self.users()),
             Barrier::ToHost => {
-                (self.writers(), (Stage::HOST, Access::HOST_READ | Access::HOST_WRITE))
+                self.order(self.writers(), (Stage::HOST, Access::HOST_READ | Access::HOST_WRITE))
             }
-            Barrier::FromHost => ((Stage::HOST, Access::HOST_WRITE), self.users()),
-        };
+            Barrier::FromHost => self.order((Stage::HOST, Access::HOST_WRITE), self.users()),
+        }
+    }
+
+    /// Extends the barriers so far to the reading of indirect grids. Naming that stage doubles the
+    /// cost of a barrier on NVIDIA's driver, so it is done only where a grid is read.
+    fn make_grids_visible(&mut self) {
+        if !std::mem::replace(&mut self.recorder.bound.grids_are_visible, true) {
+            self.order(self.writers(), (Stage::DRAW_INDIRECT, Access::INDIRECT_COMMAND_READ));
+        }
+    }
+
+    #[inline]
+    fn order(&self, before: Scope, after: Scope) {
         let memory =
             [vk::MemoryBarrier::default().src_access_mask(before.1).dst_access_mask(after.1)];
         let (ash, flags) = (&self.recorder.device.ash, vk::DependencyFlags::empty());
@@ -70,6 +84,7 @@ impl Encoder<'_> {
 
     /// The buffer, for commands that may bind anything.
     pub(crate) fn lend(&mut self) -> (&ash::Device, vk::CommandBuffer) {
+        self.make_grids_visible();
         self.recorder.bound.pipeline = vk::Pipeline::null();
         (&self.recorder.device.ash, self.commands)
     }
@@ -120,6 +135,9 @@ impl Encoder<'_> {
         launch: &Launch<'_>,
         operands: impl Iterator<Item = Operand<'a>> + Clone,
     ) -> Result<()> {
+        if launch.groups.is_none() {
+            self.make_grids_visible();
+        }
         let Recorder { device, bound, descriptors, descriptor_pools, .. } = &mut *self.recorder;
         let (ash, commands, layout) = (&device.ash, self.commands, &launch.pipeline.layout);
 

@@ -16,6 +16,8 @@ use crate::error::Result;
 pub(super) struct Bound {
     pub pipeline: vk::Pipeline,
     pub push: Vec<u8>,
+    /// Whether indirect grids see all that the last barrier ordered.
+    pub grids_are_visible: bool,
 }
 
 /// A sequence of command buffers: its own, and those of other recorders that it replays.
@@ -110,7 +112,7 @@ impl Recorder {
         device.check("vkBeginCommandBuffer", begun)?;
         self.sequence.push(commands);
         self.open = true;
-        self.bound.pipeline = vk::Pipeline::null();
+        (self.bound.pipeline, self.bound.grids_are_visible) = (vk::Pipeline::null(), false);
         Ok(commands)
     }
 

@@ -76,7 +76,7 @@ pub(crate) struct Checks {
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            queues: 2,
+            queues: 1,
             robust: true,
             checks: Checks::default(),
             device_extensions: Vec::new(),
@@ -124,7 +124,8 @@ impl RuntimeConfig {
         self
     }
 
-    /// The most compute queues that an adapter shares among its contexts. The default is 2.
+    /// The most compute queues that an adapter shares among its contexts. Contexts on separate
+    /// queues run side by side. The default is 1, since each queue adds to the start-up time.
     pub fn queues(mut self, count: u32) -> Self {
         self.settings.queues = count;
         self

@@ -16,7 +16,7 @@ use vkrun::{
 use crate::support::{
     assert_error, config, context, kernel,
     process::PATIENCE,
-    seam::{Family, Gpu, MemoryLayout, Seam},
+    seam::{Call, Detail, Family, Gpu, MemoryLayout, Seam},
     with_context, with_context_on, with_runtime, with_runtime_on,
 };
 
@@ -55,6 +55,9 @@ fn every_size_of_transfer_is_exact_and_in_order() {
                 let (whole, copy) = (ctx.zeros::<u8>(len + 2)?, ctx.zeros::<u8>(len + 2)?);
                 let inner = whole.slice(1..=len)?;
                 whole.fill(9)?;
+                ctx.flush()?;
+                // Work in between sends the write to the second queue, if there is one.
+                copy.fill(1)?;
                 inner.write(&data[..len])?;
                 copy.copy_from(&whole)?;
                 inner.write(&vec![4; len])?;
@@ -64,6 +67,38 @@ fn every_size_of_transfer_is_exact_and_in_order() {
             Ok(())
         });
     }
+}
+
+#[test]
+fn a_transfer_takes_the_second_queue_only_to_pass_unrelated_work() {
+    let [_, _, seam] = machines();
+    let families = || {
+        let family = |call: Call| match call.detail {
+            Detail::Submit { family, .. } => Some(family),
+            _ => None,
+        };
+        let families: Vec<_> = seam.calls().into_iter().filter_map(family).collect();
+        seam.record();
+        families
+    };
+    with_context_on(&seam, |ctx| {
+        let (data, x, other) = (noise(MIB, 6), ctx.zeros::<u8>(MIB)?, ctx.zeros::<u8>(4)?);
+        ctx.wait()?;
+        seam.record();
+        x.write(&data)?;
+        assert_eq!(families(), [0]);
+        other.fill(1)?;
+        assert_eq!(x.slice(..4)?.to_vec()?, data[..4]);
+        assert_eq!(families(), [0, 1]);
+        ctx.wait()?;
+        seam.record();
+        other.fill(2)?;
+        x.write(&vec![3; MIB])?;
+        assert_eq!(families(), [0, 1]);
+        other.copy_from(&x.slice(MIB - 4..)?)?;
+        assert_eq!(other.to_vec()?, [3; 4]);
+        Ok(())
+    });
 }
 
 #[test]
@@ -103,6 +138,8 @@ fn pinned_buffers_cross_the_bus_in_one_copy_each_way() {
             let (up, down) = (ctx.pinned::<u8>(data.len())?, ctx.pinned::<u8>(data.len())?);
             let device = ctx.zeros::<u8>(data.len())?;
             up.map()?.copy_from_slice(&data);
+            ctx.flush()?;
+            ctx.zeros::<u8>(4)?;
             device.copy_from(&up)?;
             down.copy_from(&device)?;
             device.fill(0)?;
@@ -203,7 +240,8 @@ fn a_memory_limit_refuses_what_does_not_fit_and_counts_no_dropped_buffer() {
 #[test]
 fn buffers_move_and_are_copied_between_contexts_whose_work_is_not_yet_submitted() {
     for seam in machines() {
-        with_context_on(&seam, |a| {
+        with_runtime_on(&seam, config().queues(2), |runtime| {
+            let a = &context(runtime)?;
             let (b, increment) = (&Context::with_adapter(a.adapter())?, kernel(a, INCREMENT));
             let mut x = a.zeros::<u32>(1)?;
             let (copy, back) = (b.zeros::<u32>(1)?, a.zeros::<u32>(1)?);

@@ -283,6 +283,10 @@ pub fn saxpy<G: Gpu + 'static>(gpu: &mut G, sizes: Sizes) -> Result<Run<G>> {
     Ok(Box::new(move |gpu| {
         round += 1;
         let a = factor(round);
+        // Checking the last run took long enough for the device to fall idle.
+        for _ in 0..SAXPY_PASSES {
+            gpu.launch(&Launch { buffers: [&x, &x, &pair[1]], a: 0.0, len, dependent: true })?;
+        }
         gpu.wait()?;
         let elapsed = time(|| {
             for pass in 0..SAXPY_PASSES {

@@ -182,9 +182,9 @@ impl Stream {
     }
 
     /// Whether any work comes after batch `value` and may not be done yet.
-    pub(super) fn has_work_after(&self, value: u64) -> bool {
+    pub(super) fn has_work_after(&self, value: u64) -> Result<bool> {
         let last = self.open.value - u64::from(self.open.recorder.is_empty());
-        last > value.max(self.timeline.seen())
+        Ok(last > value && !self.is_complete(last)?)
     }
 
     /// The batch to wait for before adding work, if too many are in flight.

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use bytemuck::Pod;
 
-use super::{readback::PendingRead, route::WORTH_OVERLAPPING};
+use super::readback::PendingRead;
 use crate::{
     context::{
         Buffer, Context,
@@ -15,6 +15,9 @@ use crate::{
     plan::memory::Place,
     raw::{Action, Point, Resource, Timeline},
 };
+
+/// From this size, overlapping a copy with compute repays the two semaphore waits that it takes.
+const WORTH_OVERLAPPING: u64 = 1 << 20;
 
 impl<T: Pod> Buffer<T> {
     /// Replaces the contents with those of `source`, and does not wait.

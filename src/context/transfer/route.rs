@@ -6,9 +6,6 @@ use crate::{
     raw::{Action, Point},
 };
 
-/// From this size, overlapping a copy with compute repays the two semaphore waits that it takes.
-pub(super) const WORTH_OVERLAPPING: u64 = 1 << 20;
-
 /// The way for all the copies of one transfer.
 pub(super) struct Route<'a> {
     context: &'a Context,
@@ -19,8 +16,8 @@ pub(super) struct Route<'a> {
 }
 
 impl Context {
-    /// The transfer queue takes large copies, which then overlap earlier compute, and reads that
-    /// would otherwise wait behind work that they do not need.
+    /// A copy takes the transfer queue where it would otherwise wait behind work that it does not
+    /// need. If there is none, the main queue is faster: an H100's carries half as much again.
     pub(super) fn route<'a>(&'a self, ends: &'a [Arg<'a>]) -> Result<Route<'a>> {
         let mut route = Route { context: self, ends, aside_after: None };
         let Some(queue) = self.adapter().transfer_queue() else { return Ok(route) };
@@ -29,7 +26,7 @@ impl Context {
         for end in ends {
             last = last.max(main.last_conflict(end.resolve(&self.core)?));
         }
-        if ends.iter().any(|end| end.size >= WORTH_OVERLAPPING) || main.has_work_after(last) {
+        if main.has_work_after(last)? {
             if side.is_none() {
                 *side = Some(Stream::new(self.adapter().device(), queue)?);
             }
