@@ -100,6 +100,13 @@ impl Core {
         self.collect()
     }
 
+    /// Waits for work whose results the host is about to use. Waiting is not enough: the work may
+    /// have run on data that never came.
+    pub(super) fn wait_for_results(&self, done: &Point) -> Result<()> {
+        done.wait()?;
+        self.streams.lock().main.deliveries.check()
+    }
+
     /// Lets go of all that completed batches hold.
     pub(super) fn collect(&self) -> Result<()> {
         self.lock_now()?.each().try_for_each(Stream::collect)

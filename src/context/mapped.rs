@@ -58,7 +58,7 @@ impl<T: Pod> Buffer<T> {
 
         // From here on the guard clears the flag, whatever fails.
         let mut guard = Mapped { buffer: self, elements: NonNull::from(&mut [][..]) };
-        done.wait()?;
+        context.core.wait_for_results(&done)?;
         let start =
             operand.resource.buffer().acquire(all.offset..all.offset + all.size)?.cast::<T>();
         ensure!(

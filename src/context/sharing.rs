@@ -29,7 +29,9 @@ impl<T: Pod> Buffer<T> {
         );
         let (handle, done) = self.release("move")?;
         if !Arc::ptr_eq(&handle.core, &context.core) {
+            let deliveries = handle.core.lock_now()?.main.deliveries.clone();
             let main = &mut context.core.lock()?.main;
+            main.deliveries.inherit(&deliveries);
             main.wait_for(done);
             main.hold(Operand::write(handle.resource()?, 0, 1));
         }
@@ -62,7 +64,7 @@ impl<T: Pod> Buffer<T> {
 
     fn open_to_all(&mut self, verb: &str, sharing: Sharing) -> Result<()> {
         let (handle, done) = self.release(verb)?;
-        done.wait()?;
+        handle.core.wait_for_results(&done)?;
         handle.sharing = sharing;
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Turns commands into batches on one queue: barriers, pacing, submission and lifetimes.
 
 mod batch;
+mod deliveries;
 mod marks;
 mod recording;
 mod timing;
@@ -8,6 +9,7 @@ mod timing;
 use std::{collections::VecDeque, sync::Arc};
 
 use batch::Batch;
+pub(super) use deliveries::{Deliveries, Delivery};
 pub(super) use recording::Recording;
 use timing::Queries;
 
@@ -41,6 +43,7 @@ pub(super) struct Stream {
     last_use: Vec<LastUse>,
     /// Why accepted work was lost, if some was.
     poison: Option<Error>,
+    pub deliveries: Deliveries,
     clock: Option<Clock>,
     queries: Queries,
     flight: Arc<Flight>,
@@ -60,6 +63,7 @@ impl Stream {
             pacer: Pacer::default(),
             last_use: Vec::new(),
             poison: None,
+            deliveries: Deliveries::default(),
             clock: Clock::new(queue.timestamp_bits(), device.info().limits().timestamp_period),
             queries: Queries::default(),
             flight: Flight::new(queue, &timeline),
@@ -276,11 +280,12 @@ impl Stream {
 
     #[inline]
     pub(super) fn check_poison(&self) -> Result<()> {
-        self.poison.clone().map_or(Ok(()), Err)
+        self.poison.clone().map_or_else(|| self.deliveries.check(), Err)
     }
 
     /// Recycles the completed batches.
     pub(super) fn collect(&mut self) -> Result<()> {
+        self.deliveries.forget_arrived();
         let Some(newest) = self.in_flight.back() else { return Ok(()) };
         self.timeline.has_reached(newest.value)?;
         let completed = self.timeline.seen();
@@ -297,7 +302,7 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        if self.poison.is_none()
+        if self.check_poison().is_ok()
             && self.device.alive().is_ok()
             && let Err(error) = self.flush()
         {

@@ -53,7 +53,7 @@ impl Context {
         let (route, Split { chunk, threads }) = (self.route(&ends)?, split(bytes.len(), cores()));
         self.core.collect()?;
         let receive = |(staging, done, part): (Arc<Handle>, Point, &mut [u8])| {
-            done.wait()?;
+            self.core.wait_for_results(&done)?;
             // SAFETY: the staging buffer is this thread's, and the GPU is done with it.
             unsafe { staging.resource()?.buffer().read(0, part) }.map(|()| staging)
         };

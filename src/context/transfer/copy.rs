@@ -1,6 +1,6 @@
 //! Copies between buffers: on one context, between contexts, and between adapters.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use bytemuck::Pod;
 
@@ -8,8 +8,8 @@ use super::readback::PendingRead;
 use crate::{
     context::{
         Buffer, Context,
-        core::Core,
         handle::{Arg, Handle, Sharing},
+        stream::{Deliveries, Delivery},
     },
     error::{Result, ensure},
     plan::memory::Place,
@@ -76,12 +76,14 @@ impl Context {
         let inbox = Handle::buffer(&self.core, to.size, Place::Host)?;
         let gate = Point { timeline: Timeline::new(self.adapter().device())?, value: 1 };
         let PendingRead { staging: outbox, done } = producer.start_read(from)?;
+        let outcome = Delivery::default();
         let courier = Courier {
             from: outbox.resource()?.clone(),
             to: inbox.resource()?.clone(),
             size: to.size,
             gate: gate.clone(),
-            consumer: Arc::downgrade(&self.core),
+            upstream: producer.core.lock_now()?.main.deliveries.clone(),
+            outcome: outcome.clone(),
         };
         producer.core.notifier.after(done, move |arrived| courier.deliver(arrived))?;
 
@@ -90,6 +92,7 @@ impl Context {
         // Earlier work should not wait at the gate.
         main.flush()?;
         main.wait_for_host(gate)?;
+        main.deliveries.add(&outcome);
         // SAFETY: both are this device's buffers, with ranges of one size.
         unsafe { main.record(&Action::Copy, operands.into_iter()) }
     }
@@ -101,23 +104,22 @@ struct Courier {
     to: Arc<Resource>,
     size: u64,
     gate: Point,
-    consumer: Weak<Core>,
+    /// What the source depends on in its turn.
+    upstream: Deliveries,
+    outcome: Delivery,
 }
 
 impl Courier {
     fn deliver(self, arrived: Result<()>) {
+        let arrived = arrived.and_then(|()| self.upstream.check());
         let carried =
             arrived.and_then(|()| self.from.buffer().acquire(0..self.size)).and_then(|bytes| {
                 // SAFETY: the source's one write is done, and the gate keeps the GPU from the target.
                 unsafe { self.to.buffer().write(0, bytes.as_ref()) }
             });
-        // Held until the gate is open: dropping the last handle waits for the work behind it.
-        let consumer = carried.as_ref().err().and_then(|_| self.consumer.upgrade());
-        if let (Err(cause), Some(Ok(mut streams))) =
-            (carried, consumer.as_deref().map(Core::lock_now))
-        {
-            streams.main.poison(cause);
-        }
+        let lost =
+            "a copy from another adapter failed, so this context is unusable; make a new one";
+        self.outcome.get_or_init(|| carried.map_err(|cause| cause.context(lost)));
         // The gate opens whatever happened, or the consumer's queue would never move again.
         // SAFETY: the gate is new, and only this call signals it.
         let open = || unsafe { self.gate.timeline.signal(self.gate.value) };

@@ -41,7 +41,7 @@ impl Context {
 
 impl PendingRead {
     pub(super) fn finish(&self, bytes: &mut [u8]) -> Result<()> {
-        self.done.wait()?;
+        self.staging.core.wait_for_results(&self.done)?;
         // SAFETY: the staging buffer is ours, and its one write is done.
         unsafe { self.staging.resource()?.buffer().read(0, bytes) }
     }

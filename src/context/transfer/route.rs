@@ -44,7 +44,8 @@ impl Route<'_> {
     /// must be a staging buffer that only this route uses.
     pub(super) fn copy(&self, from: Arg<'_>, to: Arg<'_>) -> Result<Point> {
         let core = &self.context.core;
-        let Streams { main, side, .. } = &mut *core.lock()?;
+        let mut streams = core.lock()?;
+        let Streams { main, side, .. } = &mut *streams;
         let operands = [from.resolve(core)?, to.resolve(core)?].into_iter();
         let (Some(after), Some(side)) = (&self.aside_after, side) else {
             // SAFETY: both are this device's buffers, and the caller checked the ranges.
@@ -56,8 +57,16 @@ impl Route<'_> {
         }
         // SAFETY: as above.
         let done = unsafe { side.record(&Action::Copy, operands) }.and_then(|()| side.flush());
-        // A copy left for a retry would run at a time that the main stream knows nothing of.
-        let done = done.map_err(|cause| main.poison(side.abandon(cause)))?;
+        let done = match done {
+            Ok(done) => done,
+            Err(cause) => {
+                // A copy left for a retry would run at a time that the main stream knows nothing
+                // of. So the stream goes, after the lock, since it waits for its earlier copies.
+                let (cause, _failed) = (side.abandon(cause), streams.side.take());
+                drop(streams);
+                return Err(cause);
+            }
+        };
         main.wait_for(done.clone());
         self.ends.iter().filter_map(|end| end.operand()).for_each(|end| main.hold(end));
         Ok(done)
