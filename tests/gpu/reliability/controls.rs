@@ -1,5 +1,7 @@
 //! The seam's own checks can fail: here raw Vulkan breaks the rules that the library must keep.
 
+use std::{fs, path::Path};
+
 use ash::vk;
 
 use crate::support::{
@@ -44,4 +46,27 @@ fn the_seam_notices_live_objects_unflushed_writes_and_broken_rules() {
         assert_eq!(live(), before);
         Ok(())
     });
+}
+
+/// The sweep can fail only what the seam wraps. The library names each call whose status it checks.
+#[test]
+fn the_seam_wraps_every_call_that_the_library_checks() {
+    fn names_in(folder: &Path, names: &mut Vec<String>) {
+        for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            if path.is_dir() {
+                names_in(&path, names);
+            } else {
+                let code = fs::read_to_string(path).unwrap();
+                let calls =
+                    code.split("check(\"").skip(1).filter_map(|rest| rest.split('"').next());
+                names.extend(calls.map(str::to_owned));
+            }
+        }
+    }
+    let mut names = Vec::new();
+    names_in(Path::new("src/raw"), &mut names);
+    assert!(names.len() > 30, "{names:?}");
+    // `ash` lacks this one.
+    names.retain(|name| !Seam::wraps(name) && !name.contains("FlexibleDimensions"));
+    assert_eq!(names, [""; 0]);
 }

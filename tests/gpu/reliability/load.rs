@@ -57,7 +57,7 @@ fn ten_thousand_sets_of_bindings_need_no_push_descriptors() {
         assert!(y.to_vec()?.into_iter().eq(expected));
         Ok(())
     });
-    assert_eq!(seam.count("vkCmdPushDescriptorSetKHR"), 0);
+    assert_eq!(seam.count("vkCmdPushDescriptorSetWithTemplateKHR"), 0);
     assert!(seam.count("vkCmdBindDescriptorSets") >= SETS);
 }
 

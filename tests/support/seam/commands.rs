@@ -26,10 +26,15 @@ impl<F: Copy> Hooked<F> {
         }
     }
 
-    unsafe fn check_writes(&self, writes: &[vk::WriteDescriptorSet]) {
+    /// Checks the buffers among the descriptors that `template` finds in `data`.
+    unsafe fn check_descriptors(
+        &self,
+        template: vk::DescriptorUpdateTemplate,
+        data: *const c_void,
+    ) {
         let limits = &self.device().limits;
-        for write in writes {
-            let (alignment, most) = match write.descriptor_type {
+        for entry in &self.device().templates.lock()[&template] {
+            let (alignment, most) = match entry.descriptor_type {
                 vk::DescriptorType::STORAGE_BUFFER => {
                     (limits.min_storage_buffer_offset_alignment, limits.max_storage_buffer_range)
                 }
@@ -38,8 +43,12 @@ impl<F: Copy> Hooked<F> {
                 }
                 _ => continue,
             };
-            // SAFETY: the caller passes valid writes, and these types come with buffers.
-            for buffer in unsafe { array(write.p_buffer_info, write.descriptor_count) } {
+            for at in (0..entry.descriptor_count as usize).map(|i| entry.offset + i * entry.stride)
+            {
+                // SAFETY: the caller passes data that fits the template.
+                let buffer = unsafe {
+                    data.byte_add(at).cast::<vk::DescriptorBufferInfo>().read_unaligned()
+                };
                 let fits = buffer.range == vk::WHOLE_SIZE || buffer.range <= most.into();
                 self.seam().require(fits && buffer.offset % alignment == 0, || {
                     format!("{buffer:?} must be aligned to {alignment} and at most {most} bytes")
@@ -121,19 +130,37 @@ hooks! {
         call.seam().require(offset + size <= most, || format!("push constants past {most} bytes"));
         (call.real)(commands, layout, stages, offset, size, values)
     };
-    PFN_vkCmdPushDescriptorSetKHR(
-        commands: vk::CommandBuffer, point: vk::PipelineBindPoint, layout: vk::PipelineLayout,
-        set: u32, count: u32, writes: *const vk::WriteDescriptorSet,
-    ) => |call| {
-        call.check_writes(array(writes, count));
-        (call.real)(commands, point, layout, set, count, writes)
+
+    PFN_vkCreateDescriptorUpdateTemplate(
+        device: vk::Device, info: *const vk::DescriptorUpdateTemplateCreateInfo,
+        host: *const vk::AllocationCallbacks, out: *mut vk::DescriptorUpdateTemplate,
+    ) -> vk::Result => |call| {
+        let result = call.created("DescriptorUpdateTemplate", (call.real)(device, info, host, out));
+        if result == vk::Result::SUCCESS {
+            let entries = array((*info).p_descriptor_update_entries, (*info).descriptor_update_entry_count);
+            call.device().templates.lock().insert(*out, entries.to_vec());
+        }
+        result
     };
-    PFN_vkUpdateDescriptorSets(
-        device: vk::Device, count: u32, writes: *const vk::WriteDescriptorSet,
-        copy_count: u32, copies: *const vk::CopyDescriptorSet,
+    PFN_vkDestroyDescriptorUpdateTemplate(
+        device: vk::Device, template: vk::DescriptorUpdateTemplate, host: *const vk::AllocationCallbacks,
     ) => |call| {
-        call.check_writes(array(writes, count));
-        (call.real)(device, count, writes, copy_count, copies)
+        call.device().templates.lock().remove(&template);
+        call.destroyed("DescriptorUpdateTemplate", template);
+        (call.real)(device, template, host)
+    };
+    PFN_vkCmdPushDescriptorSetWithTemplateKHR(
+        commands: vk::CommandBuffer, template: vk::DescriptorUpdateTemplate, layout: vk::PipelineLayout,
+        set: u32, data: *const c_void,
+    ) => |call| {
+        call.check_descriptors(template, data);
+        (call.real)(commands, template, layout, set, data)
+    };
+    PFN_vkUpdateDescriptorSetWithTemplate(
+        device: vk::Device, set: vk::DescriptorSet, template: vk::DescriptorUpdateTemplate, data: *const c_void,
+    ) => |call| {
+        call.check_descriptors(template, data);
+        (call.real)(device, set, template, data)
     };
 
     PFN_vkCmdCopyBuffer(

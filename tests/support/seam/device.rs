@@ -29,6 +29,8 @@ pub(super) struct Device {
     pub queue_lock: Mutex<()>,
     pub pool_families: Mutex<HashMap<vk::CommandPool, u32>>,
     pub command_families: Mutex<HashMap<vk::CommandBuffer, u32>>,
+    pub templates:
+        Mutex<HashMap<vk::DescriptorUpdateTemplate, Vec<vk::DescriptorUpdateTemplateEntry>>>,
     /// The last value that the library saw of each timeline semaphore.
     pub seen: Mutex<HashMap<vk::Semaphore, u64>>,
     lost: AtomicBool,
@@ -84,6 +86,7 @@ hooks! {
                 queue_lock: Mutex::default(),
                 pool_families: Mutex::default(),
                 command_families: Mutex::default(),
+                templates: Mutex::default(),
                 seen: Mutex::default(),
                 lost: AtomicBool::new(false),
             };
