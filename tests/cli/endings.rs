@@ -48,23 +48,38 @@ fn a_full_standard_output_is_an_error_and_nothing_is_saved() {
     assert!(!tool.path("x.npy").exists());
 }
 
+/// A limit on the size of files makes writes fail midway, as a full disk does. Some drivers keep
+/// their memory in files, so it is set only once the tool is saving, and stalled on a named pipe.
 #[test]
 fn a_disk_that_fills_during_a_save_leaves_the_old_file() {
     let tool = Tool::new();
-    for name in ["x.npy", "x.npz", "x.safetensors"] {
-        let path = format!("{name}-folder/{name}");
-        let line =
-            format!("run shaders/nothing.comp --groups 1 --save x={path} --buffer x=zeros:u8");
-        fs::create_dir(tool.path(&format!("{name}-folder"))).unwrap();
-        tool.call(&format!("{line}:1")).text(0);
+    Ended::of(tool.command_of("mkfifo").arg("gate")).text(0);
+    for extension in ["npy", "npz", "safetensors", "png"] {
+        let path = format!("{extension}/x.{extension}");
+        let line = "run shaders/nothing.comp --groups 1 --buffer x=random:u8:500x500";
+        fs::create_dir(tool.path(extension)).unwrap();
+        tool.call(&format!("{line} --seed 1 --save x={path}")).text(0);
         let old = tool.read(&path);
-        // A limit on the size of files makes writes fail midway, as a full disk does.
-        let script = format!(r#"trap '' XFSZ; ulimit -f 8192; exec "$0" {line}:20000000"#);
-        let ended = Ended::of(tool.command_of("sh").args(["-c", &script]).arg(tool::program()));
+
+        let script =
+            format!(r#"trap '' XFSZ; exec "$0" {line} --save x=raw:u8:gate --save x={path}"#);
+        let mut shell = tool.command_of("sh");
+        let child = shell
+            .args(["-c", &script])
+            .arg(tool::program())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut gate = File::open(tool.path("gate")).unwrap();
+        let limit = [format!("--pid={}", child.id()), "--fsize=100000".to_owned()];
+        Ended::of(Command::new("prlimit").args(limit)).text(0);
+        assert_eq!(io::copy(&mut gate, &mut io::sink()).unwrap(), 250_000);
+
+        let ended = Ended::from(child.wait_with_output().unwrap());
         ended.says(2, &format!("cannot write `{path}`"));
         assert_eq!(ended.stderr.lines().count(), 1, "{}", ended.stderr);
         assert_eq!(tool.read(&path), old);
-        assert_eq!(names_in(&tool, &format!("{name}-folder")), [name]);
+        assert_eq!(names_in(&tool, extension), [format!("x.{extension}")]);
     }
 }
 

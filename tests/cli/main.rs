@@ -10,4 +10,6 @@ mod inspect;
 mod jobs;
 mod manual;
 mod run;
+#[path = "../support/mod.rs"]
+mod support;
 mod tool;

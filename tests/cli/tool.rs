@@ -96,7 +96,7 @@ impl Tool {
     pub fn has(&self, feature: &str) -> bool {
         let has = self.device()["features"].as_array().unwrap().contains(&feature.into());
         if !has {
-            eprintln!("skipped: the device lacks {feature}");
+            crate::support::skip(format_args!("the device lacks {feature}"));
         }
         has
     }

@@ -64,7 +64,7 @@ impl Args {
 impl<'a> Interface<'a> {
     fn new(shader: &Shader, entry: &'a EntryPoint, constants: &[(String, Scalar)]) -> Result<Self> {
         let features = shader.requirements().features();
-        let requires = features.into_iter().map(|feature| feature.to_string()).collect();
+        let requires = features.iter().map(|feature| feature.to_string()).collect();
         // Even with no constants `specialize` can fail, on defaults that conflict.
         if constants.is_empty() {
             return Ok(Self {

@@ -15,12 +15,14 @@ use crate::{
     files::Staged,
 };
 
+type KeyedArrays<'a> = Vec<(&'a str, Cow<'a, Array>)>;
+
 /// Writes each named array beside its file. No file changes until the results are committed.
 ///
 /// An archive keeps the arrays that it already has under other keys. An array's key is its name,
 /// unless the file gives one. With `convert`, an array takes on a type that its file can hold.
 pub fn stage(outputs: &[(&str, &DataFile, Array)], convert: bool) -> Result<Vec<Staged>> {
-    let mut files: Vec<(&DataFile, Vec<(&str, Cow<'_, Array>)>)> = Vec::new();
+    let mut files: Vec<(&DataFile, KeyedArrays<'_>)> = Vec::new();
     for (name, file, array) in outputs {
         let key = file.key.as_deref().unwrap_or(name);
         let array = fit(array, file.format, convert).at(format_args!("cannot save `{name}`"))?;
@@ -34,7 +36,7 @@ pub fn stage(outputs: &[(&str, &DataFile, Array)], convert: bool) -> Result<Vec<
             }
         }
     }
-    let stage_one = |(file, arrays): &(&DataFile, Vec<(&str, Cow<'_, Array>)>)| {
+    let stage_one = |(file, arrays): &(&DataFile, KeyedArrays<'_>)| {
         let arrays: Vec<_> = arrays.iter().map(|(key, array)| (*key, &**array)).collect();
         Staged::new(&file.path, |out| match file.format {
             FileFormat::Npy => npy::write(arrays[0].1, out),

@@ -8,7 +8,7 @@ use super::{
     DataCache, JobSpec,
     key::Key,
     resource::Resource,
-    resources::{self, Resources},
+    resources::{self, Alias, Resources},
     spec::Setting,
     step::Step,
 };
@@ -22,7 +22,7 @@ use crate::{
 pub struct Job {
     pub(super) steps: Vec<Step>,
     pub(super) resources: Vec<Resource>,
-    aliases: Vec<(String, usize)>,
+    aliases: Vec<Alias>,
     pub(super) prints: Vec<String>,
     pub(super) saves: Vec<(String, DataFile)>,
     pub(super) expectations: Vec<(String, Arc<Array>)>,

@@ -35,7 +35,12 @@ impl JobSpec {
     pub fn from_toml(text: &str, path: &Path) -> Result<Self> {
         let file = File { path, line_ends: text.match_indices('\n').map(|(at, _)| at).collect() };
         let root = DeTable::parse(text).map_err(|error| {
-            file.error(error.span().map_or(0, |span| span.start), error.message())
+            let start = error.span().map_or(0, |span| span.start);
+            // Text that is pasted from a web page has spaces that only look like spaces.
+            let line = text.lines().nth(file.line(start) - 1).unwrap_or_default();
+            let odd_space = line.chars().find(|c| c.is_whitespace() && !c.is_ascii());
+            let hint = odd_space.map(|c| format!("; retype the space U+{:04X}", u32::from(c)));
+            file.error(start, error.message().to_owned() + &hint.unwrap_or_default())
         })?;
         let root = root.get_ref();
         // A newer file's new keys are no typing errors, so the version comes first.
@@ -64,9 +69,12 @@ struct File<'a> {
 }
 
 impl File<'_> {
+    fn line(&self, offset: usize) -> usize {
+        self.line_ends.partition_point(|&end| end < offset) + 1
+    }
+
     fn place(&self, offset: usize) -> String {
-        let line = self.line_ends.partition_point(|&end| end < offset) + 1;
-        format!("{}:{line}", self.path.display())
+        format!("{}:{}", self.path.display(), self.line(offset))
     }
 
     fn error(&self, offset: usize, text: impl std::fmt::Display) -> Error {
@@ -192,6 +200,7 @@ mod tests {
         assert!(job("threads = 1").starts_with("j.toml:4: give only one of `threads`"));
         assert!(job("push = 1").starts_with("j.toml:4: `push` takes a table of names"));
         assert!(job("push = {").starts_with("j.toml:4: "));
+        assert!(job("repeat =\u{a0}2").ends_with("; retype the space U+00A0"));
         assert_eq!(job("[[dispatch]]"), "j.toml:4: this dispatch has no `shader`");
         assert_eq!(
             error("shader = 'a'"),

@@ -35,11 +35,13 @@ impl DataCache {
     }
 }
 
+/// A name of a binding, and the index of a resource that is bound to it.
+pub(super) type Alias = (String, usize);
+
 /// Collects a job's resources while its dispatches are read. They are known by their index.
 pub(super) struct Resources<'a> {
     pub list: Vec<Resource>,
-    /// The names of the bindings that each is bound to.
-    aliases: Vec<(String, usize)>,
+    aliases: Vec<Alias>,
     job: &'a Settings,
     cache: &'a mut DataCache,
     seed: u64,
@@ -153,7 +155,7 @@ impl<'a> Resources<'a> {
     }
 
     /// Ends the collecting. Every name in the job's settings must have met its resource.
-    pub fn finish(self) -> Result<(Vec<Resource>, Vec<(String, usize)>)> {
+    pub fn finish(self) -> Result<(Vec<Resource>, Vec<Alias>)> {
         let named = self.job.all(Key::Shape).chain(self.job.all(Key::Format));
         let listed = self.job.all(Key::Untyped).map(|setting| (setting, &setting.value));
         for (setting, name) in named.map(|setting| (setting, &setting.name)).chain(listed) {
@@ -164,7 +166,7 @@ impl<'a> Resources<'a> {
 }
 
 /// The resource of that name, or else the one that is bound to the binding of that name.
-pub(super) fn find(list: &[Resource], aliases: &[(String, usize)], name: &str) -> Result<usize> {
+pub(super) fn find(list: &[Resource], aliases: &[Alias], name: &str) -> Result<usize> {
     if let Some(index) = list.iter().position(|resource| resource.name == name) {
         return Ok(index);
     }
