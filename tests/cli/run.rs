@@ -177,3 +177,15 @@ fn spirv_runs_without_any_other_program() {
     assert_eq!(ended.text(0), "x = [8.0]\n");
     ended.says(0, "spirv-val does not run");
 }
+
+#[test]
+fn a_validation_error_fails_the_run_and_saves_nothing() {
+    let tool = Tool::new();
+    let checked = String::from_utf8(tool.read("shaders/scale.comp")).unwrap();
+    tool.write("unchecked.comp", checked.replace("if (i < x.length())", ""));
+    let line = "--bind x=iota:f32:3 --push factor=2 --threads 3 --save x=x.npy --validate=gpu";
+    tool.call(&format!("run unchecked.comp {line}")).says(1, "nothing was saved");
+    assert!(!tool.path("x.npy").exists());
+    tool.call(&format!("run shaders/scale.comp {line}")).text(0);
+    assert!(tool.path("x.npy").exists());
+}
