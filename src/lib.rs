@@ -15,11 +15,16 @@ mod runtime;
 mod scalar;
 mod shader;
 pub mod testing;
+#[cfg(feature = "window")]
+pub mod window;
 
 /// Sharing a device, memory and semaphores with other Vulkan code and other APIs.
 ///
 /// `docs/embedding.md` gives each case with its ownership and threading rules.
 pub mod interop {
+    pub use crate::context::interop::Semaphore;
+    #[cfg(unix)]
+    pub use crate::raw::interop::ExternalMemory;
     pub use crate::raw::interop::QueueLock;
     pub use crate::runtime::interop::{DeviceHandles, HostDevice, HostInstance, Wishes};
 }

@@ -73,13 +73,7 @@ impl Context {
     }
 
     pub(super) fn allocate<T: Pod>(&self, len: usize, place: Place) -> Result<Buffer<T>> {
-        let size = (len as u64).checked_mul(element_size::<T>()?).ok_or_else(|| {
-            error!(
-                LimitExceeded,
-                "{len} of {} are more bytes than fit in 64 bits",
-                type_name::<T>()
-            )
-        })?;
+        let size = size_of_many::<T>(len)?;
         let handle = match &self.capture {
             None => Handle::buffer(&self.core, size, place)?,
             Some(capture) => capture.buffer(&self.core, size)?,
@@ -92,6 +86,12 @@ impl Context {
         let words = Arg::whole(handle, true).part(0, handle.size.next_multiple_of(4));
         if words.size == 0 { Ok(()) } else { self.submit(Action::Fill(0), [words].into_iter()) }
     }
+}
+
+pub(super) fn size_of_many<T>(len: usize) -> Result<u64> {
+    (len as u64).checked_mul(element_size::<T>()?).ok_or_else(|| {
+        error!(LimitExceeded, "{len} of {} are more bytes than fit in 64 bits", type_name::<T>())
+    })
 }
 
 fn element_size<T>() -> Result<u64> {

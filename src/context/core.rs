@@ -64,7 +64,7 @@ impl Core {
         }))
     }
 
-    pub(super) fn queue(&self) -> &Queue {
+    pub(super) fn queue(&self) -> &Arc<Queue> {
         self.loan.queue()
     }
 

@@ -47,16 +47,7 @@ impl Context {
     /// # Errors
     /// If a side is 0 or above the device's limit, the device lacks the format, or memory runs out.
     pub fn image(&self, format: Format, extent: Extent) -> Result<Image> {
-        ensure!(
-            extent.texels() > 0,
-            InvalidArgument,
-            "an image cannot be {extent}, with no texels"
-        );
-        ensure!(
-            extent.dimensions() < 3 || !extent.is_arrayed(),
-            InvalidArgument,
-            "a 3D image cannot have layers"
-        );
+        check_extent(extent)?;
         let resource = self.core.allocate(|| self.adapter().buffers().image(format, extent))?;
         let size = extent.texels() * format.size() as u64;
         let image =
@@ -93,9 +84,24 @@ impl Context {
     }
 }
 
+pub(super) fn check_extent(extent: Extent) -> Result<()> {
+    ensure!(extent.texels() > 0, InvalidArgument, "an image cannot be {extent}, with no texels");
+    ensure!(
+        extent.dimensions() < 3 || !extent.is_arrayed(),
+        InvalidArgument,
+        "a 3D image cannot have layers"
+    );
+    Ok(())
+}
+
 impl Image {
     pub(super) fn arg(&self, write: bool) -> Arg<'_> {
         Arg::whole(&self.handle, write)
+    }
+
+    #[cfg(feature = "window")]
+    pub(crate) fn raw(&self) -> Result<&raw::Image> {
+        Ok(self.handle.resource()?.image())
     }
 
     /// The format of its texels.

@@ -6,7 +6,7 @@ mod dispatch;
 mod graph;
 mod handle;
 mod image;
-mod interop_commands;
+pub(crate) mod interop;
 mod kernel;
 mod mapped;
 mod notifier;
@@ -22,7 +22,7 @@ pub use buffer::Buffer;
 pub use dispatch::{Bind, Dispatch, Grid, Value};
 pub use graph::{Graph, Node};
 pub use image::{Image, Sampler, TexelBuffer};
-pub use interop_commands::RawCommands;
+pub use interop::RawCommands;
 pub use kernel::{Kernel, KernelBuilder};
 pub use mapped::Mapped;
 pub use observe::Region;
@@ -126,6 +126,11 @@ impl Context {
             Some(capture) => capture.fence(),
             None => self.core.lock()?.main.barrier(),
         }
+    }
+
+    #[cfg(feature = "window")]
+    pub(crate) fn queue(&self) -> &Arc<crate::raw::Queue> {
+        self.core.queue()
     }
 
     fn forbid_capture(&self, verb: &str) -> Result<()> {

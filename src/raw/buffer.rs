@@ -4,7 +4,11 @@ use std::{ops::Range, ptr::NonNull, sync::Arc};
 
 use ash::vk;
 
-use super::{Allocator, Device, allocator::Allocation};
+use super::{
+    Allocator, Device,
+    allocator::Allocation,
+    interop::{Foreign, is_borrowed},
+};
 use crate::{
     device::Feature,
     error::{Result, error},
@@ -17,6 +21,8 @@ pub(crate) struct Buffer {
     pub(super) size: u64,
     /// `None` if the memory is not the allocator's.
     pub(super) allocation: Option<Allocation>,
+    /// `None` if only vkrun knows it.
+    pub(super) foreign: Option<Foreign>,
     pub(super) device: Arc<Device>,
 }
 
@@ -49,7 +55,8 @@ impl Buffer {
         // SAFETY: the create info is valid for this device.
         let handle = unsafe { device.ash.create_buffer(&device.buffer_info(size), None) };
         let handle = device.check("vkCreateBuffer", handle)?;
-        let mut buffer = Self { handle, size, allocation: None, device: device.clone() };
+        let mut buffer =
+            Self { handle, size, allocation: None, foreign: None, device: device.clone() };
         device.set_name(handle, if place == Place::Host { "vkrun host buffer" } else { "buffer" });
 
         // SAFETY: the buffer is this device's.
@@ -147,6 +154,9 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
+        if is_borrowed(&self.foreign) {
+            return;
+        }
         // SAFETY: batches hold the buffers that they use, so the device is done with it.
         unsafe { self.device.ash.destroy_buffer(self.handle, None) };
     }

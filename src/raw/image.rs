@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use ash::vk;
 
-use super::{Allocator, Device, allocator::Allocation};
+use super::{
+    Allocator, Device,
+    allocator::Allocation,
+    interop::{Foreign, is_borrowed},
+};
 use crate::{
     device::{Extent, Format},
     error::{Result, ensure, error},
@@ -28,6 +32,8 @@ pub(crate) struct Image {
     pub(super) abilities: Abilities,
     /// `None` if the memory is not the allocator's.
     pub(super) allocation: Option<Allocation>,
+    /// `None` if only vkrun knows it.
+    pub(super) foreign: Option<Foreign>,
     pub(super) device: Arc<Device>,
 }
 
@@ -61,8 +67,15 @@ impl Image {
         let handle =
             device.check("vkCreateImage", unsafe { device.ash.create_image(&info, None) })?;
         let view = vk::ImageView::null();
-        let mut image =
-            Self { handle, view, extent, abilities, allocation: None, device: device.clone() };
+        let mut image = Self {
+            handle,
+            view,
+            extent,
+            abilities,
+            allocation: None,
+            foreign: None,
+            device: device.clone(),
+        };
         device.set_name(handle, "image");
 
         // SAFETY: the image is this device's.
@@ -120,7 +133,9 @@ impl Drop for Image {
         // SAFETY: batches hold the images that they use, so the device is done with it.
         unsafe {
             self.device.ash.destroy_image_view(self.view, None);
-            self.device.ash.destroy_image(self.handle, None);
+            if !is_borrowed(&self.foreign) {
+                self.device.ash.destroy_image(self.handle, None);
+            }
         }
     }
 }

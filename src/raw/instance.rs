@@ -62,6 +62,8 @@ pub(crate) struct Instance {
     pub(super) ash: ash::Instance,
     pub(super) has_debug_utils: bool,
     pub(super) layer_version: Option<Version>,
+    #[cfg(feature = "window")]
+    pub(super) extensions: Vec<String>,
     messenger: Option<Messenger>,
     origin: Origin,
 }
@@ -87,6 +89,8 @@ impl Instance {
             ash: create(&loader.0, plan, &callback)?,
             has_debug_utils: plan.has("VK_EXT_debug_utils"),
             layer_version: plan.layer_version,
+            #[cfg(feature = "window")]
+            extensions: plan.extensions.clone(),
             messenger: None,
             origin: Origin::Ours(callback),
         };
@@ -106,6 +110,8 @@ impl Instance {
             ash: ash.clone(),
             has_debug_utils: false,
             layer_version: None,
+            #[cfg(feature = "window")]
+            extensions: Vec::new(),
             messenger: None,
             origin: Origin::Borrowed { _owner: owner },
         }

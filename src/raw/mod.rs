@@ -28,6 +28,8 @@ mod resource;
 mod sampler;
 mod status;
 mod timeline;
+#[cfg(feature = "window")]
+pub(crate) mod window;
 
 use std::ffi::{CString, c_char};
 

@@ -10,7 +10,10 @@ use std::{
 
 use ash::vk;
 
-use super::Device;
+use super::{
+    Device,
+    interop::{Foreign, is_borrowed},
+};
 use crate::error::{ErrorKind, Result, error};
 
 /// A sleeping thread wakes tens of microseconds late, which only a short wait would notice.
@@ -24,19 +27,37 @@ pub(crate) struct Timeline {
     pub(super) handle: vk::Semaphore,
     /// The highest value seen, so that most questions need no call.
     pub(super) seen: AtomicU64,
+    /// `None` if only vkrun knows it.
+    pub(super) foreign: Option<Foreign>,
     pub(super) device: Arc<Device>,
 }
 
 impl Timeline {
     pub(crate) fn new(device: &Arc<Device>) -> Result<Arc<Self>> {
+        // SAFETY: the default asks for nothing.
+        unsafe { Self::create(device, vk::SemaphoreCreateInfo::default()) }
+    }
+
+    /// # Safety
+    ///
+    /// The device must support what is chained to `info`.
+    pub(super) unsafe fn create(
+        device: &Arc<Device>,
+        info: vk::SemaphoreCreateInfo<'_>,
+    ) -> Result<Arc<Self>> {
         let mut kind =
             vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
-        let info = vk::SemaphoreCreateInfo::default().push_next(&mut kind);
+        let info = info.push_next(&mut kind);
         // SAFETY: every device is opened with timeline semaphores.
         let handle = unsafe { device.ash.create_semaphore(&info, None) };
         let handle = device.check("vkCreateSemaphore", handle)?;
         device.set_name(handle, "vkrun timeline");
-        Ok(Arc::new(Self { handle, seen: AtomicU64::new(0), device: device.clone() }))
+        Ok(Arc::new(Self {
+            handle,
+            seen: AtomicU64::new(0),
+            foreign: None,
+            device: device.clone(),
+        }))
     }
 
     /// The highest value that the host has seen.
@@ -120,6 +141,9 @@ impl Timeline {
 
 impl Drop for Timeline {
     fn drop(&mut self) {
+        if is_borrowed(&self.foreign) {
+            return;
+        }
         // SAFETY: batches hold the timelines that they wait on or signal, until they complete.
         unsafe { self.device.ash.destroy_semaphore(self.handle, None) };
     }

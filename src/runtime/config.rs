@@ -59,6 +59,8 @@ pub(crate) struct Settings {
     pub robust: bool,
     pub checks: Checks,
     pub device_extensions: Vec<String>,
+    /// Whether the instance has surfaces, so that adapters should have swapchains.
+    pub presents: bool,
     pub cache_dir: Option<PathBuf>,
     pub memory_limit: Option<u64>,
     pub memory_cache_limit: Option<u64>,
@@ -80,6 +82,7 @@ impl Default for Settings {
             robust: true,
             checks: Checks::default(),
             device_extensions: Vec::new(),
+            presents: false,
             cache_dir: None,
             memory_limit: None,
             memory_cache_limit: None,
@@ -292,6 +295,7 @@ impl RuntimeConfig {
         ensure!(settings.queues > 0, InvalidArgument, "a runtime needs at least 1 queue, not 0");
         source.path = source.path.or(environment.loader);
         source.sdk = environment.sdk;
+        settings.presents = instance.extensions.iter().any(|name| name == "VK_KHR_surface");
         settings.cache_dir = settings.cache_dir.or(environment.cache_dir);
         let selector = match (self.selector, environment.device) {
             (Some(selector), _) => selector,

@@ -47,6 +47,7 @@ pub(super) fn enabled(
     let mut device = offered.clone();
     let mut wanted: Vec<&str> = raw::feature_extensions(offered).collect();
     wanted.extend(WANTED);
+    wanted.extend(settings.presents.then_some("VK_KHR_swapchain"));
     if layer.is_some_and(|layer| !layer.understands_push_descriptors()) {
         wanted.retain(|&name| name != PUSH_DESCRIPTOR);
         device.limits.max_push_descriptors = 0;

@@ -46,6 +46,11 @@ impl DeviceMapping {
         self.physical.memory(&self.description)
     }
 
+    #[cfg(feature = "window")]
+    pub(crate) fn raw(&self) -> &raw::Physical {
+        &self.physical
+    }
+
     /// Its adapter, made now if there is none that works.
     pub(super) fn adapter_or(
         &self,

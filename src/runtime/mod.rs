@@ -24,6 +24,8 @@ pub use mapping::DeviceMapping;
 pub use memory::MemoryStats;
 pub(crate) use programs::{Program, Recipe};
 pub(crate) use queues::QueueLoan;
+#[cfg(feature = "window")]
+pub(crate) use queues::compute_family;
 pub use selector::{Select, Selector};
 
 use crate::{

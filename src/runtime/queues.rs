@@ -6,6 +6,13 @@ use parking_lot::Mutex;
 
 use crate::{device::QueueFamily, raw};
 
+/// The family that contexts compute on, and its index. The general family is the one that drivers
+/// tune for, and the one that can present.
+pub(crate) fn compute_family(families: &[QueueFamily]) -> Option<(u32, &QueueFamily)> {
+    let computing = (0..).zip(families).filter(|(_, family)| family.count > 0 && family.compute);
+    computing.min_by_key(|(_, family)| !family.graphics)
+}
+
 /// The queues to make.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct QueuePlan {
@@ -19,10 +26,7 @@ impl QueuePlan {
     /// `None` if no family computes.
     pub(super) fn new(families: &[QueueFamily], wanted: u32) -> Option<Self> {
         let usable = || (0..).zip(families).filter(|(_, family)| family.count > 0);
-        // The general family is the one that drivers tune for, and the one that can present.
-        let (family, compute) = usable()
-            .filter(|(_, family)| family.compute)
-            .min_by_key(|(_, family)| !family.graphics)?;
+        let (family, compute) = compute_family(families)?;
         let count = wanted.min(compute.count);
         let copy_engine = usable().find(|(_, it)| it.transfer && !it.compute && !it.graphics);
         let spare = (count < compute.count).then_some((family, count));

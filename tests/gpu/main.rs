@@ -7,6 +7,7 @@ mod bench;
 mod dispatch;
 mod graphs;
 mod images;
+mod interop;
 mod kernels;
 mod reliability;
 mod transfers;

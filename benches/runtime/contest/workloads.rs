@@ -60,7 +60,7 @@ fn check(got: &[f32], expected: impl Fn(usize) -> f32) -> Result<()> {
 
 fn check_equal(got: &[f32], expected: &[f32]) -> Result<()> {
     // Comparing bytes first is several times quicker.
-    if bytemuck::cast_slice::<f32, u8>(got) == bytemuck::cast_slice(expected) {
+    if bytemuck::cast_slice::<f32, u8>(got) == bytemuck::cast_slice::<f32, u8>(expected) {
         return Ok(());
     }
     check(got, |i| expected[i])

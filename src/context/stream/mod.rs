@@ -2,6 +2,7 @@
 
 mod batch;
 mod deliveries;
+mod foreign;
 mod marks;
 mod recording;
 mod timing;
@@ -41,6 +42,8 @@ pub(super) struct Stream {
     pacer: Pacer,
     /// By resource id.
     last_use: Vec<LastUse>,
+    /// The last batch that waited for someone else's work, which counts as writing everything.
+    foreign_write: u64,
     /// Why accepted work was lost, if some was.
     poison: Option<Error>,
     pub deliveries: Deliveries,
@@ -62,6 +65,7 @@ impl Stream {
             hazards: Hazards::default(),
             pacer: Pacer::default(),
             last_use: Vec::new(),
+            foreign_write: 0,
             poison: None,
             deliveries: Deliveries::default(),
             clock: Clock::new(queue.timestamp_bits(), device.info().limits().timestamp_period),
@@ -169,7 +173,7 @@ impl Stream {
     /// The last batch that must complete before someone else may use an operand so.
     pub(super) fn last_conflict(&self, operand: Operand<'_>) -> u64 {
         let last = self.last_use.get(operand.resource.id()).copied().unwrap_or_default();
-        if operand.write { last.any } else { last.write }
+        self.foreign_write.max(if operand.write { last.any } else { last.write })
     }
 
     /// The value of the batch being recorded.

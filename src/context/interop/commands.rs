@@ -5,8 +5,11 @@ use std::{fmt, panic::Location};
 use ash::vk;
 use bytemuck::Pod;
 
-use super::{Buffer, Context, Image, handle::Arg, observe::Command};
-use crate::{error::Result, plan::pacer::transfer_cost};
+use crate::{
+    context::{Buffer, Context, Image, handle::Arg, observe::Command},
+    error::Result,
+    plan::pacer::transfer_cost,
+};
 
 /// The accesses of some raw commands, from [`Context::raw_commands`].
 #[must_use = "nothing happens until `record`"]

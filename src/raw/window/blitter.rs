@@ -1,0 +1,148 @@
+//! Copies an image to a swapchain's, scaled.
+
+use std::sync::Arc;
+
+use ash::vk;
+
+use super::swapchain::Target;
+use crate::{
+    device::Format,
+    error::Result,
+    raw::{Device, Image, Queue},
+};
+
+/// Whether images of this format can be the source of a blit.
+pub(crate) fn can_blit(device: &Device, format: Format) -> bool {
+    let can = device.format_properties(format).optimal_tiling_features;
+    can.contains(vk::FormatFeatureFlags::BLIT_SRC)
+}
+
+/// One command buffer, and the fence that tells when it can be used again.
+pub(crate) struct Blitter {
+    pool: vk::CommandPool,
+    commands: vk::CommandBuffer,
+    done: vk::Fence,
+    is_pending: bool,
+    queue: Arc<Queue>,
+}
+
+impl Blitter {
+    pub(crate) fn new(queue: &Arc<Queue>) -> Result<Self> {
+        let device = &queue.device;
+        let (pool, commands, done) = Default::default();
+        let mut new = Self { pool, commands, done, is_pending: false, queue: queue.clone() };
+        // SAFETY: the family is the queue's, and `drop` cleans up after a failure.
+        unsafe {
+            let info = vk::CommandPoolCreateInfo::default().queue_family_index(queue.family());
+            let pool = device.ash.create_command_pool(&info, None);
+            new.pool = device.check("vkCreateCommandPool", pool)?;
+            let info = vk::CommandBufferAllocateInfo::default().command_pool(new.pool);
+            let commands = device.ash.allocate_command_buffers(&info.command_buffer_count(1));
+            new.commands = device.check("vkAllocateCommandBuffers", commands)?[0];
+            let fence = device.ash.create_fence(&Default::default(), None);
+            new.done = device.check("vkCreateFence", fence)?;
+        }
+        Ok(new)
+    }
+
+    /// Waits until the latest blit is done with its source.
+    pub(crate) fn wait(&mut self) -> Result<()> {
+        let (device, fences) = (&self.queue.device, [self.done]);
+        if self.is_pending {
+            // SAFETY: the fence has been submitted.
+            let waited = unsafe { device.ash.wait_for_fences(&fences, true, u64::MAX) };
+            device.check("vkWaitForFences", waited)?;
+            self.is_pending = false;
+        }
+        Ok(())
+    }
+
+    /// Submits a blit that comes after all earlier work on the queue, and before all later work.
+    ///
+    /// # Safety
+    ///
+    /// The queue must do graphics. `source` must be a 2-D image of this size in the general layout,
+    /// whose format [`can_blit`] and holds no integers, and must live until [`wait`](Self::wait).
+    pub(crate) unsafe fn blit(
+        &mut self,
+        source: &Image,
+        size: [u32; 2],
+        target: &Target,
+    ) -> Result<()> {
+        self.wait()?;
+        let (device, ash) = (&self.queue.device, &self.queue.device.ash);
+        let once = vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT;
+        let (commands, signals) = ([self.commands], [target.drawn]);
+        let submissions =
+            [vk::SubmitInfo::default().command_buffers(&commands).signal_semaphores(&signals)];
+        // SAFETY: the command buffer and the fence are idle. The rest is the caller's promise.
+        unsafe {
+            device.check("vkResetFences", ash.reset_fences(&[self.done]))?;
+            let reset = ash.reset_command_pool(self.pool, Default::default());
+            device.check("vkResetCommandPool", reset)?;
+            let info = vk::CommandBufferBeginInfo::default().flags(once);
+            device.check("vkBeginCommandBuffer", ash.begin_command_buffer(self.commands, &info))?;
+            record(ash, self.commands, source.handle, size, target);
+            device.check("vkEndCommandBuffer", ash.end_command_buffer(self.commands))?;
+            let submitted =
+                self.queue.with_handle(|queue| ash.queue_submit(queue, &submissions, self.done))?;
+            device.check("vkQueueSubmit", submitted)?;
+        }
+        self.is_pending = true;
+        Ok(())
+    }
+}
+
+/// # Safety
+///
+/// As for [`Blitter::blit`], and `commands` must be recording.
+unsafe fn record(
+    ash: &ash::Device,
+    commands: vk::CommandBuffer,
+    source: vk::Image,
+    [width, height]: [u32; 2],
+    target: &Target,
+) {
+    use vk::{AccessFlags as Access, ImageLayout as Layout, PipelineStageFlags as Stage};
+    let colour = vk::ImageAspectFlags::COLOR;
+    let all =
+        vk::ImageSubresourceRange::default().aspect_mask(colour).level_count(1).layer_count(1);
+    let change = vk::ImageMemoryBarrier::default().image(target.image).subresource_range(all);
+    let before = [change.new_layout(Layout::GENERAL).dst_access_mask(Access::TRANSFER_WRITE)];
+    let after = [change
+        .old_layout(Layout::GENERAL)
+        .new_layout(Layout::PRESENT_SRC_KHR)
+        .src_access_mask(Access::TRANSFER_WRITE)];
+    let written = [vk::MemoryBarrier::default()
+        .src_access_mask(Access::MEMORY_WRITE)
+        .dst_access_mask(Access::TRANSFER_READ)];
+
+    let layer = vk::ImageSubresourceLayers::default().aspect_mask(colour).layer_count(1);
+    let corners =
+        |x: u32, y: u32| [Default::default(), vk::Offset3D { x: x as _, y: y as _, z: 1 }];
+    let regions = [vk::ImageBlit {
+        src_subresource: layer,
+        src_offsets: corners(width, height),
+        dst_subresource: layer,
+        dst_offsets: corners(target.extent.width, target.extent.height),
+    }];
+    let (any, copy, flags) = (Stage::ALL_COMMANDS, Stage::TRANSFER, vk::DependencyFlags::empty());
+    let (layout, filter) = (Layout::GENERAL, vk::Filter::NEAREST);
+    // SAFETY: the caller's promise.
+    unsafe {
+        ash.cmd_pipeline_barrier(commands, any, copy, flags, &written, &[], &before);
+        ash.cmd_blit_image(commands, source, layout, target.image, layout, &regions, filter);
+        ash.cmd_pipeline_barrier(commands, copy, any, flags, &[], &[], &after);
+    }
+}
+
+impl Drop for Blitter {
+    fn drop(&mut self) {
+        let _ = self.wait();
+        // SAFETY: the blit is done, or the device is lost.
+        unsafe {
+            self.queue.device.ash.destroy_command_pool(self.pool, None);
+            self.queue.device.ash.destroy_fence(self.done, None);
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Surfaces and swapchains.
+
+mod blitter;
+mod surface;
+mod swapchain;
+
+pub(crate) use blitter::{Blitter, can_blit};
+pub(crate) use surface::{Surface, instance_extensions};
+pub(crate) use swapchain::{Swapchain, SwapchainWish};

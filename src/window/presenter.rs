@@ -1,0 +1,119 @@
+//! Keeps a swapchain in step with its window.
+
+use std::{fmt, time::Duration};
+
+use super::Surface;
+use crate::{
+    context::{Context, Image},
+    device::{Extent, Format},
+    error::{Result, ensure},
+    raw::window::{Blitter, Swapchain, SwapchainWish, can_blit},
+};
+
+/// Some compositors give a hidden window no images, for as long as it is hidden.
+const PATIENCE: Duration = Duration::from_millis(250);
+
+/// Shows a context's images in a window.
+pub struct Presenter {
+    // First, since dropping it waits until `source` is no longer read.
+    blitter: Blitter,
+    source: Option<Image>,
+    swapchain: Option<Swapchain>,
+    vsync: bool,
+    surface: Surface,
+    context: Context,
+}
+
+impl Presenter {
+    /// The context's device must be able to present there: see [`Surface::selector`].
+    pub fn new(context: &Context, surface: Surface) -> Result<Self> {
+        ensure!(!context.is_capturing(), InvalidArgument, "a capture cannot present");
+        let device = context.physical_device();
+        ensure!(
+            surface.takes(&context.adapter().device().physical(), device)?,
+            Unsupported,
+            "this adapter of {} cannot present to the window; make one on the surface's runtime \
+             with `Surface::selector`",
+            device.name()
+        );
+        let (blitter, context) = (Blitter::new(context.queue())?, context.clone());
+        Ok(Self { blitter, source: None, swapchain: None, vsync: true, surface, context })
+    }
+
+    /// Whether [`present`](Self::present) keeps to the display's rate, as it does by default.
+    pub fn set_vsync(&mut self, vsync: bool) {
+        self.vsync = vsync;
+    }
+
+    /// Shows `image` once the work queued so far is done, stretched over the window without
+    /// smoothing. Later work may write the image at once.
+    ///
+    /// `window_size` is the window's inner size in pixels. The image must be 2-D, with a float or
+    /// normalised format. Its values are taken to be sRGB-encoded already.
+    ///
+    /// Returns `false` if the frame is dropped because the window is minimised, hidden or in the
+    /// middle of a change. Just present the next one.
+    pub fn present(&mut self, image: &Image, window_size: [u32; 2]) -> Result<bool> {
+        let size = self.check(image)?;
+        self.context.flush()?;
+        if window_size.contains(&0) {
+            return Ok(false);
+        }
+        let srgb = matches!(image.format(), Format::Rgba8Srgb | Format::Bgra8Srgb);
+        let wish = SwapchainWish { size: window_size, srgb, vsync: self.vsync };
+        let mut shown = self.try_present(image, size, wish)?;
+        if !shown && self.swapchain.as_ref().is_some_and(|swapchain| !swapchain.suits(wish)) {
+            shown = self.try_present(image, size, wish)?;
+        }
+        self.context.adapter().deliver_messages()?;
+        Ok(shown)
+    }
+
+    /// The image's size, if it can be presented.
+    fn check(&self, image: &Image) -> Result<[u32; 2]> {
+        let (format, extent) = (image.format(), image.extent());
+        ensure!(
+            image.context() == self.context,
+            InvalidArgument,
+            "the image belongs to another context than the presenter"
+        );
+        ensure!(
+            extent == Extent::d2(extent.width(), extent.height()),
+            InvalidArgument,
+            "a window shows a 2-D image without layers, and this one is {extent}"
+        );
+        ensure!(
+            format.scalar_type().is_float() && can_blit(self.context.adapter().device(), format),
+            Unsupported,
+            "a window cannot show {format}; use {}",
+            Format::Rgba8Unorm
+        );
+        Ok([extent.width(), extent.height()])
+    }
+
+    /// After an error the swapchain is gone, along with any image that was acquired of it.
+    fn try_present(&mut self, image: &Image, size: [u32; 2], wish: SwapchainWish) -> Result<bool> {
+        let swapchain = match self.swapchain.take() {
+            Some(swapchain) if swapchain.suits(wish) => Some(swapchain),
+            old => Swapchain::new(self.context.queue(), &self.surface.raw, wish, old)?,
+        };
+        let Some(mut swapchain) = swapchain else { return Ok(false) };
+        let mut shown = false;
+        if let Some(target) = swapchain.acquire(PATIENCE)? {
+            // SAFETY: `new` and `check` have seen to the queue and the image, which `source` keeps.
+            unsafe {
+                self.blitter.blit(image.raw()?, size, &target)?;
+                self.source = Some(image.clone());
+                shown = swapchain.present(target)?;
+            }
+        }
+        self.swapchain = Some(swapchain);
+        Ok(shown)
+    }
+}
+
+impl fmt::Debug for Presenter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Presenter").field("vsync", &self.vsync).finish_non_exhaustive()
+    }
+}
