@@ -50,7 +50,8 @@ pub enum BorderColor {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[must_use]
 pub struct SamplerConfig {
-    pub(crate) filter: Filter,
+    /// For magnifying, and for minifying.
+    pub(crate) filters: [Filter; 2],
     pub(crate) address_modes: [AddressMode; 3],
     pub(crate) border: BorderColor,
     pub(crate) unnormalized: bool,
@@ -64,7 +65,13 @@ impl SamplerConfig {
 
     /// How to read between texels.
     pub fn filter(self, filter: Filter) -> Self {
-        Self { filter, ..self }
+        self.filters(filter, filter)
+    }
+
+    /// How to read between texels at a level of detail up to 0, and at one above it. Unnormalized
+    /// coordinates use only the first.
+    pub fn filters(self, magnify: Filter, minify: Filter) -> Self {
+        Self { filters: [magnify, minify], ..self }
     }
 
     /// What to read outside the image, along every axis.

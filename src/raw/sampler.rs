@@ -18,10 +18,12 @@ pub(crate) struct Sampler {
 impl Sampler {
     /// A sampler with unnormalized coordinates must clamp along x and y.
     pub(crate) fn new(device: &Arc<Device>, config: SamplerConfig) -> Result<Self> {
-        let filter = match config.filter {
+        let [magnify, minify] = config.filters.map(|filter| match filter {
             Filter::Nearest => vk::Filter::NEAREST,
             Filter::Linear => vk::Filter::LINEAR,
-        };
+        });
+        // The specification's way to tell the filters apart in an image with one level.
+        let (minify, max_lod) = if config.unnormalized { (magnify, 0.0) } else { (minify, 0.25) };
         let [u, v, w] = config.address_modes.map(|mode| match mode {
             AddressMode::ClampToEdge => vk::SamplerAddressMode::CLAMP_TO_EDGE,
             AddressMode::Repeat => vk::SamplerAddressMode::REPEAT,
@@ -37,8 +39,9 @@ impl Sampler {
             BorderColor::IntOpaqueWhite => vk::BorderColor::INT_OPAQUE_WHITE,
         };
         let info = vk::SamplerCreateInfo::default()
-            .mag_filter(filter)
-            .min_filter(filter)
+            .mag_filter(magnify)
+            .min_filter(minify)
+            .max_lod(max_lod)
             .address_mode_u(u)
             .address_mode_v(v)
             .address_mode_w(w)

@@ -2,6 +2,7 @@
 
 #![cfg(feature = "cli")]
 
+mod amber;
 mod bindings;
 mod data_files;
 mod endings;

@@ -8,7 +8,7 @@ use crate::tool::Tool;
 
 fn with_examples() -> Tool {
     let tool = Tool::new();
-    for name in ["scale.comp", "blur.comp", "job.toml", "rings.png"] {
+    for name in ["scale.comp", "blur.comp", "double.amber", "job.toml", "rings.png"] {
         let path = format!("examples/{name}");
         tool.write(&path, fs::read(&path).unwrap());
     }

@@ -10,4 +10,5 @@ mod images;
 mod interop;
 mod kernels;
 mod reliability;
+mod shaders;
 mod transfers;

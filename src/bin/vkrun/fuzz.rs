@@ -131,3 +131,11 @@ fn a_damaged_job_that_still_reads_can_be_saved_and_read_again() {
         true
     });
 }
+
+#[test]
+fn damaged_scripts_never_panic() {
+    for name in ["bindings", "expectations", "images", "initialisers", "subgroups"] {
+        let script = fs::read(format!("tests/cli/scripts/{name}.amber")).unwrap();
+        fuzz(&[&script], |bytes| crate::amber::rehearse(&String::from_utf8_lossy(bytes)));
+    }
+}

@@ -2,6 +2,7 @@
 //!
 //! Each subcommand is a module with an `Args` type, whose `run` gives the exit [`Status`].
 
+mod amber;
 mod data;
 mod env;
 mod error;
@@ -56,6 +57,8 @@ enum Command {
     Inspect(inspect::Args),
     /// Run a shader or a job file once
     Run(Box<run::Args>),
+    /// Run AmberScript compute tests
+    Test(amber::Args),
     /// Print a script that completes vkrun's arguments in a shell
     #[command(after_help = "Example:\n  source <(vkrun completions bash)")]
     Completions {
@@ -70,6 +73,7 @@ impl Command {
             Self::Info(args) => args.run(global),
             Self::Inspect(args) => args.run(global),
             Self::Run(args) => args.run(global),
+            Self::Test(args) => args.run(global),
             Self::Completions { shell } => print_completions(shell),
         }
     }

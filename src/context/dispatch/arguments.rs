@@ -87,7 +87,8 @@ impl<'a> sealed::Bind<'a> for (&'a Image, &'a Sampler) {
         let Operands([texels, _]) = image.operands(Target(slot))?;
         let (binding, Image { format, extent, .. }) = (&slot.binding, image);
         ensure!(
-            config.filter == Filter::Nearest || image.handle.resource()?.image().abilities().filter,
+            config.filters == [Filter::Nearest; 2]
+                || image.handle.resource()?.image().abilities().filter,
             Unsupported,
             "binding {binding}: the device cannot filter {format} linearly; use `Filter::Nearest`"
         );
