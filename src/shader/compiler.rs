@@ -160,12 +160,15 @@ impl Compiler {
     }
 }
 
+/// The older version of SPIR-V, if any, and whether there is debug information.
+type Adaptation = (Option<Version>, bool);
+
 /// What a shader was compiled from.
 pub(super) struct Origin {
     source: Source,
     options: Options,
     cache: Option<DiskCache>,
-    adapted: Mutex<HashMap<(Option<Version>, bool), Arc<Code>>>,
+    adapted: Mutex<HashMap<Adaptation, Arc<Code>>>,
 }
 
 impl Origin {

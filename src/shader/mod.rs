@@ -5,6 +5,7 @@ mod block;
 mod builtin;
 mod compiler;
 mod entry_point;
+mod quirks;
 mod reflect;
 mod requirements;
 mod source;
@@ -116,6 +117,7 @@ impl Shader {
         let module = Arc::new(Module::parse(&words)?);
         let entry_points = module.entry_points()?;
         let requirements = Requirements::new(&module, version);
+        let words = quirks::mend(&words);
         let hash = xxh3_128(bytemuck::cast_slice(&words));
         let code = Code { words, hash, version, entry_points, requirements, origin };
         Ok(Self { name: name.into(), code: Arc::new(code) })
@@ -132,7 +134,8 @@ impl Shader {
         &self.name
     }
 
-    /// Its words, in this machine's byte order.
+    /// Its words, in this machine's byte order. They are those that were loaded, but for habits of
+    /// naga and Slang that validators reject and that change no result.
     pub fn spirv(&self) -> &[u32] {
         &self.code.words
     }

@@ -24,7 +24,7 @@ fn exercise(words: &[u32], rng: &mut fastrand::Rng) -> bool {
     true
 }
 
-fn mutate(words: &mut Vec<u32>, rng: &mut fastrand::Rng) {
+fn mutate(words: &mut [u32], rng: &mut fastrand::Rng) {
     let (at, other) = (rng.usize(1..words.len()), rng.usize(1..words.len()));
     match rng.u8(..8) {
         0 => words[at] ^= 1 << rng.u32(..32),

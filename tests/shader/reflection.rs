@@ -203,6 +203,7 @@ fn use_is_followed_through_calls_and_not_misled_by_line_numbers() {
 fn other_compilers_entry_points_each_have_their_own_resources() {
     for compiler in ["naga", "slang"] {
         let shader = Shader::from_file(format!("tests/shader/fixtures/{compiler}.spv")).unwrap();
+        assert_valid(&shader);
         assert_error(shader.entry_point(None), ErrorKind::InvalidArgument, &["`scale`", "`paint`"]);
         assert_error(
             shader.entry_point(Some("x")),

@@ -79,3 +79,29 @@ fn a_vendors_instruction_set_needs_its_extension() {
     );
     assert_eq!(shader.requirements().extensions(), ["VK_AMD_shader_trinary_minmax"]);
 }
+
+#[test]
+fn the_second_cooperative_matrices_get_the_spirv_that_they_need() {
+    let source = "#extension GL_KHR_memory_scope_semantics : require
+        #extension GL_KHR_cooperative_matrix : require
+        #extension GL_NV_cooperative_matrix2 : require
+        layout(binding = 0) buffer A { float x[]; };
+        #define MATRIX coopmat<float, gl_ScopeWorkgroup, 32, 32, gl_MatrixUseAccumulator>
+        float twice(const in uint row, const in uint column, const in float v) { return v * x[0]; }
+        void main() {
+            MATRIX m = MATRIX(1);
+            coopMatPerElementNV(m, m, twice);
+            coopMatStore(m, x, 1, 32, gl_CooperativeMatrixLayoutRowMajor);
+        }";
+    let shader = match compile(&Compiler::new().optimize(true), source) {
+        Err(error) if error.to_string().contains("extension not supported") => {
+            return support::skip("the compiler lacks GL_NV_cooperative_matrix2");
+        }
+        compiled => compiled.unwrap(),
+    };
+    assert_valid(&shader);
+    assert_eq!(shader.version(), Version::new(1, 6));
+    for feature in [CooperativeMatrixWorkgroupScope, CooperativeMatrixPerElementOperations] {
+        assert!(shader.requirements().features().contains(&feature), "{feature}");
+    }
+}

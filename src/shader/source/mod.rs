@@ -200,11 +200,13 @@ impl Source {
         if self.language == Language::Glsl {
             self.check_version()?;
         }
-        let (mut module, warnings) = self.run(request)?;
-        if options.minor.is_none() && needs_newest_spirv(&module) {
+        let mut first = self.run(request);
+        let wants_newer = |error: &Error| error.to_string().contains("targeted SPIR-V version");
+        if options.minor.is_none() && first.as_ref().is_err_and(wants_newer) {
             request.minor = NEWEST_MINOR;
-            module = self.run(request)?.0;
+            first = self.run(request);
         }
+        let (mut module, warnings) = first?;
         if options.optimize {
             let optimized = self.run(Request { optimize: true, ..request })?.0;
             module = interface::restore(optimized, &module);
@@ -254,12 +256,6 @@ impl Source {
         let (words, warnings) = diagnostics::interpret(output, self)?;
         Ok((Sections::new(&words)?, warnings))
     }
-}
-
-/// These extensions are defined only for SPIR-V 1.6, which glslang does not enforce.
-fn needs_newest_spirv(module: &Sections) -> bool {
-    let newest = ["SPV_NV_cooperative_matrix2", "SPV_NV_tensor_addressing"];
-    module.extensions().any(|extension| newest.contains(&extension.as_str()))
 }
 
 /// The compiler pastes defines into the source, so a stray character would move every line.

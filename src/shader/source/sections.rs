@@ -76,10 +76,6 @@ impl Sections {
         let kept = self.iter(section).filter(|&instruction| keep(instruction));
         self[section] = kept.flat_map(Instruction::words).copied().collect();
     }
-
-    pub fn extensions(&self) -> impl Iterator<Item = String> {
-        self.iter(Section::Extensions).map(|instruction| instruction.string(0).0)
-    }
 }
 
 impl Index<Section> for Sections {
