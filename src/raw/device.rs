@@ -4,10 +4,11 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use ash::{ext, khr, nv, prelude::VkResult, vk};
 use parking_lot::Mutex;
+use parking_lot::RwLock;
 
 use super::{Flight, Instance, Physical, c_string, interop::with_device_create_info, status};
 use crate::{
-    device::{Feature, MemoryInfo, PhysicalDevice},
+    device::{Feature, MemoryInfo, PhysicalDevice, Version},
     error::{Error, Result},
 };
 
@@ -22,6 +23,9 @@ pub(crate) struct Device {
     pub(super) instance: Arc<Instance>,
     info: PhysicalDevice,
     families: Vec<u32>,
+    /// Keeps the host's looks at timelines apart from its signals. Validation layer 1.3.239 notes
+    /// a signal only after making it, and a look that gets in between deadlocks the layer.
+    pub(super) signal_turn: Option<RwLock<()>>,
     loss: OnceLock<Error>,
 }
 
@@ -60,6 +64,9 @@ impl Device {
             checkpoints: (info.has_extension("VK_NV_device_diagnostic_checkpoints"))
                 .then(|| nv::device_diagnostic_checkpoints::Device::new(&instance.ash, &ash)),
             flights: Mutex::default(),
+            signal_turn: (instance.layer_version)
+                .filter(|&version| version < Version::new(1, 4))
+                .map(|_| RwLock::new(())),
             loss: OnceLock::new(),
             ash,
             instance,

@@ -9,6 +9,7 @@ use std::{
 };
 
 use ash::vk;
+use parking_lot::RwLock;
 
 use super::{
     Device,
@@ -69,6 +70,7 @@ impl Timeline {
     /// Asks the driver for the value.
     pub(crate) fn poll(&self) -> Result<u64> {
         self.device.alive()?;
+        let _turn = self.device.signal_turn.as_ref().map(RwLock::read);
         // SAFETY: it is a timeline semaphore of this device.
         let value = unsafe { self.device.ash.get_semaphore_counter_value(self.handle) };
         let value = self.device.check("vkGetSemaphoreCounterValue", value)?;
@@ -116,6 +118,7 @@ impl Timeline {
     pub(crate) fn block(&self, value: u64, time: Duration) -> Result<()> {
         let (semaphores, values) = ([self.handle], [value]);
         let info = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&values);
+        let _turn = self.device.signal_turn.as_ref().map(RwLock::read);
         // SAFETY: it is a timeline semaphore of this device.
         match unsafe { self.device.ash.wait_semaphores(&info, time.as_nanos() as u64) } {
             Err(vk::Result::TIMEOUT) => Ok(()),
@@ -134,6 +137,7 @@ impl Timeline {
     /// `value` must be above the current one, and no signal may be pending on the device.
     pub(crate) unsafe fn signal(&self, value: u64) -> Result<()> {
         let info = vk::SemaphoreSignalInfo::default().semaphore(self.handle).value(value);
+        let _turn = self.device.signal_turn.as_ref().map(RwLock::write);
         // SAFETY: the caller's promise.
         self.device.check("vkSignalSemaphore", unsafe { self.device.ash.signal_semaphore(&info) })
     }
