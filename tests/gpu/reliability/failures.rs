@@ -164,3 +164,26 @@ fn threads_that_wait_hear_of_a_lost_device() {
         })
     });
 }
+
+#[test]
+fn data_that_never_came_from_another_adapter_is_an_error_wherever_it_went() {
+    let (source, consumer) = (Seam::profile(), Seam::profile());
+    with_context_on(&source, |far| {
+        with_context_on(&consumer, |near| {
+            let x = far.upload(&iota(64))?;
+            let (y, z) =
+                (near.zeros::<u32>(64)?, Context::with_adapter(near.adapter())?.zeros(64)?);
+            let stall = source.stall();
+            y.copy_from(&x)?;
+            z.copy_from(&y)?;
+            let read_backs = [y.read_async()?, z.read_async()?];
+            source.fail("vkGetSemaphoreCounterValue", 0, vk::Result::ERROR_DEVICE_LOST);
+            for read_back in read_backs {
+                assert_error(read_back.wait(), ErrorKind::DeviceLost, &["another adapter"]);
+            }
+            drop(stall);
+            small_job(&Context::with_adapter(near.adapter())?)
+        });
+        Ok(())
+    });
+}

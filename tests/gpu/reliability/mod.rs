@@ -15,3 +15,4 @@ mod memory;
 mod model;
 mod safety;
 mod start_up;
+mod sweep;
