@@ -6,13 +6,14 @@ use super::{
     Estimate, Ratio, Warning, Workload,
     sampling::{Stop, StopRule, doubts},
     timer::{Sample, Timer},
+    warm_up,
 };
 use crate::{Result, error::error};
 
 /// How to measure. The defaults suit a kernel of microseconds to a hundred milliseconds.
 #[derive(Clone, Debug)]
 pub struct Bench {
-    warm_up: Duration,
+    warm_up: Option<Duration>,
     rule: StopRule,
     cold: bool,
     interrupt: fn() -> bool,
@@ -26,7 +27,7 @@ impl Default for Bench {
             max_time: Duration::from_secs(1),
             rival: None,
         };
-        Self { warm_up: Duration::from_millis(50), rule, cold: false, interrupt: || false }
+        Self { warm_up: None, rule, cold: false, interrupt: || false }
     }
 }
 
@@ -36,9 +37,11 @@ impl Bench {
         Self::default()
     }
 
-    /// How long to run before samples count, so that the clocks rise: 50 ms, and at least once.
+    /// How long to run before samples count, so that the clocks rise. The work runs at least once.
+    ///
+    /// The default is 1.5 s on a GPU that has not been measured in the last second, and else 50 ms.
     pub fn warm_up(mut self, time: Duration) -> Self {
-        self.warm_up = time;
+        self.warm_up = Some(time);
         self
     }
 
@@ -85,7 +88,11 @@ impl Bench {
     /// [`Validation`](crate::ErrorKind::Validation) if a check fails, and the workload's own.
     pub fn measure(&self, workload: &Workload<'_>) -> Result<Measurement> {
         let timer = Timer::new(workload, self.cold)?;
-        let measurement = self.collect(timer.batch, timer.warnings(), || timer.sample());
+        let device = workload.context.physical_device();
+        let measurement = self
+            .warm(warm_up::needed_by(device), || timer.sample())
+            .and_then(|()| self.collect(timer.batch, timer.warnings(), || timer.sample()));
+        warm_up::note_busy(device);
         workload.run_resets()?;
         measurement
     }
@@ -106,7 +113,9 @@ impl Bench {
             }
             timers[side].sample()
         };
-        self.warm(|| take(0).and(take(1)))?;
+        let [device_a, device_b] = [a, b].map(|workload| workload.context.physical_device());
+        let needed = warm_up::needed_by(device_a).max(warm_up::needed_by(device_b));
+        self.warm(needed, || take(0).and(take(1)))?;
 
         let rule =
             StopRule { rival: None, max_time: self.rule.max_time.saturating_mul(2), ..self.rule };
@@ -123,6 +132,7 @@ impl Bench {
                 break stop;
             }
         };
+        warm_up::note_busy(device_b);
         a.run_resets().and(b.run_resets())?;
 
         let ratio = ratio(&series).ok_or_else(unusable_times)?;
@@ -138,7 +148,6 @@ impl Bench {
         warnings: Vec<Warning>,
         mut sample: impl FnMut() -> Result<Sample>,
     ) -> Result<Measurement> {
-        self.warm(&mut sample)?;
         let (mut series, began) = (Series::default(), Instant::now());
         loop {
             series.push(sample()?);
@@ -157,10 +166,14 @@ impl Bench {
         (self.interrupt)()
     }
 
-    fn warm(&self, mut sample: impl FnMut() -> Result<Sample>) -> Result<()> {
+    pub(super) fn warm(
+        &self,
+        default: Duration,
+        mut sample: impl FnMut() -> Result<Sample>,
+    ) -> Result<()> {
         sample()?;
         let began = Instant::now();
-        while self.elapsed(began) < self.warm_up {
+        while self.elapsed(began) < self.warm_up.unwrap_or(default) {
             sample()?;
         }
         Ok(())

@@ -15,6 +15,7 @@ mod stats;
 mod suite;
 mod timer;
 mod tune;
+mod warm_up;
 mod workload;
 
 pub use ceilings::{Ceiling, Ceilings};

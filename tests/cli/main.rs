@@ -3,7 +3,9 @@
 #![cfg(feature = "cli")]
 
 mod amber;
+mod bench;
 mod bindings;
+mod compare;
 mod data_files;
 mod endings;
 mod info;

@@ -15,6 +15,7 @@ use self::{arithmetic::Number, dispatch::Pattern, transfer::Direction};
 use super::{
     Bench, Ceiling, Measurement,
     timer::{Sample, device_warnings},
+    warm_up,
 };
 use crate::{Context, DeviceKind, Kernel, Result, Shader, error::ensure};
 
@@ -182,7 +183,8 @@ impl Setting<'_> {
         batch: usize,
         mut sample: impl FnMut() -> Result<Duration>,
     ) -> Result<Figure> {
-        let sample = || Ok(Sample::of_wall_time(sample()?, batch));
+        let mut sample = || Ok(Sample::of_wall_time(sample()?, batch));
+        self.bench.warm(warm_up::WHEN_AWAKE, &mut sample)?;
         Ok(self.figure(self.bench.collect(batch, device_warnings(self.context), sample)?))
     }
 

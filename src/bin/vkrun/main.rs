@@ -3,6 +3,8 @@
 //! Each subcommand is a module with an `Args` type, whose `run` gives the exit [`Status`].
 
 mod amber;
+mod bench;
+mod compare;
 mod data;
 mod env;
 mod error;
@@ -15,6 +17,7 @@ mod inspect;
 mod interrupt;
 mod job;
 mod output;
+mod report;
 mod run;
 mod session;
 mod spirv_val;
@@ -59,6 +62,12 @@ enum Command {
     Run(Box<run::Args>),
     /// Run AmberScript compute tests
     Test(amber::Args),
+    /// Check and measure a shader or a job; with no argument, run the built-in suite
+    #[command(after_help = bench::EXAMPLES)]
+    Bench(Box<bench::Args>),
+    /// Compare two result files, or time two jobs in turns
+    #[command(after_help = compare::EXAMPLES)]
+    Compare(Box<compare::Args>),
     /// Print a script that completes vkrun's arguments in a shell
     #[command(after_help = "Example:\n  source <(vkrun completions bash)")]
     Completions {
@@ -74,6 +83,8 @@ impl Command {
             Self::Inspect(args) => args.run(global),
             Self::Run(args) => args.run(global),
             Self::Test(args) => args.run(global),
+            Self::Bench(args) => args.run(global),
+            Self::Compare(args) => args.run(global),
             Self::Completions { shell } => print_completions(shell),
         }
     }

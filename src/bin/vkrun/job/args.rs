@@ -187,6 +187,11 @@ impl JobArgs {
         Ok(job)
     }
 
+    /// Whether no flag is given.
+    pub fn is_empty(&self) -> bool {
+        self.settings().is_ok_and(|settings| settings.0.is_empty())
+    }
+
     fn settings(&self) -> Result<Settings> {
         let Self { source, inputs, dispatch, outputs, .. } = self;
         let on = ["true".to_owned()];

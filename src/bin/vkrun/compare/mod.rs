@@ -1,0 +1,87 @@
+//! `vkrun compare`: two result files, or two jobs timed in turns.
+
+mod jobs;
+mod outcome;
+
+use std::path::PathBuf;
+
+use vkrun::Result;
+
+use self::outcome::{Outcome, Pair};
+use crate::{
+    bench::{
+        plan::VariantArgs,
+        sampling::{SamplingArgs, parse_percent},
+    },
+    error::{Status, invalid, require},
+    files,
+    global::Global,
+    interrupt,
+    job::JobArgs,
+    report::{ReportArgs, results::Results},
+};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  vkrun compare before.json after.json --fail-above 5%
+  vkrun compare old.toml new.toml --check y
+  vkrun compare old.comp new.comp --bind x=random:f32:1000000 --threads 1000000 --check x";
+
+#[derive(Debug, clap::Args)]
+#[command(mut_arg("target", |target| {
+    target.required(true).index(1).value_name("A").help("The baseline: a result file, a job or a shader")
+}))]
+pub struct Args {
+    /// What to hold against it
+    #[arg(value_name = "B", index = 2)]
+    second: PathBuf,
+
+    /// Fail if B is surely slower by more than this, if a row is missing or wrong, if no row is in
+    /// both, or if the devices differ
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+    fail_above: Option<f64>,
+
+    #[command(flatten)]
+    job: JobArgs,
+
+    #[command(flatten)]
+    variants: VariantArgs,
+
+    #[command(flatten)]
+    sampling: SamplingArgs,
+
+    #[command(flatten)]
+    output: ReportArgs,
+}
+
+impl Args {
+    pub fn run(self, global: &Global) -> Result<Status> {
+        let a = self.job.target.as_ref().ok_or_else(|| invalid!("two files are needed"))?;
+        let b = &self.second;
+        let mut outcome = Outcome::new(a.display().to_string(), b.display().to_string());
+        let status = match [a, b].map(|path| files::has_extension(path, "json")) {
+            [true, true] => {
+                require!(
+                    self.variants == VariantArgs::default() && self.job.is_empty(),
+                    "these flags need two jobs; result files are compared as they are"
+                );
+                outcome.add_files(&Results::read(a)?, &Results::read(b)?)?;
+                Status::Success
+            }
+            [false, false] => {
+                let specs = [self.job.spec_for(a)?, self.job.spec_for(b)?];
+                jobs::interleave(&specs, &self.variants, &self.sampling, global, &mut outcome)?
+            }
+            _ => {
+                return Err(invalid!("give two result files (.json) or two jobs, not one of each"));
+            }
+        };
+        outcome.gate(self.fail_above);
+        self.output.emit(&outcome, global.json)?;
+        if interrupt::is_requested() {
+            return Ok(Status::Interrupted);
+        }
+        let is_right = !outcome.results.iter().any(Pair::is_wrong);
+        Ok(status.max(Status::of_check(is_right && outcome.failures.is_empty())))
+    }
+}

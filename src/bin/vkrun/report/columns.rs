@@ -1,0 +1,100 @@
+//! Results as tables: one for people, and one for programs.
+
+use super::{
+    results::{KernelUsage, Results, Row, param_text},
+    table::Table,
+    units,
+};
+
+/// Each item once, in the order of first appearance.
+pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut seen = Vec::new();
+    for item in items {
+        if !seen.contains(&item) {
+            seen.push(item);
+        }
+    }
+    seen
+}
+
+pub fn param_names(rows: &[Row]) -> Vec<&String> {
+    distinct(rows.iter().flat_map(|row| row.params.keys()))
+}
+
+fn identity(rows: &[Row]) -> Table {
+    let named = Table::default().text("name", rows, |row| Some(row.name.clone()));
+    let add = |table: Table, name: &String| {
+        table.text(name, rows, |row| row.params.get(name).map(param_text))
+    };
+    param_names(rows).into_iter().fold(named, add)
+}
+
+/// The most that any of the row's kernels takes.
+fn usage(row: &Row, of: fn(&KernelUsage) -> Option<u64>) -> Option<String> {
+    row.kernels.iter().filter_map(of).max().map(|most| most.to_string())
+}
+
+pub fn for_people(results: &Results) -> Table {
+    let rows = &results.results;
+    let rate = |rate: f64| units::significant(rate, 4);
+    let share = |row: &Row| {
+        row.ceiling.as_ref().map(|bound| format!("{:.0}% of {}", bound.share * 100.0, bound.name))
+    };
+    identity(rows)
+        .number("time", rows, |row| row.time_ns.map(|time| units::time(time.median)))
+        .number("±", rows, |row| row.time().map(|time| units::percent(time.uncertainty())))
+        .number("wall", rows, |row| row.wall_ns.map(|time| units::time(time.median)))
+        .number("GB/s", rows, |row| row.gbps.map(rate))
+        .number("GFLOP/s", rows, |row| row.gflops.map(rate))
+        .number("ceiling", rows, share)
+        .number("registers", rows, |row| usage(row, |kernel| kernel.registers))
+        .number("shared", rows, |row| usage(row, |kernel| kernel.shared_bytes))
+        .number("spills", rows, |row| usage(row, |kernel| kernel.spills))
+        .text("check", rows, |row| Some(row.check.name().to_owned()))
+        .text("notes", rows, |row| Some(notes(row, rows)))
+        .without_empty_columns()
+}
+
+/// Leaves out the warnings that every timed row has: those are said once, under the table.
+fn notes(row: &Row, all: &[Row]) -> String {
+    let timed = || all.iter().filter(|other| other.time_ns.is_some());
+    let own = row.warnings.iter().filter(|w| !timed().all(|other| other.warnings.contains(w)));
+    let marks = [row.winner.then_some("winner"), row.dropped.then_some("dropped")];
+    let reason = row.reason.as_deref().and_then(|reason| reason.lines().next());
+    let notes = marks.into_iter().flatten().chain(reason).chain(own.map(|w| w.id.as_str()));
+    notes.collect::<Vec<_>>().join(", ")
+}
+
+/// What each warning in the table means.
+pub fn warnings(results: &Results) -> Vec<String> {
+    let all = distinct(results.results.iter().flat_map(|row| &row.warnings));
+    let texts = all.into_iter().map(|warning| format!("{}: {}", warning.id, warning.text));
+    let cut = results.interrupted.then(|| "interrupted: some results are missing".to_owned());
+    texts.chain(cut).collect()
+}
+
+pub fn for_programs(results: &Results) -> Table {
+    let rows = &results.results;
+    let exact = |value: Option<f64>| value.map(|value| value.to_string());
+    let ids = |row: &Row| Vec::from_iter(row.warnings.iter().map(|w| w.id.as_str())).join(" ");
+    identity(rows)
+        .text("device", rows, |row| Some(row.device.clone()))
+        .text("check", rows, |row| Some(row.check.name().to_owned()))
+        .number("median_ns", rows, |row| exact(row.time_ns.map(|time| time.median)))
+        .number("low_ns", rows, |row| exact(row.time_ns.map(|time| time.low)))
+        .number("high_ns", rows, |row| exact(row.time_ns.map(|time| time.high)))
+        .number("wall_ns", rows, |row| exact(row.wall_ns.map(|time| time.median)))
+        .number("gbps", rows, |row| exact(row.gbps))
+        .number("gflops", rows, |row| exact(row.gflops))
+        .text("ceiling", rows, |row| row.ceiling.as_ref().map(|bound| bound.name.clone()))
+        .number("share", rows, |row| exact(row.ceiling.as_ref().map(|bound| bound.share)))
+        .number("registers", rows, |row| usage(row, |kernel| kernel.registers))
+        .number("shared_bytes", rows, |row| usage(row, |kernel| kernel.shared_bytes))
+        .number("spills", rows, |row| usage(row, |kernel| kernel.spills))
+        .number("samples", rows, |row| Some(row.sample_count.to_string()))
+        .number("batch", rows, |row| Some(row.batch.to_string()))
+        .text("winner", rows, |row| Some(row.winner.to_string()))
+        .text("dropped", rows, |row| Some(row.dropped.to_string()))
+        .text("warnings", rows, |row| Some(ids(row)))
+        .text("reason", rows, |row| row.reason.clone())
+}
