@@ -7,6 +7,7 @@ mod bench;
 mod bindings;
 mod compare;
 mod data_files;
+mod debugging;
 mod endings;
 mod info;
 mod inspect;

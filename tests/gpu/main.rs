@@ -4,6 +4,7 @@
 mod support;
 
 mod bench;
+mod debugging;
 mod dispatch;
 mod graphs;
 mod images;

@@ -6,6 +6,8 @@ mod amber;
 mod bench;
 mod compare;
 mod data;
+mod debugging;
+mod doctor;
 mod env;
 mod error;
 mod files;
@@ -16,6 +18,7 @@ mod info;
 mod inspect;
 mod interrupt;
 mod job;
+mod messages;
 mod output;
 mod report;
 mod run;
@@ -56,6 +59,9 @@ struct Cli {
 enum Command {
     /// List the devices with their memory and features, and say which one is chosen
     Info(info::Args),
+    /// Find out why Vulkan, a GPU, the layer or the compiler is missing, and the cure
+    #[command(after_help = "Example:\n  vkrun doctor --device gpu")]
+    Doctor(doctor::Args),
     /// Show a shader's interface; needs no device
     Inspect(inspect::Args),
     /// Run a shader or a job file once
@@ -80,6 +86,7 @@ impl Command {
     fn run(self, global: &Global) -> Result<Status> {
         match self {
             Self::Info(args) => args.run(global),
+            Self::Doctor(args) => args.run(global),
             Self::Inspect(args) => args.run(global),
             Self::Run(args) => args.run(global),
             Self::Test(args) => args.run(global),
@@ -105,7 +112,7 @@ fn main() -> ExitCode {
         output::report_error(&error, global.json);
         Status::of(&error)
     });
-    ExitCode::from(status as u8)
+    ExitCode::from(session::conclude(status) as u8)
 }
 
 #[cfg(test)]

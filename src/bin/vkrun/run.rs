@@ -6,12 +6,13 @@ use vkrun::Result;
 
 use crate::{
     data::{Array, Mismatch, SYNTAX},
+    debugging::Debugging,
     error::Status,
     files::Staged,
     global::Global,
     job::{DataCache, Job, JobArgs},
     output,
-    session::Session,
+    session::{self, Session},
 };
 
 const EXAMPLES: &str = "\
@@ -26,6 +27,8 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     job: JobArgs,
+    #[command(flatten)]
+    debugging: Debugging,
 }
 
 fn after_help() -> String {
@@ -53,11 +56,11 @@ fn as_map<S: Serializer>(outputs: &[(&str, Array)], serializer: S) -> Result<S::
 impl Args {
     pub fn run(self, global: &Global) -> Result<Status> {
         let job = Job::load(&self.job.spec()?, &mut DataCache::default())?;
-        let session = Session::start(global)?;
+        let config = session::config(global)?.check_non_finite(self.debugging.check_nan);
+        let session = Session::with_config(config)?;
         let context = session.context()?;
         let prepared = job.prepare(&context)?;
-        prepared.record(&context)?;
-        context.wait()?;
+        self.debugging.watch(&context, || prepared.record(&context))?;
 
         let (outputs, mismatches) = (prepared.printed()?, prepared.check()?);
         let passed = mismatches.is_empty() && session.status() == Status::Success;

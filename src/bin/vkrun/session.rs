@@ -1,19 +1,16 @@
 //! The runtime and the compiler, as the global flags configure them.
 
-use std::sync::Arc;
+use std::sync::LazyLock;
 
 use parking_lot::Mutex;
-use serde_json::{Value, json};
-use vkrun::{
-    Adapter, Compiler, Context, Message, Result, Runtime, RuntimeConfig, Select, Severity,
-    ValidationModes,
-};
+use serde_json::Value;
+use vkrun::{Adapter, Compiler, Context, Result, Runtime, RuntimeConfig, Select, ValidationModes};
 
 pub use crate::env::cache_dir;
 use crate::{
     error::{At, Status},
     global::Global,
-    output,
+    messages::Messages,
 };
 
 /// A compiler that keeps its results between runs.
@@ -24,32 +21,47 @@ pub fn compiler() -> Compiler {
     }
 }
 
+/// Those of the whole process, since a runtime's teardown can still bring some.
+static MESSAGES: LazyLock<Mutex<Messages>> = LazyLock::new(Mutex::default);
+
+/// The configuration that the global flags ask for.
+pub fn config(global: &Global) -> Result<RuntimeConfig> {
+    let verbose = global.verbose > 0;
+    let mut config = RuntimeConfig::new()
+        .application_name("vkrun")
+        .on_message(move |message| MESSAGES.lock().add(message, verbose));
+    if let Some(folder) = cache_dir() {
+        config = config.cache_dir(folder);
+    }
+    if let Some(selector) = &global.device {
+        config = config.selector(selector.parse::<Select>().at("--device")?);
+    }
+    if let Some(modes) = &global.validate {
+        config = config.validation_modes(modes.parse::<ValidationModes>().at("--validate")?);
+    }
+    Ok(config)
+}
+
+/// Counts the repeated messages, and turns a success into a failed check if any was an error.
+pub fn conclude(status: Status) -> Status {
+    let messages = MESSAGES.lock();
+    messages.print_repeats();
+    if status == Status::Success { Status::of_check(!messages.has_error()) } else { status }
+}
+
 /// A runtime whose messages are printed as they come, and kept.
 #[derive(Debug)]
 pub struct Session {
     runtime: Runtime,
-    messages: Arc<Mutex<Vec<Message>>>,
 }
 
 impl Session {
     pub fn start(global: &Global) -> Result<Self> {
-        let messages = Arc::<Mutex<Vec<Message>>>::default();
-        let kept = messages.clone();
-        let mut config =
-            RuntimeConfig::new().application_name("vkrun").on_message(move |message| {
-                output::note(message);
-                kept.lock().push(message.clone());
-            });
-        if let Some(folder) = cache_dir() {
-            config = config.cache_dir(folder);
-        }
-        if let Some(selector) = &global.device {
-            config = config.selector(selector.parse::<Select>().at("--device")?);
-        }
-        if let Some(modes) = &global.validate {
-            config = config.validation_modes(modes.parse::<ValidationModes>().at("--validate")?);
-        }
-        Ok(Self { runtime: Runtime::new(config)?, messages })
+        Self::with_config(config(global)?)
+    }
+
+    pub fn with_config(config: RuntimeConfig) -> Result<Self> {
+        Ok(Self { runtime: Runtime::new(config)? })
     }
 
     pub fn runtime(&self) -> &Runtime {
@@ -72,21 +84,12 @@ impl Session {
 
     /// The messages so far, for `--json`.
     pub fn messages(&self) -> Vec<Value> {
-        let as_json = |message: &Message| {
-            json!({
-                "severity": message.severity().to_string(),
-                "id": message.id(),
-                "text": message.text(),
-                "kernel": message.kernel(),
-                "source": message.source().map(ToString::to_string),
-            })
-        };
-        self.messages.lock().iter().map(as_json).collect()
+        MESSAGES.lock().to_json()
     }
 
     /// A failed check, once the validation layer has reported an error.
     pub fn status(&self) -> Status {
-        Status::of_check(self.messages.lock().iter().all(|m| m.severity() != Severity::Error))
+        Status::of_check(!MESSAGES.lock().has_error())
     }
 }
 

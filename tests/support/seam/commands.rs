@@ -59,6 +59,9 @@ impl<F: Copy> Hooked<F> {
 }
 
 hooks! {
+    PFN_vkCmdBeginDebugUtilsLabelEXT(commands: vk::CommandBuffer, label: *const vk::DebugUtilsLabelEXT);
+    PFN_vkCmdEndDebugUtilsLabelEXT(commands: vk::CommandBuffer);
+
     PFN_vkCreateCommandPool(
         device: vk::Device, info: *const vk::CommandPoolCreateInfo,
         host: *const vk::AllocationCallbacks, out: *mut vk::CommandPool,

@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicPtr, Ordering},
     },
 };
 
@@ -33,6 +33,8 @@ pub(super) struct Device {
         Mutex<HashMap<vk::DescriptorUpdateTemplate, Vec<vk::DescriptorUpdateTemplateEntry>>>,
     /// The last value that the library saw of each timeline semaphore.
     pub seen: Mutex<HashMap<vk::Semaphore, u64>>,
+    /// The marker of the last checkpoint that was recorded.
+    pub checkpoint: AtomicPtr<std::ffi::c_void>,
     lost: AtomicBool,
 }
 
@@ -64,6 +66,9 @@ hooks! {
         let real: Vec<_> =
             extensions.iter().filter(|name| !gpu.added.contains(name)).map(|name| name.as_ptr()).collect();
         let mut info = (*info).enabled_extension_names(&real);
+        if gpu.added.contains(&c"VK_EXT_device_fault") {
+            super::loss::unlink_features(info.p_next);
+        }
 
         let one_queue = [vk::DeviceQueueCreateInfo::default().queue_family_index(REAL_FAMILY).queue_priorities(&[1.0])];
         if let Some(families) = &gpu.families {
@@ -88,6 +93,7 @@ hooks! {
                 command_families: Mutex::default(),
                 templates: Mutex::default(),
                 seen: Mutex::default(),
+                checkpoint: AtomicPtr::default(),
                 lost: AtomicBool::new(false),
             };
             Scope::open(call.seam().clone(), instance.clone(), Some(device));

@@ -65,7 +65,7 @@ impl Scope {
 
     /// # Safety
     /// `handle` is a live dispatchable handle that came from a seam.
-    unsafe fn of(handle: u64) -> Arc<Self> {
+    pub unsafe fn of(handle: u64) -> Arc<Self> {
         // SAFETY: the caller's promise.
         SCOPES.read()[&unsafe { key(handle) }].clone()
     }
@@ -110,6 +110,9 @@ impl Scope {
 
     /// The answer to `vkGet*ProcAddr`.
     fn look_up(&self, name: &CStr) -> Option<AnyFunction> {
+        if let Some(stand_in) = super::loss::find(name.to_str().ok()?) {
+            return Some(stand_in);
+        }
         let real = self.load(name)?;
         let name = name.to_str().ok()?;
         find_hook(name).or_else(|| {

@@ -11,6 +11,7 @@ mod commands;
 mod device;
 mod gpu;
 mod instance;
+mod loss;
 mod memory;
 mod objects;
 mod physical;

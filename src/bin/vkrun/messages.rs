@@ -1,0 +1,144 @@
+//! Prints validation messages as a compiler prints its errors.
+
+use std::{collections::HashMap, fmt::Write, path::Path};
+
+use serde_json::{Value, json};
+use vkrun::{Message, MessageKind, Severity};
+
+use crate::{files, output};
+
+/// The most distinct messages that are kept for the tally and for `--json`.
+const MAX_KEPT: usize = 100_000;
+
+/// The messages of one run of the tool.
+///
+/// Each is printed when it first comes, so that a later crash or hang cannot take it along. Its
+/// repeats are only counted.
+#[derive(Debug, Default)]
+pub struct Messages {
+    kept: Vec<(Message, u64)>,
+    places: HashMap<String, usize>,
+    not_kept: u64,
+    has_error: bool,
+}
+
+impl Messages {
+    pub fn add(&mut self, message: &Message, verbose: bool) {
+        self.has_error |= message.severity() == Severity::Error;
+        let identity = identity(message);
+        if let Some(&place) = identity.as_ref().and_then(|identity| self.places.get(identity)) {
+            self.kept[place].1 += 1;
+            return;
+        }
+        output::note(render(message, verbose));
+        if self.kept.len() == MAX_KEPT {
+            self.not_kept += 1;
+            return;
+        }
+        self.places.extend(identity.map(|identity| (identity, self.kept.len())));
+        self.kept.push((message.clone(), 1));
+    }
+
+    pub fn has_error(&self) -> bool {
+        self.has_error
+    }
+
+    /// Says how often each repeated message came.
+    pub fn print_repeats(&self) {
+        for (message, count) in self.kept.iter().filter(|kept| kept.1 > 1) {
+            let place = message.source().map(|at| format!(" at {at}")).unwrap_or_default();
+            let (severity, id) = (message.severity(), message.id());
+            output::note(format_args!("note: {severity}[{id}]{place} came {count} times"));
+        }
+    }
+
+    pub fn to_json(&self) -> Vec<Value> {
+        let rest = (self.not_kept > 0).then(|| {
+            let text = format!("{} more messages went to standard error only", self.not_kept);
+            json!({
+                "severity": "warning", "id": "vkrun-dropped", "text": text,
+                "kernel": null, "source": null,
+            })
+        });
+        self.kept.iter().map(|(message, count)| to_json(message, *count)).chain(rest).collect()
+    }
+}
+
+/// What repeats of a message have in common. Printed output is never folded.
+fn identity(message: &Message) -> Option<String> {
+    let wording = match message.kind() {
+        MessageKind::Printf => return None,
+        // Each invocation has its own index or address.
+        MessageKind::Shader => "",
+        _ => message.summary(),
+    };
+    let binding = message.binding().map(|binding| (binding.set, binding.binding));
+    Some(format!("{:?}", (message.id(), wording, message.kernel(), message.source(), binding)))
+}
+
+fn render(message: &Message, verbose: bool) -> String {
+    let summary = message.summary();
+    let mut out = match (message.kind(), message.kernel()) {
+        (MessageKind::Printf, Some(kernel)) => return format!("[{kernel}] {summary}"),
+        (MessageKind::Printf, None) => return summary.to_owned(),
+        (MessageKind::Setup, _) => return format!("{}: {summary}", message.severity()),
+        _ => format!("{}[{}]: {summary}", message.severity(), message.id()),
+    };
+    let line = message.source().map(|source| source.line().to_string()).unwrap_or_default();
+    let margin = " ".repeat(line.len());
+    // Writing to a string cannot fail.
+    if let Some(source) = message.source() {
+        let _ = write!(out, "\n{margin}--> {source}");
+    }
+    if let Some(text) = source_text(message) {
+        let _ = write!(out, "\n{margin} |\n{line} | {}\n{margin} |", text.trim_end());
+    }
+    for note in notes(message, verbose) {
+        let _ = write!(out, "\n{margin} = {}", note.replace('\n', &format!("\n{margin}   ")));
+    }
+    out
+}
+
+/// An older layer names the line without quoting it.
+fn source_text(message: &Message) -> Option<String> {
+    message.source_text().map(str::to_owned).or_else(|| {
+        let source = message.source()?;
+        let path = Some(Path::new(source.file())).filter(|path| path.is_file())?;
+        let index = source.line().checked_sub(1)? as usize;
+        files::read_text(path).ok()?.lines().nth(index).map(str::to_owned)
+    })
+}
+
+fn notes(message: &Message, verbose: bool) -> Vec<String> {
+    let kernel = message.kernel().map(|kernel| match message.invocation() {
+        Some([x, y, z]) => format!("kernel `{kernel}`, invocation ({x}, {y}, {z})"),
+        None => format!("kernel `{kernel}`"),
+    });
+    let resources = match (message.binding(), message.buffers()) {
+        (Some(binding), _) => Some(format!("binding {binding}")),
+        (None, []) => None,
+        (None, buffers) => Some(format!("buffer `{}`", buffers.join("`, `"))),
+    };
+    let whole = (verbose && message.text() != message.summary())
+        .then(|| format!("the layer says: {}", message.text().trim_end()));
+    [kernel, resources, whole].into_iter().flatten().collect()
+}
+
+fn to_json(message: &Message, count: u64) -> Value {
+    let is_printed = message.kind() == MessageKind::Printf;
+    let binding = message.binding().map(|it| {
+        json!({ "name": it.name, "set": it.set, "binding": it.binding, "bytes": it.size_bytes })
+    });
+    json!({
+        "severity": message.severity().to_string(),
+        "kind": message.kind().to_string(),
+        "id": message.id(),
+        "summary": message.summary(),
+        "text": if is_printed { message.summary() } else { message.text() },
+        "kernel": message.kernel(),
+        "source": message.source().map(ToString::to_string),
+        "invocation": message.invocation(),
+        "binding": binding,
+        "count": count,
+    })
+}

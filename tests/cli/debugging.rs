@@ -1,0 +1,131 @@
+//! `--validate`, `--check-nan`, `--profile`, `--trace` and `vkrun doctor`.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::tool::{Ended, Tool};
+
+/// It overruns 6 floats by 2, which stays within their memory's padding, and the layer skips it.
+const OVERRUN: &str = "run overrun.comp --bind x=zeros:f32:6 --threads 6";
+const NORMALIZE: &str = "run normalize.comp --bind v=list:f32:3,4,0,0 --threads 2";
+
+fn with_broken_shaders() -> Tool {
+    let tool = Tool::new();
+    for name in ["overrun.comp", "normalize.comp"] {
+        tool.write(name, fs::read(format!("examples/broken/{name}")).unwrap());
+    }
+    tool
+}
+
+fn has_new_layer(tool: &Tool) -> bool {
+    !tool.call("doctor").text(0).contains("validation layer 1.3.")
+}
+
+#[test]
+fn an_overrun_is_shown_as_a_compiler_would_show_it() {
+    let tool = with_broken_shaders();
+    let ended = tool.call(&format!("{OVERRUN} --validate"));
+    ended.says(1, "]: access out of bounds: it reaches byte ");
+    ended.says(1, "  --> overrun.comp:10\n   |\n10 |     x[i] = float(i);\n   |\n");
+    assert!(!ended.stderr.contains("0x"), "{}", ended.stderr);
+    if has_new_layer(&tool) {
+        ended.says(1, "   = binding `x` (0.0), 24 bytes\n");
+        ended.says(1, "at overrun.comp:10 came 2 times");
+    }
+    tool.call(&format!("{OVERRUN} --validate -v")).says(1, "The Vulkan spec states");
+    tool.call("run overrun.comp --bind x=zeros:f32:8 --threads 8 --validate").text(0);
+}
+
+#[test]
+fn repeats_are_folded_and_json_has_the_kernel_and_the_line() {
+    let tool = with_broken_shaders();
+    let dispatch = "[[dispatch]]\nshader = 'overrun.comp'\nthreads = 6\nbind = { x = 'x' }\n";
+    tool.write("twice.toml", format!("[buffers]\nx = 'zeros:f32:6'\n{dispatch}{dispatch}"));
+    let ended = Ended::of(tool.command("run twice.toml --json").env("VKRUN_VALIDATE", "gpu"));
+    let report = ended.json(1);
+    let [message] = &report["messages"].as_array().unwrap()[..] else { panic!("{report}") };
+    assert_eq!(message["severity"], "error");
+    assert!(message["kernel"].as_str().unwrap().starts_with("overrun"), "{message}");
+    assert_eq!(message["source"], "overrun.comp:10");
+    assert!(message["count"].as_u64().unwrap() >= 2);
+    assert_eq!(ended.stderr.matches("access out of bounds").count(), 1);
+}
+
+#[test]
+fn printf_output_goes_to_standard_error_and_fails_nothing() {
+    let ended = with_broken_shaders().call(&format!("{NORMALIZE} --validate=printf"));
+    assert_eq!(ended.text(0), "");
+    ended.says(0, "] v[0] has length 5.0\n");
+    ended.says(0, "] v[1] has length 0.0\n");
+}
+
+#[test]
+fn a_nan_fails_the_run_only_when_asked() {
+    let tool = with_broken_shaders();
+    tool.call(NORMALIZE).text(0);
+    tool.call(&format!("{NORMALIZE} --check-nan")).says(1, "wrote NaN to element 2 of `v`");
+}
+
+#[test]
+fn a_trace_has_the_dispatch_on_the_hosts_track_and_on_the_devices() {
+    let tool = with_broken_shaders();
+    tool.call(&format!("{NORMALIZE} --profile --trace trace.json")).says(0, "100.0%");
+    let trace: Value = serde_json::from_slice(&tool.read("trace.json")).unwrap();
+    let events = trace["traceEvents"].as_array().unwrap().iter();
+    let dispatches =
+        events.filter(|event| event["name"].as_str().unwrap().starts_with("normalize"));
+    let mut tracks: Vec<_> = dispatches.map(|event| event["tid"].as_u64().unwrap()).collect();
+    tracks.sort_unstable();
+    assert_eq!(tracks, [1, 2]);
+}
+
+/// The doctor's findings under these variables, as `verdict topic: text => cure`.
+#[track_caller]
+fn doctor(variables: &[(&str, &str)], status: i32) -> String {
+    let tool = Tool::new();
+    let report =
+        Ended::of(tool.command("doctor --json").envs(variables.iter().copied())).json(status);
+    assert_eq!(report["can_run"], status == 0);
+    let line = |finding: &Value| {
+        let [verdict, topic, text, cure] =
+            ["verdict", "topic", "text", "cure"].map(|key| finding[key].as_str().unwrap_or(""));
+        assert_eq!(cure.is_empty(), matches!(verdict, "ok" | "note"), "{finding}");
+        format!("{verdict} {topic}: {text} => {cure}")
+    };
+    report["findings"].as_array().unwrap().iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+#[track_caller]
+fn assert_has(report: &str, lines: &[&str]) {
+    lines.iter().for_each(|line| assert!(report.contains(line), "no `{line}` in:\n{report}"));
+}
+
+#[test]
+fn the_doctor_goes_from_the_loader_to_a_kernel() {
+    let report = doctor(&[], 0);
+    assert_has(&report, &["ok loader", "ok driver", "ok device", "chosen by `", "ok compiler"]);
+    assert_has(&report, &["modes at once: core,sync,gpu", "ok kernel"]);
+    let info = Tool::new().call("info --json").json(0);
+    let is_cpu = |device: &Value| device["kind"] == "cpu";
+    let only_software = info["devices"].as_array().unwrap().iter().all(is_cpu);
+    assert_eq!(report.contains("warning device: there is only a software device"), only_software);
+}
+
+#[test]
+fn the_doctor_exits_3_with_the_cause_when_no_kernel_can_run() {
+    let no_loader = doctor(&[("VKRUN_LOADER", "./none.so")], 3);
+    assert_has(&no_loader, &["note loader: ./none.so: ", "problem loader", "(VKRUN_LOADER)"]);
+    let no_driver = doctor(&[("VK_DRIVER_FILES", "none.json")], 3);
+    assert_has(&no_driver, &["problem driver", "VK_DRIVER_FILES=none.json hides every other"]);
+    let no_match = doctor(&[("VKRUN_DEVICE", "name:nobody")], 3);
+    assert_has(&no_match, &["not chosen by `name:nobody`", "problem device"]);
+    assert_has(&doctor(&[("VKRUN_DEVICE", "fastest")], 3), &["problem environment: VKRUN_DEVICE"]);
+}
+
+#[test]
+fn the_doctor_only_warns_of_a_missing_layer_or_compiler() {
+    let report = doctor(&[("VK_LAYER_PATH", "none"), ("PATH", "none")], 0);
+    assert_has(&report, &["warning layer", "VK_LAYER_PATH=none can hide layers"]);
+    assert_eq!(report.contains("warning compiler"), !cfg!(feature = "shaderc"));
+}
