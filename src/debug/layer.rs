@@ -43,7 +43,7 @@ impl LayerPlan {
             extension: None,
             setup: LayerSetup::default(),
         };
-        if offers(SETTINGS) && version.patch() >= MODERN_RELEASE {
+        if offers(SETTINGS) && Self::is_modern(version) {
             plan.use_settings();
         } else if offers(FEATURES) {
             plan.use_features();
@@ -55,9 +55,14 @@ impl LayerPlan {
         plan
     }
 
-    /// With push descriptors, an older layer's `gpu` mode takes every descriptor for uninitialised.
+    pub(crate) fn is_modern(version: Version) -> bool {
+        version.patch() >= MODERN_RELEASE
+    }
+
+    /// With push descriptors, an older layer's `gpu` mode takes every descriptor for uninitialised,
+    /// and 1.4.341 checks each dispatch of a command buffer against the last descriptors pushed.
     pub(crate) fn understands_push_descriptors(&self) -> bool {
-        self.extension == Some(SETTINGS) || !self.active.contains(Gpu)
+        !self.active.contains(Gpu)
     }
 
     fn leave_out(&mut self, mode: ValidationMode, reason: String) {
@@ -128,7 +133,7 @@ mod tests {
     fn a_new_layer_runs_every_mode_at_once() {
         let plan = plan("1.4.341", &[SETTINGS, FEATURES]);
         assert_eq!(plan.active, ValidationModes::THOROUGH);
-        assert!(plan.left_out.is_empty() && plan.understands_push_descriptors());
+        assert!(plan.left_out.is_empty());
     }
 
     #[test]

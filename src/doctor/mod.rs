@@ -148,10 +148,21 @@ pub fn doctor(config: RuntimeConfig) -> Diagnosis {
 }
 
 fn loader(log: &StartLog, failure: Option<&Error>) -> Vec<Finding> {
-    let failed = log.attempts.iter().filter_map(|attempt| {
-        Some(format!("{}: {}", attempt.path.display(), attempt.failure.as_ref()?))
-    });
-    let mut findings: Vec<_> = failed.map(|text| Finding::note("loader", text)).collect();
+    // Most programs ship no loader, so a line for each name in a missing folder would be noise.
+    let (mut absent, mut findings) = (Vec::new(), Vec::new());
+    for (path, failure) in
+        log.attempts.iter().filter_map(|it| Some((&it.path, it.failure.as_ref()?)))
+    {
+        match path.parent().filter(|folder| folder.is_absolute() && !folder.exists()) {
+            Some(folder) => absent.push(folder.display().to_string()),
+            None => {
+                findings.push(Finding::note("loader", format!("{}: {failure}", path.display())))
+            }
+        }
+    }
+    absent.dedup();
+    findings
+        .splice(0..0, absent.iter().map(|it| Finding::note("loader", format!("no folder {it}"))));
     findings.push(match (log.loader_version, failure) {
         (Some(version), _) => {
             let path = log.attempts.last().map(|attempt| attempt.path.display().to_string());

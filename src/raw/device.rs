@@ -85,6 +85,11 @@ impl Device {
         &self.families
     }
 
+    /// The version of the validation layer, if the instance has it.
+    pub(crate) fn layer_version(&self) -> Option<Version> {
+        self.instance.layer_version
+    }
+
     pub(crate) fn is_robust(&self) -> bool {
         self.info.has(Feature::RobustBufferAccess)
     }

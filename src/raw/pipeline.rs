@@ -46,8 +46,6 @@ pub(crate) struct Pipeline {
     pub cost: GroupCost,
     pub name: String,
     pub parameters: Vec<Option<Parameter>>,
-    /// Whether a validation layer may print for it.
-    pub prints: bool,
 }
 
 impl Pipeline {
@@ -100,8 +98,7 @@ impl Pipeline {
         device.set_name(handle, source.name);
         let (cost, name) = (GroupCost::default(), source.name.to_owned());
         let parameters = source.signature.parameters();
-        let prints = device.instance.layer_version.is_some() && imports_printf(source.spirv);
-        Ok(Self { parameters, prints, handle, layout, _module: module, has_statistics, cost, name })
+        Ok(Self { parameters, handle, layout, _module: module, has_statistics, cost, name })
     }
 
     /// Makes only the shader module, which the validation layer checks and no driver compiles.
@@ -167,11 +164,6 @@ impl Drop for Module {
         // SAFETY: no pipeline is being made from it.
         unsafe { self.device.ash.destroy_shader_module(self.handle, None) };
     }
-}
-
-fn imports_printf(spirv: &[u32]) -> bool {
-    let name = b"NonSemantic.DebugPrintf";
-    bytemuck::cast_slice::<_, u8>(spirv).windows(name.len()).any(|bytes| bytes == name)
 }
 
 fn stage_flags(options: PipelineOptions) -> vk::PipelineShaderStageCreateFlags {

@@ -90,7 +90,7 @@ mod tests {
     }
 
     #[test]
-    fn gpu_checks_on_an_old_layer_cost_robustness_and_push_descriptors() {
+    fn gpu_checks_cost_robustness_and_push_descriptors() {
         let own = ["VK_EXT_validation_features".to_owned()];
         let layer = LayerPlan::new(ValidationModes::THOROUGH, "1.3.239".parse().unwrap(), &own);
         let device = enabled(&offered(), &Settings::default(), Some(&layer)).unwrap();

@@ -84,7 +84,12 @@ fn create_validated(
     for (mode, reason) in &layer.left_out {
         inbox.warn_off(format!("validation mode `{mode}` is off: {reason}"));
     }
-    ensure!(!inbox.modes().is_empty(), NoLayer, "the layer runs none of `{}`", config.modes);
+    ensure!(
+        !inbox.modes().is_empty(),
+        NoLayer,
+        "the layer runs none of `{}`; look for a VK_LAYER_ variable or a vk_layer_settings.txt",
+        config.modes
+    );
     Ok((instance, layer))
 }
 

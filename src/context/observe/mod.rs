@@ -20,7 +20,7 @@ pub(super) use region::Regions;
 use self::{non_finite::Snapshots, profiler::Profiler};
 use super::{Context, core::Streams, handle::Arg, stream::Stream};
 use crate::{
-    debug::{Site, SpanKind},
+    debug::{LayerPlan, Site, SpanKind},
     error::Result,
     message::BoundResource,
     raw::{Action, Launch, Operand},
@@ -34,6 +34,9 @@ pub(super) struct Observer {
     is_validating: bool,
     /// Whether the layer's findings come after a shader ran, and need the journal.
     keeps_journal: bool,
+    /// An older layer reports during the submission. It does not say which dispatch printed, and
+    /// of those in one command buffer it names the wrong one at fault, and only one.
+    submits_singly: bool,
     sets_checkpoints: bool,
     /// Cleared by the first finding, after which every result is suspect.
     checks_non_finite: AtomicBool,
@@ -51,6 +54,10 @@ impl Observer {
             ),
             is_validating,
             keeps_journal: modes.instruments_shaders(),
+            submits_singly: adapter
+                .device()
+                .layer_version()
+                .is_some_and(|it| !LayerPlan::is_modern(it)),
             sets_checkpoints: checks.checkpoints,
             checks_non_finite: AtomicBool::new(checks.non_finite),
             regions: Mutex::default(),
@@ -156,7 +163,9 @@ impl Context {
         let mut streams = lock()?;
         snapshots.iter().try_for_each(|snapshots| snapshots.take_before(&mut streams.main))?;
         // SAFETY: the caller's promise.
-        self.watch(&mut streams.main, &command, |main| unsafe { main.record(action, operands) })?;
+        let record =
+            |main: &mut Stream| unsafe { main.record_in_open_batch(action, operands, cost) };
+        self.watch(&mut streams.main, &command, record)?;
         let Some(snapshots) = snapshots else { return Ok(()) };
         let done = snapshots.take_after(&mut streams.main)?;
         drop(streams);
@@ -193,11 +202,10 @@ impl Context {
             false => record(main),
         })?;
 
-        if let Some(launch) = command.launch.filter(|_| observer.keeps_journal) {
+        if observer.keeps_journal && command.launch.is_some() {
             let site = Arc::new(command.site());
             main.keep(inbox.journal.add_dispatch(commands, site.clone()));
-            // An older layer prints during the submission, and does not say for which dispatch.
-            if launch.pipeline.prints
+            if observer.submits_singly
                 && let (Err(error), _) = inbox.blaming(|| Site::clone(&site), || main.flush())
             {
                 log::debug!("the dispatch stays queued for the next flush: {error}");

@@ -91,6 +91,22 @@ impl Stream {
     ) -> Result<()> {
         let cost = action.cost(operands.clone());
         self.make_room(cost, matches!(action, Action::Dispatch(_)))?;
+        // SAFETY: the caller's promise.
+        unsafe { self.record_in_open_batch(action, operands, cost) }
+    }
+
+    /// [`Self::record`], after [`Self::make_room`].
+    ///
+    /// # Safety
+    ///
+    /// As for `record`.
+    #[inline(always)]
+    pub(super) unsafe fn record_in_open_batch<'a>(
+        &mut self,
+        action: &Action<'_>,
+        operands: impl Iterator<Item = Operand<'a>> + Clone,
+        cost: f32,
+    ) -> Result<()> {
         operands.clone().for_each(|operand| self.hold(operand));
         if let Action::Dispatch(launch) = action {
             self.open.workload.add(&launch.pipeline, launch.group_count());

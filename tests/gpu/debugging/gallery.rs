@@ -46,12 +46,14 @@ fn a_write_out_of_bounds_shows_the_glsl_line_the_binding_and_the_rust_line() {
             assert_guarded(ctx);
             let scale = kernel(ctx, "scale.comp", X, statement)?;
             let (fits, short) = (ctx.zeros::<f32>(8)?, ctx.zeros::<f32>(6)?.named("weights"));
-            for _ in 0..3 {
-                ctx.dispatch(&scale).bind("x", &fits).groups(1).run()?;
-            }
-            let _region = ctx.region("layer 3");
+            let sound = || ctx.dispatch(&scale).bind("x", &fits).groups(1).run();
+            // Once the kernel has been timed, the next three dispatches share a command buffer.
+            sound().and_then(|()| ctx.wait()).and_then(|()| sound())?;
+            let region = ctx.region("layer 3");
             line.set(line!() + 1);
-            ctx.dispatch(&scale).bind("x", &short).groups(1).run()
+            ctx.dispatch(&scale).bind("x", &short).groups(1).run()?;
+            drop(region);
+            sound()
         })
     };
     let found = program("x[i] = 1.0;");

@@ -4,6 +4,7 @@ mod checks;
 mod gallery;
 mod helper;
 mod loss;
+mod modes;
 mod printf;
 mod profiles;
 mod raw;

@@ -1,9 +1,8 @@
 //! `debugPrintfEXT`.
 
-use vkrun::{Context, Kernel, MessageKind, Result, Runtime, ValidationMode, ValidationModes};
+use vkrun::{Context, Kernel, MessageKind, Result, ValidationMode, ValidationModes};
 
 use super::{checking, has_new_layer, kernel, messages};
-use crate::support::{self, process};
 
 const PRINTF: ValidationModes = ValidationModes::STANDARD.with(ValidationMode::Printf);
 
@@ -65,23 +64,4 @@ fn a_mode_that_the_layer_cannot_combine_is_named_and_not_claimed() {
         assert_eq!((active, only.kind()), (super::BUGS, MessageKind::Setup));
         assert!(only.summary().starts_with("validation mode `printf` is off"), "{only}");
     }
-}
-
-#[test]
-fn a_mode_that_the_layers_own_settings_turn_off_is_not_claimed() {
-    let off = [("VK_LAYER_DISABLES", "VK_VALIDATION_FEATURE_DISABLE_CORE_CHECKS_EXT")];
-    process::isolated_with(
-        |child| child.envs(off),
-        || {
-            let runtime = Runtime::new(support::config()).unwrap();
-            assert!(!runtime.validation_modes().contains(ValidationMode::Core));
-        },
-    );
-}
-
-#[test]
-fn best_practices_bring_advice_and_no_error() {
-    let found = messages(checking(ValidationMode::Best.into()), |ctx| ctx.zeros::<u8>(4).map(drop));
-    assert!(!found.is_empty());
-    assert!(found.iter().all(|message| message.kind() == MessageKind::Advice), "{found:#?}");
 }
