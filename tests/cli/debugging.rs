@@ -129,3 +129,20 @@ fn the_doctor_only_warns_of_a_missing_layer_or_compiler() {
     assert_has(&report, &["warning layer", "VK_LAYER_PATH=none can hide layers"]);
     assert_eq!(report.contains("warning compiler"), !cfg!(feature = "shaderc"));
 }
+
+#[test]
+fn the_guides_commands_print_what_it_shows() {
+    let (tool, guide) = (Tool::new(), fs::read_to_string("docs/debugging.md").unwrap());
+    if !has_new_layer(&tool) || tool.device()["kind"] != "cpu" {
+        return eprintln!("skipped: the guide shows a software device under the newer layer");
+    }
+    for path in ["examples/broken/overrun.comp", "examples/broken/normalize.comp"] {
+        tool.write(path, fs::read(path).unwrap());
+    }
+    let sessions: Vec<&str> = guide.split("```console\n$ vkrun ").skip(1).collect();
+    assert_eq!(sessions.len(), 3);
+    for session in sessions {
+        let (line, shown) = session.split("```").next().unwrap().split_once('\n').unwrap();
+        assert_eq!(tool.call(line).stderr, shown, "{line}");
+    }
+}
