@@ -9,6 +9,7 @@ mod doctor;
 mod env;
 mod error;
 mod message;
+pub mod ops;
 mod plan;
 mod raw;
 mod runtime;
@@ -47,6 +48,7 @@ pub use device::{
 pub use doctor::{Diagnosis, Finding, Verdict, doctor};
 pub use error::{Error, ErrorKind, Result, SourceLocation};
 pub use message::{BoundResource, Message, MessageKind, Severity};
+pub use ops::Tensor;
 pub use plan::signature::BindingKey;
 pub use runtime::{
     Adapter, DeviceMapping, MemoryStats, Runtime, RuntimeConfig, Select, Selector, init,

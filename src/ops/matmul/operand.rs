@@ -1,0 +1,107 @@
+//! Matrices in the forms that the product kernels read.
+
+use crate::{
+    Context, Result,
+    ops::{
+        elementwise::converted,
+        launch::{Launch, split, workgroup_size},
+        layout::Layout,
+        view::View,
+        walk::{MAX_AXES, RESULT, Walk},
+    },
+};
+
+const PACK_WORKGROUP: usize = 256;
+
+/// A batch of matrices, each made of contiguous lines.
+#[derive(Clone)]
+pub(super) struct Matrices {
+    /// The first element of each matrix.
+    pub batch: View,
+    pub lines: usize,
+    pub line_length: usize,
+    /// The elements from one line to the next.
+    pub pitch: usize,
+    /// Whether the lines are the rows, rather than the columns.
+    pub row_major: bool,
+}
+
+impl Matrices {
+    /// `view` as lines along its rows or along its columns, if it is that.
+    pub fn along(view: &View, row_major: bool) -> Option<Self> {
+        let Layout { shape, strides, .. } = &view.layout;
+        let rows = shape.len() - 2;
+        let (across, along) = if row_major { (rows, rows + 1) } else { (rows + 1, rows) };
+        (strides[along] == 1 || shape[along] == 1).then(|| Self {
+            batch: view.with(view.layout.without(rows).without(rows)),
+            lines: shape[across],
+            line_length: shape[along],
+            pitch: if shape[across] > 1 { strides[across] } else { shape[along] },
+            row_major,
+        })
+    }
+
+    /// `view` in the longest lines that it has, or else a row-major copy.
+    pub fn new(ctx: &Context, view: &View, must_be_row_major: bool) -> Result<Self> {
+        let by_columns = Self::along(view, false).filter(|_| !must_be_row_major);
+        let ways = by_columns.into_iter().chain(Self::along(view, true));
+        match ways.max_by_key(|matrices| matrices.line_length) {
+            Some(matrices) => Ok(matrices),
+            None => Self::new(ctx, &converted(ctx, view, view.storage)?, true),
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        if self.row_major { self.lines } else { self.line_length }
+    }
+
+    pub fn columns(&self) -> usize {
+        if self.row_major { self.line_length } else { self.lines }
+    }
+
+    /// The elements from the first to the last of one matrix.
+    pub fn span(&self) -> usize {
+        (self.lines - 1) * self.pitch + self.line_length
+    }
+
+    /// Whether every line is made of aligned vectors of `n` elements.
+    pub fn has_vectors(&self, n: usize) -> bool {
+        let Layout { shape, strides, offset } = &self.batch.layout;
+        let mut batch = shape.iter().zip(strides);
+        self.batch.is_aligned(*offset, n)
+            && batch.all(|(&size, stride)| size == 1 || stride.is_multiple_of(n))
+            && self.line_length.is_multiple_of(n)
+            && self.pitch.is_multiple_of(n)
+            && self.pitch >= self.line_length
+    }
+
+    /// A dense copy of 16-bit matrices, grown with zeros to `rows` and `columns`, which are
+    /// multiples of 4.
+    pub fn packed(&self, ctx: &Context, rows: usize, columns: usize) -> Result<Self> {
+        let padded = if self.row_major { [rows, columns] } else { [columns, rows] };
+        let rank = self.batch.layout.rank();
+        let dense =
+            View::unwritten(ctx, self.batch.storage, &[self.batch.shape(), &padded].concat())?;
+        let [lines, line_length] = padded;
+        let batch = dense.with(dense.layout.without(rank).without(rank));
+        let packed = Self { batch, lines, line_length, pitch: line_length, ..*self };
+
+        let (source, result) = (self.batch.as_bits(), packed.batch.as_bits());
+        let (views, spans) =
+            ([Some(&source), None, Some(&result)], [self.span(), 0, packed.span()]);
+        let walk = Walk::new(Some(&source.layout), None, &result.layout);
+        let workgroup = workgroup_size(ctx.physical_device().limits(), PACK_WORKGROUP);
+        for piece in split(ctx, walk, views, spans, MAX_AXES)? {
+            let groups = (piece.count() * packed.span() / 4).div_ceil(workgroup);
+            let mut launch = Launch::new(ctx, &piece, views, spans)?;
+            launch.set_aligned(RESULT, true).constant("WORKGROUP", workgroup);
+            launch.run("ops/pack", groups, |dispatch| {
+                dispatch
+                    .push("size", [self.lines, self.line_length])
+                    .push("padded", padded)
+                    .push("pitch", self.pitch);
+            })?;
+        }
+        Ok(packed)
+    }
+}

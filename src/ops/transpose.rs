@@ -1,0 +1,61 @@
+//! Copies whose source and result are contiguous along different axes.
+
+use super::{
+    launch::{Launch, Views, workgroup_size},
+    walk::{Axis, FIRST, RESULT, Walk},
+};
+use crate::{Context, Result};
+
+const WORKGROUP: usize = 256;
+const TILE: usize = 64;
+/// The tile for small matrices, and for devices with little shared memory.
+const SMALL_TILE: usize = 32;
+/// Below this, most of a tile would be empty.
+const MIN_SIDE: usize = 8;
+
+pub(super) struct Transpose {
+    matrices: Walk,
+    /// Contiguous in the result.
+    down: Axis,
+    /// Contiguous in the source.
+    across: Axis,
+}
+
+impl Transpose {
+    pub fn find(walk: &Walk) -> Option<Self> {
+        let dense_in = |tensor: usize| {
+            walk.axes.iter().position(|axis| axis.strides[tensor] == 1 && axis.size >= MIN_SIDE)
+        };
+        // The result's finest axis is always the first.
+        let (0, across @ 1..) = (dense_in(RESULT)?, dense_in(FIRST)?) else { return None };
+        let mut matrices = walk.clone();
+        let across = matrices.axes.remove(across);
+        Some(Self { down: matrices.take_innermost(), across, matrices })
+    }
+
+    pub fn record(&self, ctx: &Context, views: Views) -> Result<()> {
+        let Self { matrices, down, across } = self;
+        let limits = ctx.physical_device().limits();
+        let fits = TILE * (TILE + 1) * 4 <= limits.max_compute_shared_memory_size as usize;
+        let tile = if fits && down.size.min(across.size) > SMALL_TILE { TILE } else { SMALL_TILE };
+
+        let spans = std::array::from_fn(|i| down.spans()[i] + across.spans()[i] - 1);
+        let mut launch = Launch::new(ctx, matrices, views, spans)?;
+        let (x_stride, result_stride) = (down.strides[FIRST], across.strides[RESULT]);
+        let reads_quads = launch.has_quads(FIRST, across, x_stride);
+        let writes_quads = launch.has_quads(RESULT, down, result_stride);
+        launch
+            .set_aligned(FIRST, reads_quads)
+            .set_aligned(RESULT, writes_quads)
+            .constant("WORKGROUP", workgroup_size(limits, WORKGROUP))
+            .constant("TILE", tile);
+        let groups = matrices.count() * down.size.div_ceil(tile) * across.size.div_ceil(tile);
+        launch.run(&launch.variant("transpose"), groups, |dispatch| {
+            dispatch
+                .push("rows", down.size)
+                .push("columns", across.size)
+                .push("x_stride", x_stride)
+                .push("result_stride", result_stride);
+        })
+    }
+}

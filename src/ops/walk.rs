@@ -1,0 +1,166 @@
+//! How one dispatch steps through up to three tensors at once, and how work that is too large for
+//! one dispatch is split. Plain data.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::layout::Layout;
+
+/// The axes that a kernel's walk can have, as in `walk.glsl`.
+pub(super) const MAX_AXES: usize = 4;
+
+/// The tensors of a walk, which are also a kernel's first bindings.
+pub(super) const FIRST: usize = 0;
+pub(super) const SECOND: usize = 1;
+pub(super) const RESULT: usize = 2;
+
+/// One axis of each tensor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Axis {
+    pub size: usize,
+    pub strides: [usize; 3],
+}
+
+impl Axis {
+    pub const UNIT: Self = Self { size: 1, strides: [0; 3] };
+
+    /// The elements from the first to the last along this axis.
+    pub fn spans(&self) -> [usize; 3] {
+        self.strides.map(|stride| (self.size - 1) * stride + 1)
+    }
+}
+
+/// A grid of items (elements, rows or matrices), which is never empty. Their order is unspecified.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Walk {
+    /// Where the first item starts in each tensor's buffer.
+    pub origin: [usize; 3],
+    /// The innermost is first.
+    pub axes: SmallVec<[Axis; MAX_AXES]>,
+}
+
+impl Walk {
+    /// A walk over layouts of one shape, with as few axes as can be, in the result's memory order.
+    pub fn new(first: Option<&Layout>, second: Option<&Layout>, result: &Layout) -> Self {
+        let layouts = [first, second, Some(result)];
+        let axis = |i: usize| Axis {
+            size: result.shape[i],
+            strides: layouts.map(|layout| layout.map_or(0, |layout| layout.strides[i])),
+        };
+        let mut axes: SmallVec<[Axis; MAX_AXES]> =
+            (0..result.rank()).map(axis).filter(|axis| axis.size > 1).collect();
+        axes.sort_by_key(|axis| axis.strides[RESULT]);
+        axes.dedup_by(|outer, inner| {
+            let continues = outer.strides == inner.strides.map(|stride| stride * inner.size);
+            if continues {
+                inner.size *= outer.size;
+            }
+            continues
+        });
+        Self { origin: layouts.map(|layout| layout.map_or(0, |layout| layout.offset)), axes }
+    }
+
+    /// A walk over the rows along `axis`, and that axis.
+    pub fn rows(
+        first: &Layout,
+        second: Option<&Layout>,
+        result: &Layout,
+        axis: usize,
+    ) -> (Self, Axis) {
+        let size = result.shape[axis];
+        let stride = |layout: &Layout| if size > 1 { layout.strides[axis] } else { 0 };
+        let strides = [stride(first), second.map_or(0, stride), stride(result)];
+        let second = second.map(|second| second.without(axis));
+        let walk = Self::new(Some(&first.without(axis)), second.as_ref(), &result.without(axis));
+        (walk, Axis { size, strides })
+    }
+
+    pub fn count(&self) -> usize {
+        self.axes.iter().map(|axis| axis.size).product()
+    }
+
+    pub fn take_innermost(&mut self) -> Axis {
+        if self.axes.is_empty() { Axis::UNIT } else { self.axes.remove(0) }
+    }
+
+    /// How far the last item starts from the first, in `tensor`.
+    pub fn reach(&self, tensor: usize) -> usize {
+        self.axes.iter().map(|axis| (axis.size - 1) * axis.strides[tensor]).sum()
+    }
+
+    /// Whether every item starts a multiple of `n` elements from the first, in `tensor`.
+    pub fn steps_by(&self, tensor: usize, n: usize) -> bool {
+        self.axes.iter().all(|axis| axis.strides[tensor].is_multiple_of(n))
+    }
+
+    /// Walks that cover this one between them, each with at most `max_axes` axes and at most
+    /// `max_reach` in each tensor.
+    pub fn split(self, max_axes: usize, max_reach: [usize; 3]) -> SmallVec<[Self; 1]> {
+        let (mut pending, mut pieces): (SmallVec<[_; 1]>, _) = (smallvec![self], SmallVec::new());
+        while let Some(walk) = pending.pop() {
+            let axes = 0..walk.axes.len();
+            let cut = match (0..3).find(|&tensor| walk.reach(tensor) > max_reach[tensor]) {
+                Some(tensor) => axes.max_by_key(|&i| walk.axes[i].spans()[tensor]),
+                None if axes.len() > max_axes => axes.min_by_key(|&i| walk.axes[i].size),
+                None => None,
+            };
+            match cut {
+                Some(axis) => pending.extend(walk.halve(axis).into_iter().rev()),
+                None => pieces.push(walk),
+            }
+        }
+        pieces
+    }
+
+    /// Cuts at a power of two, which keeps the second half as well aligned as the first.
+    fn halve(&self, axis: usize) -> [Self; 2] {
+        let Axis { size, strides } = self.axes[axis];
+        let cut = size.next_power_of_two() / 2;
+        [0..cut, cut..size].map(|range| {
+            let mut half = self.clone();
+            half.origin = std::array::from_fn(|i| self.origin[i] + range.start * strides[i]);
+            half.axes[axis].size = range.len();
+            half.axes.retain(|axis| axis.size > 1);
+            half
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::ops::layout::tests::{layouts, places};
+
+    fn places_in(walk: &Walk, tensor: usize) -> Vec<usize> {
+        let (shape, strides) =
+            walk.axes.iter().map(|axis| (axis.size, axis.strides[tensor])).unzip();
+        places(&Layout { shape, strides, offset: walk.origin[tensor] })
+    }
+
+    proptest! {
+        #[test]
+        fn pieces_fit_and_pair_every_element_once(
+            input in layouts(),
+            max_axes in 0..5usize,
+            max_reach in prop::array::uniform3(0..200usize),
+        ) {
+            let result = Layout::contiguous(&input.shape).unwrap();
+            let mut pairs = Vec::new();
+            for piece in Walk::new(Some(&input), None, &result).split(max_axes, max_reach) {
+                prop_assert!(piece.axes.len() <= max_axes);
+                prop_assert!((0..3).all(|tensor| piece.reach(tensor) <= max_reach[tensor]));
+                pairs.extend(places_in(&piece, RESULT).into_iter().zip(places_in(&piece, FIRST)));
+            }
+            pairs.sort();
+            prop_assert!(pairs.into_iter().eq(places(&input).into_iter().enumerate()));
+        }
+    }
+
+    #[test]
+    fn tensors_permuted_alike_are_one_axis() {
+        let layout = Layout::contiguous(&[2, 3, 4]).unwrap().permute(&[2, 0, 1]).unwrap();
+        let walk = Walk::new(Some(&layout), None, &layout);
+        assert_eq!(walk.axes[..], [Axis { size: 24, strides: [1, 0, 1] }]);
+    }
+}

@@ -1,0 +1,113 @@
+//! Work beyond the device's limits, which are made small here so that the tests stay quick.
+
+use vkrun::{Context, ErrorKind, Feature, Result, Tensor, f16, ops};
+
+use crate::{
+    reference::{Array, Place, exact},
+    support::{
+        assert_error,
+        seam::{Gpu, Seam},
+        with_context, with_context_on,
+    },
+};
+
+/// Runs each kernel on `[97, 40, 40]`, which takes 606 KiB and hundreds of workgroups.
+fn check_every_kernel(ctx: &Context) -> Result<()> {
+    let x = Array::random::<i32>(&[97, 40, 40], 1);
+    let (tensor, out) = (x.at::<f32>(ctx, Place::Offset)?, Place::Offset);
+    x.map(|x| x + x).check(ctx, out, exact, |y| ops::add(&tensor, &tensor).run_into(ctx, y))?;
+    let turned = tensor.permute(&[2, 1, 0])?;
+    x.permute(&[2, 1, 0]).check(ctx, out, exact, |y| ops::copy(&turned).run_into(ctx, y))?;
+    let sums = x.reduce(2, |row| row.iter().sum());
+    sums.check(ctx, out, exact, |y| ops::sum(&tensor).axis(2).run_into(ctx, y))?;
+
+    let running = x.map_rows(|row| (1..=40).map(|end| row[..end].iter().sum()).collect());
+    running.check(ctx, out, exact, |y| ops::prefix_sum(&tensor).run_into(ctx, y))?;
+    let upper = Array::new(&[40, 40], (0..1600).map(|i| f64::from(i / 40 <= i % 40))).dense(ctx)?;
+    let upper = upper.broadcast(&[97, 40, 40])?;
+    running.check(ctx, out, exact, |y| ops::matmul(&tensor, &upper).run_into(ctx, y))?;
+
+    let normed = x.map_rows(|row| {
+        let size = (row.iter().map(|x| x * x).sum::<f64>() / 40.0).sqrt();
+        row.iter().map(|x| x / size).collect()
+    });
+    normed.check(ctx, out, |_| 1e-6, |y| ops::rms_norm(&tensor, 0.0).run_into(ctx, y))?;
+
+    let table = Array::new(&[2000], (0..2000).map(|i| f64::from(i * 3))).dense::<f32>(ctx)?;
+    let indices = x.map(f64::abs).dense(ctx)?;
+    x.map(|x| x.abs() * 3.0)
+        .check(ctx, out, exact, |y| ops::gather(&table, &indices).run_into(ctx, y))
+}
+
+#[test]
+fn more_groups_than_an_axis_allows_fold_into_two() {
+    let gpu = Gpu::profile().limits(|limits| limits.max_compute_work_group_count[0] = 7);
+    with_context_on(&Seam::new().gpu(gpu), check_every_kernel);
+}
+
+#[test]
+fn more_than_65535_groups_run() {
+    with_context(|ctx| {
+        let x = Array::random::<i32>(&[65_537, 2], 2);
+        let tensor = x.dense::<i32>(ctx)?;
+        let expected = x.map_rows(|row| vec![row[0], row[0] + row[1]]);
+        expected.check(ctx, Place::Dense, exact, |y| ops::prefix_sum(&tensor).run_into(ctx, y))
+    });
+}
+
+#[test]
+fn tensors_above_the_binding_limit_are_split_or_the_limit_is_named() {
+    let gpu = Gpu::profile().limits(|limits| limits.max_storage_buffer_range = 64 << 10);
+    with_context_on(&Seam::new().gpu(gpu), |ctx| {
+        check_every_kernel(ctx)?;
+        let (x, indices) = (Tensor::<f32>::zeros(ctx, &[200, 200])?, Tensor::zeros(ctx, &[1])?);
+        let refused = [
+            ops::sum(&x).run(ctx),
+            ops::prefix_sum(&x.reshape(&[40_000])?).run(ctx),
+            ops::softmax(&x.reshape(&[40_000])?).run(ctx),
+            ops::gather(&x, &indices).run(ctx),
+            ops::matmul(&x, &x).run(ctx),
+        ];
+        for result in refused {
+            assert_error(result, ErrorKind::LimitExceeded, &["64 KiB", "maxStorageBufferRange"]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn an_axis_past_32_bits_names_the_limit() {
+    with_context(|ctx| {
+        let huge = Tensor::<f32>::zeros(ctx, &[1, 1])?.broadcast(&[1, (1 << 32) + 16])?;
+        let words = ["4294967312", "2^31"];
+        assert_error(ops::sum(&huge).run(ctx), ErrorKind::LimitExceeded, &words);
+        let product = ops::matmul(&huge, &huge.transpose(0, 1)?).run(ctx);
+        assert_error(product, ErrorKind::LimitExceeded, &words);
+        assert_error(
+            Tensor::<f32>::zeros(ctx, &[usize::MAX, 2]),
+            ErrorKind::LimitExceeded,
+            &["elements"],
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn every_kernel_runs_within_the_least_limits_that_vulkan_allows() {
+    with_context_on(&Seam::new().gpu(Gpu::real().minimum_limits()), check_every_kernel);
+}
+
+#[test]
+fn without_16_bit_storage_only_16_bit_types_are_refused() {
+    let gpu =
+        Gpu::profile().edit(|features: &mut vkrun::ash::vk::PhysicalDeviceVulkan11Features| {
+            features.storage_buffer16_bit_access = 0;
+            features.uniform_and_storage_buffer16_bit_access = 0;
+        });
+    with_context_on(&Seam::new().gpu(gpu), |ctx| {
+        check_every_kernel(ctx)?;
+        let feature = Feature::StorageBuffer16BitAccess.name();
+        assert_error(ops::fill(f16::ONE, &[4]).run(ctx), ErrorKind::Unsupported, &[feature]);
+        Ok(())
+    });
+}

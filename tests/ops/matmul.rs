@@ -1,0 +1,205 @@
+//! The matrix product, on every path that the device has.
+
+use vkrun::{
+    Context, ErrorKind, Feature, Result, Tensor, bf16, f16,
+    ops::{self, Activation, Float, MatmulPath},
+};
+
+use crate::{
+    elementwise::{gelu, gelu_tanh, relu, sigmoid, silu},
+    reference::{Array, F32_ERROR, Number, Place, Place::*, exact},
+    support::{assert_error, skip, with_context},
+};
+
+fn product(a: &Array, b: &Array, batch: &[usize]) -> Array {
+    let (&[.., m, k], &[.., n]) = (&a.shape[..], &b.shape[..]) else { panic!("not matrices") };
+    let (a, b) = (a.broadcast(&[batch, &[m, k]].concat()), b.broadcast(&[batch, &[k, n]].concat()));
+    let mut sums = vec![0.0; batch.iter().product::<usize>() * m * n];
+    for (row, sums) in sums.chunks_mut(n.max(1)).enumerate() {
+        for i in 0..k {
+            let (factor, terms) = (a.values[row * k + i], &b.values[(row / m * k + i) * n..][..n]);
+            sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += factor * term);
+        }
+    }
+    Array::new(&[batch, &[m, n]].concat(), sums)
+}
+
+/// Each of k additions may cut off a last place of a sum near the square root of k.
+fn slack(k: usize) -> impl Fn(f64) -> f64 {
+    move |expected| F32_ERROR * k as f64 * (8.0 + expected.abs() / 4.0) + 1e-6
+}
+
+/// The same product `copies` times: enough of them make large tiles worth choosing.
+fn check<T: Number + Float>(
+    ctx: &Context,
+    path: MatmulPath,
+    [copies, m, n, k]: [usize; 4],
+    places: [Place; 3],
+) -> Result<()> {
+    let (a, b) = (Array::random::<T>(&[m, k], 1), Array::random::<T>(&[k, n], 2));
+    let x = a.at::<T>(ctx, places[0])?;
+    let y = b.at::<T>(ctx, places[1])?.broadcast(&[copies, k, n])?;
+    let expected = product(&a, &b, &[]).broadcast(&[copies, m, n]);
+    expected
+        .check(ctx, places[2], slack(k), |out| ops::matmul(&x, &y).path(path).run_into(ctx, out))
+}
+
+fn check_fused<T: Number + Float>(ctx: &Context, path: MatmulPath, n: usize) -> Result<()> {
+    let (a, b) = (Array::random::<T>(&[2, 1, 19, 24], 3), Array::random::<T>(&[3, 24, n], 4));
+    let bias = Array::random::<f32>(&[n], 5);
+    let expected = product(&a, &b, &[2, 3]).zip(&bias, |x, bias| gelu(x + bias));
+    let (a, b, bias) = (a.dense::<T>(ctx)?, b.at::<T>(ctx, Transposed)?, bias.dense::<f32>(ctx)?);
+    let operation = ops::matmul(&a, &b).bias(&bias).activation(Activation::Gelu).path(path);
+    expected.check(ctx, Dense, slack(24), |out| operation.run_into(ctx, out))
+}
+
+fn check_special_values<T: Number + Float>(ctx: &Context, path: MatmulPath) -> Result<()> {
+    let (mut a, mut b) = (Array::random::<T>(&[9, 24], 6), Array::random::<T>(&[24, 16], 7));
+    (a.values[8 * 24 + 23], b.values[23 * 16 + 15]) = (f64::INFINITY, f64::NAN);
+    let (x, y) = (a.dense::<T>(ctx)?, b.dense::<T>(ctx)?);
+    product(&a, &b, &[])
+        .check(ctx, Dense, slack(24), |out| ops::matmul(&x, &y).path(path).run_into(ctx, out))
+}
+
+fn check_shapes_and_views<T: Number + Float>(ctx: &Context, path: MatmulPath) -> Result<()> {
+    for [m, n, k] in
+        [[0, 3, 4], [3, 0, 4], [3, 4, 0], [1, 1, 1], [2, 13, 7], [37, 31, 131], [3, 40, 1096]]
+    {
+        check::<T>(ctx, path, [1, m, n, k], [Dense; 3])?;
+    }
+    let layouts = [[Dense, Transposed], [Transposed, Dense], [Transposed, Transposed]];
+    for [a, b] in layouts {
+        check::<T>(ctx, path, [2, 40, 24, 72], [a, b, Dense])?;
+    }
+    check::<T>(ctx, path, [1, 40, 24, 13], [Transposed, Dense, Dense])?;
+    check::<T>(ctx, path, [1, 13, 24, 72], [Transposed, Padded, Transposed])?;
+    for place in [Offset, Padded, Spread] {
+        check::<T>(ctx, path, [2, 40, 24, 72], [place; 3])?;
+    }
+    check_fused::<T>(ctx, path, 40)?;
+    check_fused::<T>(ctx, path, 13)?;
+    check_special_values::<T>(ctx, path)
+}
+
+/// For each size of tile: whole tiles, a vector past them, and one element past them.
+fn check_tiles<T: Number + Float>(ctx: &Context, path: MatmulPath) -> Result<()> {
+    let on_gpu = ctx.physical_device().is_gpu();
+    let tiles = [[32, 32], [64, 64], [128, 128], [64, 128], [128, 256]];
+    let depth = if on_gpu { 1024 } else { 64 };
+    for [m, n] in tiles.into_iter().take(if on_gpu {
+        5
+    } else if path == MatmulPath::Registers {
+        3
+    } else {
+        1
+    }) {
+        check::<T>(ctx, path, [100, m, n, depth], [Dense; 3])?;
+        check::<T>(ctx, path, [25, m + 8, n + 8, depth + 8], [Transposed, Transposed, Dense])?;
+        check::<T>(ctx, path, [25, m + 1, n + 1, depth + 1], [Dense, Transposed, Dense])?;
+    }
+    Ok(())
+}
+
+#[test]
+fn the_few_rows_path_is_right() {
+    with_context(|ctx| {
+        check_shapes_and_views::<f32>(ctx, MatmulPath::FewRows)?;
+        check::<f16>(ctx, MatmulPath::FewRows, [1, 1, 132, 8200], [Dense; 3])?;
+        check::<f16>(ctx, MatmulPath::FewRows, [1, 1, 33, 8200], [Dense, Transposed, Dense])?;
+        check_fused::<bf16>(ctx, MatmulPath::FewRows, 13)
+    });
+}
+
+#[test]
+fn the_register_path_is_right() {
+    with_context(|ctx| {
+        check_shapes_and_views::<f32>(ctx, MatmulPath::Registers)?;
+        check_fused::<f16>(ctx, MatmulPath::Registers, 40)?;
+        check_fused::<bf16>(ctx, MatmulPath::Registers, 13)
+    });
+}
+
+#[test]
+fn the_register_path_is_right_with_every_tile() {
+    with_context(|ctx| check_tiles::<f32>(ctx, MatmulPath::Registers));
+}
+
+fn check_matrix_units(path: MatmulPath, feature: Feature) {
+    with_context(|ctx| {
+        let device = ctx.physical_device();
+        if !device.has(feature) {
+            let x = Tensor::<f16>::zeros(ctx, &[8, 8])?;
+            let refused = ops::matmul(&x, &x).path(path).run(ctx);
+            assert_error(refused, ErrorKind::Unsupported, &["cooperative_matrix"]);
+            skip(format!("the device lacks {feature}"));
+            return Ok(());
+        }
+        check_shapes_and_views::<f16>(ctx, path)?;
+        check_tiles::<f16>(ctx, path)?;
+        if !device.has(Feature::ShaderBFloat16CooperativeMatrix) {
+            skip("the device's matrix units lack bf16");
+            return Ok(());
+        }
+        check_fused::<bf16>(ctx, path, 13)?;
+        check::<bf16>(ctx, path, [100, 128, 256, 512], [Dense; 3])
+    });
+}
+
+#[test]
+fn the_subgroup_matrix_path_is_right() {
+    check_matrix_units(MatmulPath::SubgroupMatrices, Feature::CooperativeMatrix);
+}
+
+#[test]
+fn the_workgroup_matrix_path_is_right() {
+    check_matrix_units(MatmulPath::WorkgroupMatrices, Feature::CooperativeMatrixWorkgroupScope);
+}
+
+#[test]
+fn every_activation_fuses_into_a_batch_that_shares_its_weights() {
+    type Reference = fn(f64) -> f64;
+    let activations: [(Activation, Reference); 6] = [
+        (Activation::Relu, relu),
+        (Activation::Gelu, gelu),
+        (Activation::GeluTanh, gelu_tanh),
+        (Activation::Silu, silu),
+        (Activation::Sigmoid, sigmoid),
+        (Activation::Tanh, f64::tanh),
+    ];
+    with_context(|ctx| {
+        let (a, b) = (Array::random::<f16>(&[3, 5, 8], 8), Array::random::<f16>(&[8, 16], 9));
+        let (x, y) = (a.dense::<f16>(ctx)?, b.dense::<f16>(ctx)?);
+        activations.into_iter().try_for_each(|(activation, reference)| {
+            let operation = ops::matmul(&x, &y).activation(activation);
+            product(&a, &b, &[3])
+                .map(reference)
+                .check(ctx, Dense, slack(8), |out| operation.run_into(ctx, out))
+        })
+    });
+}
+
+#[test]
+fn a_product_over_no_terms_is_its_bias() {
+    with_context(|ctx| {
+        let (a, b) = (Tensor::<f32>::zeros(ctx, &[2, 9, 0])?, Tensor::zeros(ctx, &[0, 5])?);
+        let bias = Array::random::<f32>(&[5], 10);
+        let tensor = bias.at::<f32>(ctx, Spread)?;
+        let run = |out: &Tensor<f32>| ops::matmul(&a, &b).bias(&tensor).run_into(ctx, out);
+        bias.broadcast(&[2, 9, 5]).check(ctx, Dense, exact, run)
+    });
+}
+
+#[test]
+fn f32_operands_keep_every_bit_unless_rounding_is_asked_for() {
+    with_context(|ctx| {
+        let fine = 1.0 + 1.0 / 65_536.0;
+        let (a, b) =
+            (ops::fill(fine, &[64, 64]).run(ctx)?, ops::fill(4096f32, &[64, 64]).run(ctx)?);
+        assert_eq!(ops::matmul(&a, &b).run(ctx)?.to_vec()?, [262_148.0; 4096]);
+        // The result is above the greatest f16, so it was never one.
+        assert_eq!(ops::matmul(&a, &b).round_to_f16().run(ctx)?.to_vec()?, [262_144.0; 4096]);
+        let forced = ops::matmul(&a, &b).path(MatmulPath::SubgroupMatrices).run(ctx);
+        assert_error(forced, ErrorKind::Unsupported, &["f16 or bf16"]);
+        Ok(())
+    });
+}

@@ -1,0 +1,204 @@
+//! Arrays of `f64` on the host, their placement in device memory, and the comparison.
+
+use std::any::type_name;
+
+use vkrun::{Context, Result, Tensor, bf16, f16, ops::Element};
+
+/// The relative error of one rounding to `f32`.
+pub const F32_ERROR: f64 = f32::EPSILON as f64 / 2.0;
+
+/// Fills outputs beforehand. Every type holds it, and no test computes it.
+const POISON: f64 = 57_344.0;
+
+pub trait Number: Element {
+    /// The relative error of rounding a result to this type, in either direction.
+    const ERROR: f64;
+    /// Below this, a device may flush to zero.
+    const TINY: f64;
+    fn from_f64(value: f64) -> Self;
+    fn to_f64(self) -> f64;
+}
+
+macro_rules! numbers {
+    ($($T:ty: $error:expr, $tiny:expr, $from:expr;)*) => {$(
+        impl Number for $T {
+            const ERROR: f64 = $error;
+            const TINY: f64 = $tiny;
+            fn from_f64(value: f64) -> Self {
+                $from(value)
+            }
+            fn to_f64(self) -> f64 {
+                self.into()
+            }
+        }
+    )*};
+}
+
+numbers! {
+    f32: 2.0 * F32_ERROR, 1.2e-38, |x| x as f32;
+    f16: 1.0 / 1024.0, 6e-8, f16::from_f64;
+    bf16: 1.0 / 256.0, 1.2e-38, bf16::from_f64;
+    i32: 0.0, 0.0, |x| x as i32;
+    u32: 0.0, 0.0, |x| x as u32;
+}
+
+/// How a tensor lies in its buffer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Place {
+    Dense,
+    /// Dense, from an odd element.
+    Offset,
+    /// With a gap after each row, which keeps the rows aligned.
+    Padded,
+    /// With the last two axes exchanged.
+    Transposed,
+    /// On every third element.
+    Spread,
+}
+
+pub const VIEWS: [Place; 4] = [Place::Offset, Place::Padded, Place::Transposed, Place::Spread];
+
+impl Place {
+    /// The strides, the offset, and the length of a buffer with room to spare at its end.
+    fn layout(self, shape: &[usize]) -> (Vec<usize>, usize, usize) {
+        let mut inside_out: Vec<usize> = (0..shape.len()).rev().collect();
+        if self == Self::Transposed && shape.len() > 1 {
+            inside_out.swap(0, 1);
+        }
+        let (mut strides, mut step) =
+            (vec![0; shape.len()], if self == Self::Spread { 3 } else { 1 });
+        for axis in inside_out {
+            strides[axis] = step;
+            step *= shape[axis];
+            if self == Self::Padded {
+                step = step.next_multiple_of(8) + 8;
+            }
+        }
+        let offset = match self {
+            Self::Offset => 1,
+            Self::Padded => 24,
+            _ => 0,
+        };
+        (strides, offset, offset + step + 9)
+    }
+}
+
+/// The buffer index of each element, in row-major order.
+fn indices(shape: &[usize], strides: &[usize], offset: usize) -> Vec<usize> {
+    shape.iter().zip(strides).fold(vec![offset], |starts, (&size, stride)| {
+        starts.iter().flat_map(|start| (0..size).map(move |i| start + i * stride)).collect()
+    })
+}
+
+#[derive(Clone, Debug)]
+pub struct Array {
+    pub shape: Vec<usize>,
+    pub values: Vec<f64>,
+}
+
+impl Array {
+    pub fn new(shape: &[usize], values: impl IntoIterator<Item = f64>) -> Self {
+        let values: Vec<f64> = values.into_iter().collect();
+        assert_eq!(values.len(), shape.iter().product::<usize>());
+        Self { shape: shape.to_vec(), values }
+    }
+
+    /// Values that `T` holds exactly: floats within ±2, or integers within ±2,000.
+    pub fn random<T: Number>(shape: &[usize], seed: u64) -> Self {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let size = if T::ERROR == 0.0 { 2000.0 } else { 2.0 };
+        let draw = |_| T::from_f64((rng.f64() * 2.0 - 1.0) * size).to_f64();
+        Self::new(shape, (0..shape.iter().product()).map(draw))
+    }
+
+    pub fn map(&self, f: impl Fn(f64) -> f64) -> Self {
+        Self::new(&self.shape, self.values.iter().map(|&x| f(x)))
+    }
+
+    /// `other` broadcasts to this shape.
+    pub fn zip(&self, other: &Self, f: impl Fn(f64, f64) -> f64) -> Self {
+        let other = other.broadcast(&self.shape).values;
+        Self::new(&self.shape, self.values.iter().zip(other).map(|(&x, y)| f(x, y)))
+    }
+
+    fn pick(&self, shape: &[usize], strides: &[usize]) -> Self {
+        Self::new(shape, indices(shape, strides, 0).into_iter().map(|i| self.values[i]))
+    }
+
+    pub fn broadcast(&self, shape: &[usize]) -> Self {
+        let mut strides = vec![0; shape.len() - self.shape.len()];
+        let own = Place::Dense.layout(&self.shape).0.into_iter().zip(&self.shape);
+        strides.extend(own.map(|(stride, &size)| if size == 1 { 0 } else { stride }));
+        self.pick(shape, &strides)
+    }
+
+    pub fn permute(&self, axes: &[usize]) -> Self {
+        let order = |dims: &[usize]| axes.iter().map(|&axis| dims[axis]).collect::<Vec<_>>();
+        self.pick(&order(&self.shape), &order(&Place::Dense.layout(&self.shape).0))
+    }
+
+    /// Replaces each row along the last axis by as many values.
+    pub fn map_rows(&self, f: impl Fn(&[f64]) -> Vec<f64>) -> Self {
+        let length = self.shape[self.shape.len() - 1];
+        Self::new(&self.shape, self.values.chunks(length.max(1)).flat_map(f))
+    }
+
+    /// Replaces each row along `axis`, which is not empty, by one value.
+    pub fn reduce(&self, axis: usize, f: impl Fn(&[f64]) -> f64) -> Self {
+        let axes: Vec<_> =
+            (0..self.shape.len()).filter(|&other| other != axis).chain([axis]).collect();
+        let rows = self.permute(&axes);
+        Self::new(&rows.shape[..axes.len() - 1], rows.values.chunks(self.shape[axis]).map(f))
+    }
+
+    /// On the device. The rest of the buffer would spoil any result that it reached.
+    pub fn at<T: Number>(&self, ctx: &Context, place: Place) -> Result<Tensor<T>> {
+        let (strides, offset, len) = place.layout(&self.shape);
+        let mut data = vec![T::from_f64(if T::ERROR == 0.0 { POISON } else { f64::NAN }); len];
+        for (index, &value) in indices(&self.shape, &strides, offset).into_iter().zip(&self.values)
+        {
+            data[index] = T::from_f64(value);
+        }
+        Tensor::strided(ctx.upload(&data)?, &self.shape, &strides, offset)
+    }
+
+    pub fn dense<T: Number>(&self, ctx: &Context) -> Result<Tensor<T>> {
+        self.at(ctx, Place::Dense)
+    }
+
+    /// Asserts that `run` writes these values into a poisoned output, and nothing around it. A
+    /// value may be off by its own rounding, and by `slack` for the arithmetic before that.
+    #[track_caller]
+    pub fn check<T: Number>(
+        &self,
+        ctx: &Context,
+        place: Place,
+        slack: impl Fn(f64) -> f64,
+        run: impl FnOnce(&Tensor<T>) -> Result<()>,
+    ) -> Result<()> {
+        let (strides, offset, len) = place.layout(&self.shape);
+        let buffer = ctx.upload(&vec![T::from_f64(POISON); len])?;
+        let out = Tensor::strided(buffer, &self.shape, &strides, offset)?;
+        run(&out)?;
+        let mut found = out.buffer().to_vec()?;
+        let what = format!("{} {:?} at {place:?}", type_name::<T>(), self.shape);
+        for (i, index) in indices(&self.shape, &strides, offset).into_iter().enumerate() {
+            let actual = std::mem::replace(&mut found[index], T::from_f64(POISON)).to_f64();
+            let expected = self.values[i];
+            let close = if T::from_f64(expected).to_f64().is_finite() {
+                (actual - expected).abs() <= T::ERROR * expected.abs() + T::TINY + slack(expected)
+            } else {
+                actual == expected * f64::INFINITY || actual.is_nan() && expected.is_nan()
+            };
+            assert!(close, "{what}: element {i} is {actual:e}, but should be {expected:e}");
+        }
+        let stray = found.iter().position(|value| value.to_f64() != POISON);
+        assert_eq!(stray, None, "{what}: an element outside the output was written");
+        Ok(())
+    }
+}
+
+/// No slack beyond the result's rounding.
+pub fn exact(_: f64) -> f64 {
+    0.0
+}

@@ -1,0 +1,123 @@
+//! Prefix sums.
+
+use vkrun::{Context, Result, Shader, Tensor, bf16, f16, ops};
+
+use crate::{
+    reference::{Array, F32_ERROR, Number, Place, VIEWS, exact},
+    support::with_context,
+};
+
+fn running_sums(row: &[f64]) -> Vec<f64> {
+    let step = |sum: &mut f64, x: &f64| {
+        *sum += x;
+        Some(*sum)
+    };
+    row.iter().scan(0.0, step).collect()
+}
+
+fn check<T: Number>(ctx: &Context, shape: &[usize], place: Place) -> Result<()> {
+    let x = Array::random::<T>(shape, 1);
+    let tensor = x.at::<T>(ctx, place)?;
+    let length = shape[shape.len() - 1] as f64;
+    let slack = if T::ERROR == 0.0 { 0.0 } else { 32.0 * F32_ERROR * length.sqrt() };
+    let run = |out: &Tensor<T>| ops::prefix_sum(&tensor).run_into(ctx, out);
+    x.map_rows(running_sums).check(ctx, place, |_| slack, run)
+}
+
+#[test]
+fn every_size_and_type_scans() {
+    with_context(|ctx| {
+        for length in [0, 1, 7, 129, 1025, 8192, 8193, 100_003] {
+            check::<f32>(ctx, &[length], Place::Dense)?;
+        }
+        check::<u32>(ctx, &[100_003], Place::Dense)?;
+        check::<i32>(ctx, &[3, 20_000], Place::Dense)?;
+        check::<f16>(ctx, &[3, 20_000], Place::Dense)?;
+        check::<bf16>(ctx, &[5, 101], Place::Dense)
+    });
+}
+
+#[test]
+fn any_axis_of_any_view_scans_inclusively_or_exclusively() {
+    with_context(|ctx| {
+        VIEWS.into_iter().try_for_each(|place| check::<i32>(ctx, &[2, 3, 100], place))?;
+        let x = Array::random::<i32>(&[20_000, 3], 2);
+        let tensor = x.dense::<i32>(ctx)?;
+        let inclusive = x.permute(&[1, 0]).map_rows(running_sums).permute(&[1, 0]);
+        let run =
+            |out: &Tensor<i32>| ops::prefix_sum(&tensor).axis(0).exclusive().run_into(ctx, out);
+        inclusive.zip(&x, |sum, own| sum - own).check(ctx, Place::Dense, exact, run)
+    });
+}
+
+#[test]
+fn infinity_and_nan_reach_only_later_sums() {
+    with_context(|ctx| {
+        let mut x = Array::new(&[30_000], [1.0; 30_000]);
+        (x.values[9_001], x.values[20_002]) = (f64::INFINITY, f64::NAN);
+        let tensor = x.dense::<f32>(ctx)?;
+        let run = |out: &Tensor<f32>| ops::prefix_sum(&tensor).run_into(ctx, out);
+        x.map_rows(running_sums).check(ctx, Place::Dense, exact, run)
+    });
+}
+
+#[test]
+fn float_sums_have_the_same_bits_on_every_run() {
+    with_context(|ctx| {
+        let mut rng = fastrand::Rng::with_seed(3);
+        let values: Vec<f32> = (0..3_000_000).map(|_| rng.f32() - 0.5).collect();
+        let x = Tensor::upload(ctx, &values, &[values.len()])?;
+        let run = || -> Result<_> {
+            Ok((ops::prefix_sum(&x).run(ctx)?.to_vec()?, ops::sum(&x).run(ctx)?.to_vec()?))
+        };
+        let first = run()?;
+        (0..4).try_for_each(|_| run().map(|again| assert!(again == first)))
+    });
+}
+
+/// Runs the kernel on the tiles from `first` on. Those before it never post, as if their
+/// workgroups were never scheduled again.
+fn scan_from_tile(ctx: &Context, x: &[f32], first: usize) -> Result<Vec<f32>> {
+    let tiles = x.len().div_ceil(TILE);
+    let mut board = vec![0u32; 1 + 2 * tiles];
+    board[0] = first as u32;
+    let shader = Shader::builtin("ops/scan_wide")?;
+    let builder = ctx.adapter().kernel(&shader).spec("CHAINED", true).spec("WINDOW", 16);
+    // SAFETY: the buffers cover the row, and the board has a post for each of its tiles.
+    let kernel = unsafe { builder.build()? };
+    let (input, board) = (ctx.upload(x)?.cast::<u8>()?, ctx.upload(&board)?);
+    let result = ctx.zeros::<u8>(input.len())?;
+    ctx.dispatch(&kernel)
+        .bind(0, &input)
+        .bind(1, &board)
+        .bind(2, &result)
+        .push("walk.origin", [0; 3])
+        .push("walk.count", 1)
+        .push("walk.axes", [0; 16])
+        .push("row_length", x.len())
+        .push("x_stride", 1)
+        .push("result_stride", 1)
+        .groups(tiles - first)
+        .run()?;
+    result.cast()?.to_vec()
+}
+
+/// The elements of a tile at the kernel's default constants.
+const TILE: usize = 512;
+
+#[test]
+fn a_workgroup_whose_predecessors_never_run_gets_the_same_bits_alone() {
+    with_context(|ctx| {
+        let mut rng = fastrand::Rng::with_seed(4);
+        let x: Vec<f32> = (0..60 * TILE + 5).map(|_| rng.f32()).collect();
+        let together = scan_from_tile(ctx, &x, 0)?;
+        let total: f64 = x.iter().copied().map(f64::from).sum();
+        assert!((f64::from(together[x.len() - 1]) / total - 1.0).abs() < 1e-6);
+        for first in [1, 37] {
+            let alone = scan_from_tile(ctx, &x, first)?;
+            assert!(alone[..first * TILE].iter().all(|&untouched| untouched == 0.0));
+            assert!(alone[first * TILE..] == together[first * TILE..]);
+        }
+        Ok(())
+    });
+}
