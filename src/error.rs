@@ -108,6 +108,13 @@ impl Error {
         Self(Arc::new(Details { kind, text: text.into(), location: None }))
     }
 
+    /// Out of line, so that a check adds little to the code around it.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn format(kind: ErrorKind, text: fmt::Arguments<'_>) -> Self {
+        Self::new(kind, fmt::format(text))
+    }
+
     /// `doing` completes "cannot …", as in `read`.
     pub(crate) fn io(doing: &str, path: &Path, cause: &std::io::Error) -> Self {
         Self::new(ErrorKind::Io, format!("cannot {doing} `{}`: {cause}", path.display()))
@@ -155,7 +162,7 @@ impl std::error::Error for Error {}
 /// An [`Error`] of the named kind, with a formatted text.
 macro_rules! error {
     ($kind:ident, $($text:tt)+) => {
-        $crate::error::Error::new($crate::error::ErrorKind::$kind, format!($($text)+))
+        $crate::error::Error::format($crate::error::ErrorKind::$kind, format_args!($($text)+))
     };
 }
 

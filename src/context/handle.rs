@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::{Context, core::Core};
 use crate::{
     debug::Resident,
-    error::{Bytes, Result, ensure, error},
+    error::{Bytes, Error, Result, ensure, error},
     plan::memory::Place,
     raw::{Operand, Resource},
 };
@@ -110,6 +110,13 @@ impl Handle {
         })
     }
 
+    #[cold]
+    fn unavailable(&self) -> Error {
+        self.resource().err().unwrap_or_else(|| {
+            error!(InvalidArgument, "{self} is mapped; drop the guard before using the buffer")
+        })
+    }
+
     pub(super) fn rename(&self, name: &str) {
         let mut own = self.name.lock();
         if let Some(resource) = self.resource.get() {
@@ -159,6 +166,7 @@ pub(super) struct Arg<'a> {
 }
 
 impl<'a> Arg<'a> {
+    #[inline]
     pub(super) fn whole(handle: &'a Arc<Handle>, write: bool) -> Self {
         Self { handle, offset: 0, size: handle.size, write }
     }
@@ -166,10 +174,17 @@ impl<'a> Arg<'a> {
     /// Checks that `core`'s work may use it so.
     #[inline]
     pub(super) fn check_owner(self, core: &Arc<Core>) -> Result<()> {
+        if self.is_owned_by(core) { Ok(()) } else { self.check_sharing(core) }
+    }
+
+    #[inline]
+    fn is_owned_by(self, core: &Arc<Core>) -> bool {
+        self.handle.sharing == Sharing::Owned && Arc::ptr_eq(&self.handle.core, core)
+    }
+
+    #[inline(never)]
+    fn check_sharing(self, core: &Arc<Core>) -> Result<()> {
         let handle = &**self.handle;
-        if handle.sharing == Sharing::Owned && Arc::ptr_eq(&handle.core, core) {
-            return Ok(());
-        }
         ensure!(
             handle.core.adapter == core.adapter,
             InvalidArgument,
@@ -191,14 +206,7 @@ impl<'a> Arg<'a> {
     /// Checks that `core`'s work may use it so at this moment. Its streams must be locked.
     #[inline]
     pub(super) fn check(self, core: &Arc<Core>) -> Result<()> {
-        self.check_owner(core)?;
-        let handle = &**self.handle;
-        ensure!(
-            !handle.mapped.load(Ordering::Acquire),
-            InvalidArgument,
-            "{handle} is mapped; drop the guard before using the buffer"
-        );
-        handle.resource().map(drop)
+        self.resolve(core).map(drop)
     }
 
     /// `None` only where [`Self::check`] fails.
@@ -207,10 +215,14 @@ impl<'a> Arg<'a> {
         self.handle.resource.get().map(|resource| self.on(resource))
     }
 
-    /// Checks it, and gives the operand.
+    /// As [`Self::check`], and gives the operand.
+    #[inline]
     pub(super) fn resolve(self, core: &Arc<Core>) -> Result<Operand<'a>> {
-        self.check(core)?;
-        Ok(self.on(self.handle.resource()?))
+        self.check_owner(core)?;
+        match self.operand() {
+            Some(operand) if !self.handle.mapped.load(Ordering::Acquire) => Ok(operand),
+            _ => Err(self.handle.unavailable()),
+        }
     }
 
     #[inline]

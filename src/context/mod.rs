@@ -29,6 +29,8 @@ pub use observe::Region;
 pub use timestamp::Timestamp;
 pub use transfer::Readback;
 
+use smallvec::SmallVec;
+
 use self::{core::Core, graph::Capture, handle::Arg};
 use crate::{
     device::PhysicalDevice,
@@ -158,9 +160,12 @@ impl Context {
             return self.submit_observed(&action, args);
         }
         let mut streams = self.core.lock()?;
-        args.clone().try_for_each(|arg| arg.check(&self.core))?;
-        // SAFETY: the caller checked the arguments, and `check` that they are this device's.
-        unsafe { streams.main.record(&action, args.filter_map(Arg::operand)) }?;
+        let mut operands = SmallVec::<[_; 12]>::new();
+        for arg in args {
+            operands.push(arg.resolve(&self.core)?);
+        }
+        // SAFETY: the caller checked the arguments, and `resolve` that they are this device's.
+        unsafe { streams.main.record(&action, operands.iter().copied()) }?;
         drop(streams);
         self.adapter().deliver_messages()
     }

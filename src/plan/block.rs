@@ -3,20 +3,24 @@
 use smallvec::SmallVec;
 
 use crate::{
-    error::{Result, ensure, error, list},
+    error::{Error, Result, ensure, error, list},
     scalar::Scalar,
     shader::Block,
 };
 
+/// The push constants that most devices allow.
+const INLINE_BYTES: usize = 256;
+
 /// The bytes of a block, and which members have a value.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct BlockValues {
-    bytes: SmallVec<[u8; 256]>,
+    bytes: SmallVec<[u8; INLINE_BYTES]>,
     /// One bit for each member that has no value yet.
     missing: SmallVec<[u64; 1]>,
 }
 
 /// The bytes that a block takes: Vulkan pushes whole words.
+#[inline]
 pub(crate) fn padded_size(block: &Block) -> u32 {
     block.size().next_multiple_of(4)
 }
@@ -25,9 +29,15 @@ impl BlockValues {
     /// Makes an empty value into one for `block`, with no member set.
     #[inline]
     pub(crate) fn start(&mut self, block: &Block) {
-        let count = block.members().len();
-        self.bytes.resize(padded_size(block) as usize, 0);
-        self.missing.extend((0..count).step_by(64).map(|i| u64::MAX >> (64 - (count - i).min(64))));
+        let (count, size) = (block.members().len(), padded_size(block) as usize);
+        let bits = |first: usize| u64::MAX >> (64 - (count - first).min(64));
+        if (1..=64).contains(&count) && size <= INLINE_BYTES {
+            self.bytes = SmallVec::from_buf_and_len([0; INLINE_BYTES], size);
+            self.missing = SmallVec::from_buf([bits(0)]);
+        } else {
+            self.bytes.resize(size, 0);
+            self.missing.extend((0..count).step_by(64).map(bits));
+        }
     }
 
     /// Sets a member, checking each value against its declared type.
@@ -82,11 +92,17 @@ impl BlockValues {
     #[inline]
     pub(crate) fn finish(&self, block: &Block) -> Result<&[u8]> {
         if self.missing.iter().all(|&bits| bits == 0) {
-            return Ok(&self.bytes);
+            Ok(&self.bytes)
+        } else {
+            Err(self.incomplete(block))
         }
+    }
+
+    #[cold]
+    fn incomplete(&self, block: &Block) -> Error {
         let members = block.members().iter().enumerate();
         let missing = members.filter(|(i, _)| self.missing[i / 64] >> (i % 64) & 1 == 1);
         let names = list(missing.map(|(_, member)| format!("`{}`", member.name())));
-        Err(error!(InvalidArgument, "no value was given for {names}"))
+        error!(InvalidArgument, "no value was given for {names}")
     }
 }

@@ -179,7 +179,8 @@ impl Signature {
         self.push.as_ref().map_or(0, padded_size)
     }
 
-    #[inline]
+    // Inlined, a literal name is compared without a call.
+    #[inline(always)]
     pub(crate) fn find(&self, key: BindingKey<'_>) -> Option<&Slot> {
         match key {
             BindingKey::Name(name) => match self.names.iter().find(|(known, _)| **known == *name) {
@@ -302,18 +303,38 @@ impl Slot {
     /// Where an element's operands start, or `None` if the entry point does not use the binding.
     #[inline]
     pub(crate) fn operand(&self, element: u32) -> Result<Option<usize>> {
+        if element >= self.count {
+            return Err(self.no_element(element));
+        }
+        Ok(self.first_operand.map(|first| first + element as usize * self.operands_each()))
+    }
+
+    #[cold]
+    fn no_element(&self, element: u32) -> Error {
         let Self { binding, count, .. } = self;
-        ensure!(
-            element < *count,
+        error!(
             InvalidArgument,
             "binding {binding} has {count} elements, so there is no element {element}"
-        );
-        Ok(self.first_operand.map(|first| first + element as usize * self.operands_each()))
+        )
     }
 
     /// Checks a range of a buffer whose elements are made of `scalar`.
     #[inline]
     pub(crate) fn check_buffer(
+        &self,
+        offset: u64,
+        size: u64,
+        scalar: Option<ScalarType>,
+    ) -> Result<()> {
+        let is_plain = size > 0
+            && self.sizes.contains(&size)
+            && offset & (self.alignment - 1) == 0
+            && scalar.is_none_or(|scalar| self.binding.scalar_types() == [scalar]);
+        if is_plain { Ok(()) } else { self.check_unusual_buffer(offset, size, scalar) }
+    }
+
+    #[inline(never)]
+    fn check_unusual_buffer(
         &self,
         offset: u64,
         size: u64,

@@ -10,7 +10,7 @@ use crate::{
         Context, Kernel,
         handle::{Arg, Handle},
     },
-    error::{Result, ensure, error},
+    error::{Error, Result, ensure, error},
     plan::grid,
     raw::Launch,
 };
@@ -67,9 +67,19 @@ impl<'a> Dispatch<'a> {
             return Err(mistake.clone());
         }
         let launch = self.describe(caller).map_err(|mistake| self.blame(mistake))?;
-        let stand_ins = self.stand_ins().map_err(|mistake| self.blame(mistake))?;
+        let stand_ins;
         let mut args = ArgList::new();
-        self.gather(&stand_ins, &mut args).map_err(|mistake| self.blame(mistake))?;
+        for arg in self.bound.iter().flatten().filter(|arg| arg.size > 0) {
+            args.push(*arg);
+        }
+        if args.len() < self.bound.len() || !self.values.uniforms.is_empty() {
+            stand_ins = self.stand_ins().map_err(|mistake| self.blame(mistake))?;
+            args = self.complete(&stand_ins).map_err(|mistake| self.blame(mistake))?;
+        }
+        self.check_together(&args).map_err(|mistake| self.blame(mistake))?;
+        for arg in self.addressed.iter().flatten().chain(&self.indirect) {
+            args.push(*arg);
+        }
         accept(launch, args.iter().copied())
     }
 
@@ -102,7 +112,6 @@ impl<'a> Dispatch<'a> {
     }
 
     /// Buffers for the operands that have none to bind: uniform values, and empty ranges.
-    #[inline]
     fn stand_ins(&self) -> Result<Vec<(usize, Arc<Handle>)>> {
         let (core, mut made) = (&self.context.core, Vec::new());
         for uniform in &self.values.uniforms {
@@ -123,36 +132,41 @@ impl<'a> Dispatch<'a> {
         Ok(made)
     }
 
-    #[inline]
-    fn gather<'b>(
-        &'b self,
-        stand_ins: &'b [(usize, Arc<Handle>)],
-        args: &mut ArgList<'b>,
-    ) -> Result<()> {
-        let signature = self.signature();
-        for (operand, arg) in self.bound.iter().enumerate() {
+    /// Every descriptor's operand, with the stand-ins in their places.
+    fn complete<'b>(&'b self, stand_ins: &'b [(usize, Arc<Handle>)]) -> Result<ArgList<'b>> {
+        let pick = |(operand, bound): (usize, &Option<Arg<'a>>)| {
             let stand_in = stand_ins.iter().find(|(at, _)| *at == operand);
-            let arg = stand_in.map(|(_, handle)| Arg::whole(handle, false)).or(*arg);
-            let arg = arg.ok_or_else(|| {
-                error!(InvalidArgument, "{} is not bound", signature.describe(operand))
-            })?;
-            arg.check_owner(&self.context.core)
-                .map_err(|e| e.context(signature.describe(operand)))?;
-            let clashes = |other: &Arg<'_>| {
-                arg.overlaps(*other) && (arg.write || other.write) && !arg.same_range(*other)
-            };
-            if let Some(other) = args.iter().position(clashes).filter(|_| !signature.allow_overlap)
+            stand_in.map(|(_, handle)| Arg::whole(handle, false)).or(*bound).ok_or_else(|| {
+                error!(InvalidArgument, "{} is not bound", self.signature().describe(operand))
+            })
+        };
+        self.bound.iter().enumerate().map(pick).collect()
+    }
+
+    /// Checks the descriptors' owners and overlaps.
+    #[inline]
+    fn check_together(&self, args: &[Arg<'_>]) -> Result<()> {
+        let signature = self.signature();
+        for (i, arg) in args.iter().enumerate() {
+            arg.check_owner(&self.context.core).map_err(|e| e.context(signature.describe(i)))?;
+            if arg.write
+                && !signature.allow_overlap
+                && let Some(j) =
+                    args.iter().position(|other| arg.overlaps(*other) && !arg.same_range(*other))
             {
-                let (first, second) = (signature.describe(other), signature.describe(operand));
-                return Err(error!(
-                    InvalidArgument,
-                    "{first} and {second} overlap in part, and one is written; bind the same range \
-                     or separate ones, or build the kernel with `allow_overlap`"
-                ));
+                return Err(self.overlap(i.min(j), i.max(j)));
             }
-            args.push(arg);
         }
-        args.extend(self.addressed.iter().flatten().copied().chain(self.indirect));
         Ok(())
+    }
+
+    #[cold]
+    fn overlap(&self, first: usize, second: usize) -> Error {
+        let [first, second] = [first, second].map(|operand| self.signature().describe(operand));
+        error!(
+            InvalidArgument,
+            "{first} and {second} overlap in part, and one is written; bind the same range or \
+             separate ones, or build the kernel with `allow_overlap`"
+        )
     }
 }

@@ -8,7 +8,7 @@ use std::{fmt, panic::Location};
 use arguments::Target;
 pub use arguments::{Bind, Grid, Value};
 use bytemuck::Pod;
-use tinyvec::TinyVec;
+use tinyvec::{ArrayVec, TinyVec};
 
 use super::{Buffer, Context, Kernel, Node, handle::Arg};
 use crate::{
@@ -63,13 +63,15 @@ impl Context {
         let mut dispatch = Dispatch {
             context: self,
             kernel,
-            bound: TinyVec::new(),
+            bound: match ArrayVec::try_from_array_len(Default::default(), signature.operand_count) {
+                Ok(few) => TinyVec::Inline(few),
+                Err(_) => TinyVec::Heap(vec![None; signature.operand_count]),
+            },
             addressed: TinyVec::new(),
             indirect: None,
             values: Values::default(),
             mistake: None,
         };
-        dispatch.bound.resize(signature.operand_count, None);
         if let Some(block) = &signature.push {
             dispatch.values.push.start(block);
         }
@@ -82,7 +84,7 @@ impl<'a> Dispatch<'a> {
     ///
     /// A buffer's scalar type must be the binding's, unless it is `u8` or a struct. A binding that
     /// the entry point never uses may be left out.
-    #[inline]
+    #[inline(always)]
     pub fn bind<'k>(
         &mut self,
         binding: impl Into<BindingKey<'k>>,
@@ -92,7 +94,7 @@ impl<'a> Dispatch<'a> {
     }
 
     /// Binds one element of a descriptor array. Every element must be bound.
-    #[inline]
+    #[inline(always)]
     pub fn bind_element<'k>(
         &mut self,
         binding: impl Into<BindingKey<'k>>,
@@ -102,10 +104,16 @@ impl<'a> Dispatch<'a> {
         self.with_slot(binding.into(), |this, slot| {
             let operands = resource.operands(Target(slot))?.0;
             let Some(first) = slot.operand(element)? else { return Ok(()) };
-            for (index, arg) in (first..).zip(operands).filter(|(_, arg)| arg.is_some()) {
-                this.bound[index] = arg;
+            let bound = &mut this.bound[first..];
+            if operands[0].is_some() {
+                bound[0] = operands[0];
             }
-            this.values.uniforms.retain(|uniform| uniform.operand != Some(first));
+            if operands[1].is_some() {
+                bound[1] = operands[1];
+            }
+            if !this.values.uniforms.is_empty() {
+                this.values.uniforms.retain(|uniform| uniform.operand != Some(first));
+            }
             Ok(())
         })
     }
@@ -247,10 +255,14 @@ impl<'a> Dispatch<'a> {
     #[inline]
     fn note(&mut self, outcome: Result<()>) -> &mut Self {
         if let Err(mistake) = outcome {
-            let mistake = self.blame(mistake);
-            self.mistake.get_or_insert(mistake);
+            self.keep(self.blame(mistake));
         }
         self
+    }
+
+    #[cold]
+    fn keep(&mut self, mistake: Error) {
+        self.mistake.get_or_insert(mistake);
     }
 
     #[cold]
@@ -258,15 +270,14 @@ impl<'a> Dispatch<'a> {
         mistake.context(format_args!("kernel `{}`", self.kernel.name()))
     }
 
-    #[inline]
+    #[inline(always)]
     fn with_slot(
         &mut self,
         key: BindingKey<'_>,
         set: impl FnOnce(&mut Self, &'a Slot) -> Result<()>,
     ) -> &mut Self {
         let Some(slot) = self.signature().find(key) else {
-            let unknown = self.signature().unknown(self.kernel.name(), key);
-            self.mistake.get_or_insert(unknown);
+            self.keep(self.signature().unknown(self.kernel.name(), key));
             return self;
         };
         let outcome = set(self, slot);
