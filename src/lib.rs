@@ -1,4 +1,38 @@
-//! A Vulkan compute runtime.
+//! A Vulkan compute runtime: upload, dispatch, read back.
+//!
+//! ```
+//! use vkrun::{Context, Shader};
+//!
+//! let shader = Shader::from_glsl(
+//!     "#version 450
+//!     layout(local_size_x = 64) in;
+//!     layout(binding = 0) buffer Values { float x[]; };
+//!     layout(push_constant) uniform Parameters { float factor; };
+//!     void main() {
+//!         uint i = gl_GlobalInvocationID.x;
+//!         if (i < x.length()) x[i] *= factor;
+//!     }",
+//! )?;
+//! let ctx = Context::new()?;
+//! let x = ctx.upload(&[1.0f32, 2.0, 3.0])?;
+//! // SAFETY: the shader touches only `x[i]`, and only where `i < x.length()`.
+//! let scale = unsafe { ctx.kernel(&shader)? };
+//! ctx.dispatch(&scale).bind("x", &x).push("factor", 2.0f32).threads(x.len()).run()?;
+//! assert_eq!(x.to_vec()?, [2.0, 4.0, 6.0]);
+//! # Ok::<(), vkrun::Error>(())
+//! ```
+//!
+//! | To | Start at |
+//! | --- | --- |
+//! | Choose a device, or turn on validation | [`RuntimeConfig`], [`init`], [`Select`] |
+//! | Queue work | [`Context`], [`Buffer`], [`Image`], [`Dispatch`] |
+//! | Compile and specialise | [`Shader`], [`Compiler`], [`KernelBuilder`] |
+//! | Replay work at almost no cost | [`Context::capture`], [`Graph`] |
+//! | Measure and tune a kernel | [`bench`](mod@bench) |
+//! | Test a kernel under validation | [`testing`] |
+//! | Share a device with other code | [`interop`] |
+//!
+//! A shader is native code, and this crate is no sandbox: see [`KernelBuilder::build`].
 
 pub mod bench;
 mod context;
