@@ -1,7 +1,7 @@
 // sum = a + b, an element an invocation: next to no work, for timing a dispatch itself.
 #version 450
 
-layout(local_size_x = 256) in;
+layout(local_size_x_id = 0) in;
 
 layout(binding = 0) readonly buffer A { float a[]; };
 layout(binding = 1) readonly buffer B { float b[]; };

@@ -13,7 +13,7 @@
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 #endif
 
-layout(local_size_x = 256) in;
+layout(local_size_x_id = 0) in;
 
 const uint CHAINS = 8;
 const uint STEPS_PER_ROUND = 32;

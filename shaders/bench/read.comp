@@ -5,7 +5,7 @@
 #version 450
 #extension GL_EXT_control_flow_attributes : require
 
-layout(local_size_x = 256) in;
+layout(local_size_x_id = 0) in;
 
 const uint LOADS = 16;
 

@@ -7,7 +7,7 @@
 //! variant scale
 #version 450
 
-layout(local_size_x = 256) in;
+layout(local_size_x_id = 0) in;
 
 layout(binding = 0) readonly buffer X { vec4 x[]; };
 layout(binding = 1) buffer Y { vec4 y[]; };

@@ -1,14 +1,13 @@
 //! The bandwidth of device memory.
 
-use super::{Figure, RAMP_PERIOD, Setting, builtin, ramp, repeat_to, repeats};
+use super::{Figure, RAMP_PERIOD, Setting, builtin, ramp, repeat_to, repeats, workgroup};
 use crate::{Buffer, Context, Kernel, Result, bench::Workload};
 
-const WORKGROUP: usize = 256;
 const VECTOR: usize = 4;
 /// The floats that one row of `stream.comp`'s grid covers. Every size here is a multiple of it.
 const ROW: usize = 1 << 20;
-/// The words that one workgroup of `read.comp` covers.
-const TILE: usize = WORKGROUP * VECTOR * 16;
+/// The words that one invocation of `read.comp` adds up.
+const WORDS_EACH: usize = VECTOR * 16;
 
 /// The most of `wanted` 4-byte values that can be bound, with room for several such buffers.
 fn fitting(context: &Context, wanted: usize) -> usize {
@@ -27,7 +26,7 @@ pub(super) fn stream(on: Setting<'_>, accumulates: bool) -> Result<Figure> {
     let (context, len) = (on.context, stream_len(on));
     let kernel = builtin(context, if accumulates { "saxpy" } else { "scale" })?;
     let (x, y) = (context.upload(&ramp(len, 1))?, context.zeros::<f32>(len)?);
-    let grid = [ROW / VECTOR / WORKGROUP, len / ROW];
+    let grid = [ROW / VECTOR / workgroup(context), len / ROW];
     let mut workload = Workload::new(context, |context| {
         context.dispatch(&kernel).bind("x", &x).bind("y", &y).push("a", 2.0f32).groups(grid).run()
     });
@@ -44,8 +43,9 @@ pub(super) fn stream(on: Setting<'_>, accumulates: bool) -> Result<Figure> {
 pub(super) fn read(on: Setting<'_>) -> Result<Figure> {
     // Seven tiles of unrelated words, over and over.
     let word = |i: u32| i.wrapping_mul(i ^ 0x9e37_79b9);
-    let period: Vec<u32> = (0..7 * TILE as u32).map(word).collect();
-    let right: Vec<u32> = period.chunks(TILE).flat_map(tile_sums).collect();
+    let tile = workgroup(on.context) * WORDS_EACH;
+    let period: Vec<u32> = (0..7 * tile as u32).map(word).collect();
+    let right: Vec<u32> = period.chunks(tile).flat_map(tile_sums).collect();
     let reader = Reader::new(on.context.upload(&repeat_to(&period, stream_len(on)))?)?;
     let workload = Workload::new(on.context, |context| reader.run(context))
         .check(&reader.sums, |sums| repeats(sums, &right));
@@ -54,8 +54,9 @@ pub(super) fn read(on: Setting<'_>) -> Result<Figure> {
 }
 
 fn tile_sums(tile: &[u32]) -> impl Iterator<Item = u32> {
-    (0..WORKGROUP).map(move |invocation| {
-        let vectors = tile.chunks(VECTOR).skip(invocation).step_by(WORKGROUP);
+    let invocations = tile.len() / WORDS_EACH;
+    (0..invocations).map(move |invocation| {
+        let vectors = tile.chunks(VECTOR).skip(invocation).step_by(invocations);
         vectors.flatten().fold(0, |sum: u32, &word| sum.wrapping_add(word))
     })
 }
@@ -77,17 +78,16 @@ impl Reader {
 
     fn new(x: Buffer<u32>) -> Result<Self> {
         let context = x.context();
-        let sums = context.zeros(x.len() / TILE * WORKGROUP)?;
+        let sums = context.zeros(x.len() / WORDS_EACH)?;
         Ok(Self { kernel: builtin(&context, "read")?, sums, x })
     }
 
     pub fn run(&self, context: &Context) -> Result<()> {
-        let groups = self.x.len() / TILE;
         context
             .dispatch(&self.kernel)
             .bind("x", &self.x)
             .bind("sums", &self.sums)
-            .groups(groups)
+            .threads(self.sums.len())
             .run()
     }
 }

@@ -203,10 +203,17 @@ impl Setting<'_> {
     }
 }
 
+/// The workgroup size of the kernels from [`builtin`]. Vulkan promises only the smaller.
+fn workgroup(context: &Context) -> usize {
+    let limits = context.physical_device().limits();
+    let most = limits.max_compute_work_group_invocations.min(limits.max_compute_work_group_size[0]);
+    if most >= 256 { 256 } else { 128 }
+}
+
 fn builtin(context: &Context, name: &str) -> Result<Kernel> {
     let shader = Shader::builtin(&format!("bench/{name}"))?;
     // SAFETY: each shader's header says what its grid covers, and each case sizes its buffers so.
-    unsafe { context.kernel(&shader) }
+    unsafe { context.adapter().kernel(&shader).spec("0", workgroup(context)).build() }
 }
 
 /// A prime, so that values which are misplaced by a power of two are wrong.
