@@ -66,7 +66,9 @@ fn the_seam_wraps_every_call_that_the_library_checks() {
     let mut names = Vec::new();
     names_in(Path::new("src/raw"), &mut names);
     assert!(names.len() > 30, "{names:?}");
-    // `ash` lacks this one.
-    names.retain(|name| !Seam::wraps(name) && !name.contains("FlexibleDimensions"));
+    // These have no one type in `ash`.
+    names.retain(|name| {
+        !Seam::wraps(name) && !name.contains("FlexibleDimensions") && !name.contains('*')
+    });
     assert_eq!(names, [""; 0]);
 }

@@ -144,6 +144,8 @@ fn a_dispatch_in_the_steady_state_allocates_nothing_on_the_heap() {
         let kernels = Kernels::new(ctx)?;
         let buffers = (0..8).map(|_| ctx.zeros::<u32>(1)).collect::<Result<Vec<_>>>()?;
         let mut model = [0; 8];
+        // With time standing still, batches are cut by count alone, however busy the machine is.
+        seam.rewrite_timestamps(|_| 0);
         kernels.warm_up(ctx)?;
         // Each round is alike: stalled, it has as many batches in flight as every other.
         let mut round = || -> Result<usize> {

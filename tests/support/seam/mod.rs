@@ -22,6 +22,7 @@ use std::{
     collections::{BTreeMap, HashMap},
     ffi::CStr,
     sync::Arc,
+    time::{Duration, Instant},
 };
 
 use ash::vk;
@@ -61,9 +62,21 @@ struct State {
     faults: Vec<Fault>,
     injected: usize,
     swallow_barriers: bool,
-    stalled: bool,
+    stalled_since: Option<Instant>,
     clock: Option<Box<dyn FnMut(u64) -> u64 + Send>>,
 }
+
+impl State {
+    /// A stall that outlasts any test's patience is a breach, and ends, so that nothing hangs.
+    fn is_stalled(&mut self) -> bool {
+        if self.stalled_since.take_if(|since| since.elapsed() > LONGEST_STALL).is_some() {
+            self.breaches.push("a call blocked during a stall".into());
+        }
+        self.stalled_since.is_some()
+    }
+}
+
+const LONGEST_STALL: Duration = Duration::from_secs(60);
 
 /// Fails `times` calls of one function, after letting `skip` pass.
 struct Fault {
@@ -226,7 +239,7 @@ impl Seam {
     /// Until the guard is dropped, no more work appears to finish: timeline semaphores keep the
     /// value that they were last seen at, and waits for more block or time out.
     pub fn stall(&self) -> Stall {
-        self.state().stalled = true;
+        self.state().stalled_since = Some(Instant::now());
         Stall(self.clone())
     }
 
@@ -242,7 +255,7 @@ pub struct Stall(Seam);
 
 impl Drop for Stall {
     fn drop(&mut self) {
-        self.0.state().stalled = false;
+        self.0.state().stalled_since = None;
         self.0.0.resumed.notify_all();
     }
 }

@@ -93,6 +93,13 @@ objects! {
         call.destroyed("PipelineCache", cache);
         (call.real)(device, cache, host)
     };
+    PFN_vkGetSwapchainImagesKHR(
+        device: vk::Device, swapchain: vk::SwapchainKHR, count: *mut u32, out: *mut vk::Image,
+    ) -> vk::Result;
+    PFN_vkAcquireNextImageKHR(
+        device: vk::Device, swapchain: vk::SwapchainKHR, timeout: u64, semaphore: vk::Semaphore,
+        fence: vk::Fence, out: *mut u32,
+    ) -> vk::Result;
     PFN_vkGetPipelineCacheData(device: vk::Device, cache: vk::PipelineCache, size: *mut usize, out: *mut c_void) -> vk::Result;
     PFN_vkMergePipelineCaches(device: vk::Device, into: vk::PipelineCache, count: u32, from: *const vk::PipelineCache) -> vk::Result;
     PFN_vkAllocateDescriptorSets(device: vk::Device, info: *const vk::DescriptorSetAllocateInfo, out: *mut vk::DescriptorSet) -> vk::Result;

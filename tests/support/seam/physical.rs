@@ -114,6 +114,15 @@ hooks! {
         (call.real)(physical, call.gpu().real_family(family), surface, out)
     };
 
+    PFN_vkGetPhysicalDeviceSurfaceCapabilitiesKHR(
+        physical: vk::PhysicalDevice, surface: vk::SurfaceKHR, out: *mut vk::SurfaceCapabilitiesKHR,
+    ) -> vk::Result;
+    PFN_vkGetPhysicalDeviceSurfaceFormatsKHR(
+        physical: vk::PhysicalDevice, surface: vk::SurfaceKHR, count: *mut u32, out: *mut vk::SurfaceFormatKHR,
+    ) -> vk::Result;
+    PFN_vkGetPhysicalDeviceSurfacePresentModesKHR(
+        physical: vk::PhysicalDevice, surface: vk::SurfaceKHR, count: *mut u32, out: *mut vk::PresentModeKHR,
+    ) -> vk::Result;
     PFN_vkGetPhysicalDeviceFormatProperties(
         physical: vk::PhysicalDevice, format: vk::Format, out: *mut vk::FormatProperties,
     );

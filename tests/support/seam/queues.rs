@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use ash::vk::{self, Handle};
 
 use super::{
-    Detail, Gpu,
+    Detail, Gpu, State,
     dispatch::{Alias, Hooked, array},
 };
 
@@ -27,10 +27,10 @@ impl<F: Copy> Hooked<F> {
 
     /// Whether the seam is not stalled, or stops being so within `nanoseconds`.
     fn resumes_within(&self, nanoseconds: u64) -> bool {
-        let deadline = Instant::now() + Duration::from_nanos(nanoseconds.min(1 << 50));
+        let deadline = Instant::now() + Duration::from_nanos(nanoseconds).min(super::LONGEST_STALL);
         let mut state = self.seam().state();
-        self.seam().0.resumed.wait_while_until(&mut state, |state| state.stalled, deadline);
-        !state.stalled
+        self.seam().0.resumed.wait_while_until(&mut state, State::is_stalled, deadline);
+        !state.is_stalled()
     }
 
     fn seen(&self, semaphore: vk::Semaphore) -> u64 {
@@ -100,7 +100,7 @@ hooks! {
         if call.device().is_lost() {
             return vk::Result::ERROR_DEVICE_LOST;
         }
-        if call.seam().state().stalled {
+        if call.seam().state().is_stalled() {
             *out = call.seen(semaphore);
             return vk::Result::SUCCESS;
         }
@@ -140,6 +140,8 @@ hooks! {
     ) -> vk::Result => |call| {
         call.created("Semaphore", (call.real)(device, info, host, out))
     };
+    PFN_vkGetSemaphoreFdKHR(device: vk::Device, info: *const vk::SemaphoreGetFdInfoKHR, out: *mut i32) -> vk::Result;
+    PFN_vkImportSemaphoreFdKHR(device: vk::Device, info: *const vk::ImportSemaphoreFdInfoKHR) -> vk::Result;
     PFN_vkSignalSemaphore(device: vk::Device, info: *const vk::SemaphoreSignalInfo) -> vk::Result;
     PFN_vkWaitForFences(device: vk::Device, count: u32, fences: *const vk::Fence, all: vk::Bool32, timeout: u64) -> vk::Result;
     PFN_vkResetFences(device: vk::Device, count: u32, fences: *const vk::Fence) -> vk::Result;
