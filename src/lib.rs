@@ -64,6 +64,11 @@ pub mod interop {
     pub use crate::runtime::interop::{DeviceHandles, HostDevice, HostInstance, Wishes};
 }
 
+/// The programs in the manual that must not compile.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/reliability.md")]
+mod reliability {}
+
 pub use ash;
 pub use bytemuck::Pod;
 pub use half::{bf16, f16};
