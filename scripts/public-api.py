@@ -2,7 +2,7 @@
 """Lists the public API from rustdoc's HTML, the one form of it that stable Rust gives.
 
     scripts/newer cargo doc --no-deps --lib --all-features
-    scripts/public-api > docs/public-api.txt
+    scripts/public-api.py > docs/public-api.txt
 
 CI compares that file, so that no change to the API goes unnoticed.
 """
@@ -47,7 +47,9 @@ def members(page: str) -> Iterator[str]:
                         yield header
                 elif header.startswith("type "):
                     yield f"{owner}: {header}"
-            elif section == "synthetic-implementations" and re.search(r" !?(Send|Sync) for ", header):
+            elif section == "synthetic-implementations" and re.search(
+                r" !?(Send|Sync) for ", header
+            ):
                 yield header
 
 
