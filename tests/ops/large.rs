@@ -1,6 +1,9 @@
 //! Work beyond the device's limits, which are made small here so that the tests stay quick.
 
-use vkrun::{Context, ErrorKind, Feature, Result, Tensor, f16, ops};
+use vkrun::{
+    Context, ErrorKind, Feature, Result, Tensor, f16, ops,
+    ops::MatmulPath::{FewRows, Registers},
+};
 
 use crate::{
     reference::{Array, Place, exact},
@@ -70,6 +73,23 @@ fn tensors_above_the_binding_limit_are_split_or_the_limit_is_named() {
         ];
         for result in refused {
             assert_error(result, ErrorKind::LimitExceeded, &["64 KiB", "maxStorageBufferRange"]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_very_deep_product_is_right_or_names_the_limit() {
+    with_context(|ctx| {
+        for (path, k) in [(Registers, 70_000), (Registers, 3_000_000), (FewRows, 3_000_000)] {
+            let ones = ops::fill(1f32, &[1, k]).run(ctx)?;
+            match ops::matmul(&ones, &ones.transpose(0, 1)?).path(path).run(ctx) {
+                Ok(product) => assert_eq!(product.to_vec()?, [k as f32], "{path:?}"),
+                refused => {
+                    assert!(k > 1_000_000 && !ctx.physical_device().is_gpu());
+                    assert_error(refused, ErrorKind::LimitExceeded, &["3000000"]);
+                }
+            }
         }
         Ok(())
     });

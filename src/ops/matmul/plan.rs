@@ -3,7 +3,7 @@
 //! The tiles are those that ran fastest on an H100.
 
 use super::units::{SubgroupUnits, Units};
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
 
 /// The 16-bit elements that the matrix units' kernels load at once.
 pub(super) const VECTOR: usize = 8;
@@ -19,6 +19,9 @@ const ENOUGH_TILES: usize = 100;
 /// products as narrow and shallow as attention heads, where there is little to overlap.
 const NARROW: usize = 32;
 const SHALLOW: usize = 128;
+
+/// lavapipe 22.3 silently ends all loops after 65,535 iterations in all, and a step takes two.
+const CPU_STEPS: usize = 30_000;
 
 /// A way to compute a matrix product.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -79,16 +82,9 @@ impl Tiling {
         }
     }
 
-    /// Unrolled code would cost a CPU driver seconds to compile.
-    fn registers(units: &Units, [m, n, k]: [usize; 3], quads: [usize; 2], stages: usize) -> Self {
+    fn registers([m, n, k]: [usize; 3], quads: [usize; 2], stages: usize, unroll: bool) -> Self {
         let workgroup = m * n / (16 * quads[0] * quads[1]);
-        Self {
-            m,
-            n,
-            k,
-            workgroup,
-            method: Method::Registers { quads, stages, unroll: !units.is_cpu },
-        }
+        Self { m, n, k, workgroup, method: Method::Registers { quads, stages, unroll } }
     }
 
     /// The tile's sides are counted in fragments.
@@ -152,12 +148,14 @@ impl Tiling {
 
 /// The tilings of `path`, largest first.
 fn candidates(path: MatmulPath, problem: &Problem, units: &Units) -> Vec<Tiling> {
+    // Unrolled code costs a CPU driver seconds to compile.
+    let unroll = !units.is_cpu || problem.k > CPU_STEPS;
     match (path, units.subgroup) {
         (MatmulPath::FewRows, _) => vec![Tiling::few_rows(problem, units.max_workgroup)],
         (MatmulPath::Registers, _) => vec![
-            Tiling::registers(units, [128, 128, 8], [2, 4], 2),
-            Tiling::registers(units, [64, 64, 16], [2, 1], 1),
-            Tiling::registers(units, [32, 32, 32], [1, 1], 1),
+            Tiling::registers([128, 128, 8], [2, 4], 2, unroll),
+            Tiling::registers([64, 64, 16], [2, 1], 1, unroll),
+            Tiling::registers([32, 32, 32], [1, 1], 1, unroll),
         ],
         (MatmulPath::SubgroupMatrices, None) => vec![],
         (MatmulPath::SubgroupMatrices, Some(units)) => vec![
@@ -197,7 +195,7 @@ pub(super) fn choose(problem: &Problem, units: &Units, path: Option<MatmulPath>)
         }
         None => &[SubgroupMatrices, WorkgroupMatrices, Registers],
     };
-    paths.iter().find_map(|&path| best(path, problem, units)).ok_or_else(|| {
+    let tiling = paths.iter().find_map(|&path| best(path, problem, units)).ok_or_else(|| {
         let needs = match path {
             Some(WorkgroupMatrices) => "f16 or bf16 operands and VK_NV_cooperative_matrix2",
             Some(SubgroupMatrices) => "f16 or bf16 operands and VK_KHR_cooperative_matrix",
@@ -208,7 +206,16 @@ pub(super) fn choose(problem: &Problem, units: &Units, path: Option<MatmulPath>)
             "this device has no path {:?} for these operands; it needs {needs}",
             paths[paths.len() - 1]
         )
-    })
+    })?;
+    let max_k = CPU_STEPS * tiling.k;
+    ensure!(
+        !units.is_cpu || problem.k <= max_k,
+        LimitExceeded,
+        "the product sums {} terms, but on a CPU device this one can sum at most {max_k}; add the \
+         products of slices",
+        problem.k
+    );
+    Ok(tiling)
 }
 
 #[cfg(test)]
