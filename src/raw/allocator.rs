@@ -103,6 +103,10 @@ impl Allocator {
                 let size = Bytes(needs.size);
                 error!(OutOfMemory, "cannot allocate {size} on {} ({cause})", info.name())
             })?;
+        if inner.offset() == 0 {
+            // SAFETY: the handle is only named, under the lock that guards its mapping and freeing.
+            self.device.set_name(unsafe { inner.memory() }, "vkrun memory");
+        }
         self.allocated.fetch_add(counted, Relaxed);
         Ok(Allocation { inner, ty, counted, allocator: self.clone() })
     }

@@ -40,7 +40,9 @@ impl Device {
         let ash = create(physical, &info, queues)?;
         let families = queues.iter().map(|&(family, _)| family).collect();
         // SAFETY: the device was just made so, and nothing else destroys it.
-        Ok(unsafe { Self::from_handle(physical, ash, info, families) })
+        let device = unsafe { Self::from_handle(physical, ash, info, families) };
+        device.set_name(device.ash.handle(), "vkrun device");
+        Ok(device)
     }
 
     /// Takes the device over, or borrows it if its instance is borrowed.

@@ -161,6 +161,7 @@ impl Buffer {
         // SAFETY: the device can share such buffers.
         unsafe {
             let handle = device.check("vkCreateBuffer", device.ash.create_buffer(&info, None))?;
+            device.set_name(handle, "shared buffer");
             let buffer =
                 Self { handle, size, allocation: None, foreign: None, device: device.clone() };
             Ok((buffer, device.ash.get_buffer_memory_requirements(handle)))
@@ -199,6 +200,7 @@ impl Buffer {
             let handle =
                 device.check("vkAllocateMemory", device.ash.allocate_memory(&info, None))?;
             std::mem::forget(fd); // The driver owns it now.
+            device.set_name(handle, "vkrun shared memory");
             let memory =
                 SharedMemory { handle, description, is_exportable, device: device.clone() };
             self.foreign = Some(Foreign::Shared(memory));

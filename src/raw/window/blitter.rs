@@ -42,6 +42,9 @@ impl Blitter {
             let fence = device.ash.create_fence(&Default::default(), None);
             new.done = device.check("vkCreateFence", fence)?;
         }
+        device.set_name(new.pool, "vkrun presenting");
+        device.set_name(new.commands, "vkrun presenting");
+        device.set_name(new.done, "vkrun presenting");
         Ok(new)
     }
 

@@ -79,6 +79,9 @@ impl Swapchain {
                 new.drawn.push(device.check("vkCreateSemaphore", semaphore)?);
             }
         }
+        device.set_name(new.handle, "vkrun swapchain");
+        device.set_name(new.acquired, "vkrun image acquired");
+        new.drawn.iter().for_each(|&drawn| device.set_name(drawn, "vkrun image drawn"));
         Ok(Some(new))
     }
 

@@ -144,9 +144,7 @@ fn a_bad_device_address_is_named() {
             // SAFETY: the address is `x`'s, or one that the layer refuses.
             unsafe { dispatch.writes(&x) }.push("target", wild.unwrap_or(x.device_address()?));
             line.set(line!() + 1);
-            dispatch.groups(1).run()?;
-            // The layer knows only the addresses of buffers that are alive when the work is sent.
-            ctx.wait()
+            dispatch.groups(1).run()
         })
     };
     let found = program(Some(0x1000));
