@@ -5,7 +5,7 @@ use std::{collections::HashMap, fs, path::Path};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// A module may use those of its own row and of the rows above.
-const LAYERS: [&[&str]; 9] = [
+const LAYERS: [&[&str]; 10] = [
     &["error", "scalar", "env", "message", "device", "disk_cache"],
     &["shader"],
     &["plan"],
@@ -14,7 +14,8 @@ const LAYERS: [&[&str]; 9] = [
     &["runtime"],
     &["context"],
     &["window"],
-    &["ops", "bench", "doctor", "testing"],
+    &["doctor", "testing"],
+    &["ops", "bench"],
 ];
 
 /// Outside `raw/`, these files name `ash` types, for interop.
