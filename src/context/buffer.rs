@@ -20,7 +20,7 @@ use crate::{
         fill::{self, Step},
         memory::Place,
     },
-    raw::Action,
+    raw::{Action, Resource},
 };
 
 /// Typed device memory, or a range of some.
@@ -67,7 +67,7 @@ impl Context {
     pub unsafe fn uninit<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         let buffer = self.allocate(len, Place::Device)?;
         if self.adapter().settings().checks.poison {
-            buffer.cast::<u8>()?.fill(u8::MAX)?;
+            self.fill_words(&buffer.handle, u32::MAX)?;
         }
         Ok(buffer)
     }
@@ -81,10 +81,14 @@ impl Context {
         Ok(Buffer::whole(handle))
     }
 
-    /// Zeroes a whole buffer. Its capacity is whole words, so that takes one command.
     pub(super) fn zero(&self, handle: &Arc<Handle>) -> Result<()> {
+        self.fill_words(handle, 0)
+    }
+
+    /// Fills a whole buffer. Its capacity is whole words, so that takes one command.
+    fn fill_words(&self, handle: &Arc<Handle>, word: u32) -> Result<()> {
         let words = Arg::whole(handle, true).part(0, handle.size.next_multiple_of(4));
-        if words.size == 0 { Ok(()) } else { self.submit(Action::Fill(0), [words].into_iter()) }
+        if words.size == 0 { Ok(()) } else { self.submit(Action::Fill(word), [words].into_iter()) }
     }
 }
 
@@ -114,6 +118,15 @@ impl<T: Pod> Buffer<T> {
     #[inline]
     pub(super) fn arg(&self, write: bool) -> Arg<'_> {
         Arg { handle: &self.handle, offset: self.offset, size: self.size_bytes(), write }
+    }
+
+    /// Its memory. One that was made in a capture gets it now, zeroed, as that may never end well.
+    pub(super) fn resource(&self) -> Result<&Arc<Resource>> {
+        if self.handle.resource.get().is_none() {
+            self.handle.back()?;
+            self.context().eager().zero(&self.handle)?;
+        }
+        self.handle.resource()
     }
 
     /// Its elements.
@@ -277,7 +290,7 @@ impl<T: Pod> Buffer<T> {
     /// If the device lacks `bufferDeviceAddress`.
     pub fn device_address(&self) -> Result<u64> {
         let name = self.handle.core.adapter.physical_device().name();
-        let base = self.handle.back()?.buffer().address();
+        let base = self.resource()?.buffer().address();
         Ok(base.ok_or_else(|| error!(Unsupported, "{name} lacks bufferDeviceAddress"))?
             + self.offset)
     }

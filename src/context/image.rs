@@ -1,6 +1,6 @@
 //! Images, samplers and texel buffers.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
 use bytemuck::Pod;
 
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     device::{AddressMode, Extent, Format, SamplerConfig},
-    error::{Bytes, Result, ensure, error},
+    error::{Bytes, ErrorKind, Result, ensure, error},
     plan::memory::Place,
     raw::{self, Action, Kind, Resource},
 };
@@ -45,7 +45,7 @@ impl Context {
     /// A new image of zeros. In a graph, every replay zeroes it again.
     ///
     /// # Errors
-    /// If a side is 0 or above the device's limit, the device lacks the format, or memory runs out.
+    /// If a side is 0, a limit is passed, the device lacks the format, or memory runs out.
     pub fn image(&self, format: Format, extent: Extent) -> Result<Image> {
         check_extent(extent)?;
         let resource = self.core.allocate(|| self.adapter().buffers().image(format, extent))?;
@@ -65,7 +65,7 @@ impl Context {
     /// A new sampler.
     ///
     /// # Errors
-    /// If it has unnormalized coordinates and does not clamp.
+    /// If it has unnormalized coordinates and does not clamp, or the device has too many samplers.
     pub fn sampler(&self, config: SamplerConfig) -> Result<Sampler> {
         let clamps = |mode| matches!(mode, &AddressMode::ClampToEdge | &AddressMode::ClampToBorder);
         ensure!(
@@ -73,7 +73,14 @@ impl Context {
             InvalidArgument,
             "a sampler with unnormalized coordinates must clamp to the edge or to the border"
         );
-        let sampler = raw::Sampler::new(self.adapter().device(), config)?;
+        let make = || raw::Sampler::new(self.adapter().device(), config);
+        let sampler = match make() {
+            // Queued work may be all that holds the others.
+            Err(error) if error.kind() == ErrorKind::LimitExceeded => {
+                self.core.wait(Duration::MAX).and_then(|()| make())
+            }
+            outcome => outcome,
+        }?;
         Ok(Sampler { handle: self.immutable(Kind::Sampler(sampler)), config })
     }
 
@@ -222,7 +229,7 @@ impl<T: Pod> Buffer<T> {
             size / each,
             limits.max_texel_buffer_elements
         );
-        let view = raw::BufferView::new(self.handle.back()?, offset..offset + size, format)?;
+        let view = raw::BufferView::new(self.resource()?, offset..offset + size, format)?;
         Ok(TexelBuffer { view: context.immutable(Kind::Texels(view)), bytes: self.cast()?, format })
     }
 }

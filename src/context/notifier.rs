@@ -1,6 +1,7 @@
 //! Runs jobs when a timeline reaches a value, for waits that nobody blocks on.
 
 use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     thread::{self, JoinHandle},
 };
@@ -61,11 +62,18 @@ fn serve(jobs: &Mutex<Jobs>) {
         guard.running = next.is_some() || !ready.is_empty();
         drop(guard);
         match next {
-            _ if !ready.is_empty() => ready.into_iter().for_each(|(point, job)| job(point.wait())),
+            _ if !ready.is_empty() => ready.into_iter().for_each(run),
             // The next look finds out what came of it.
             Some(point) => drop(point.timeline.block(point.value, TURN)),
             None => return,
         }
+    }
+}
+
+/// A waker is the user's code. If it took the thread down, the other jobs would never run.
+fn run((point, job): (Point, Job)) {
+    if catch_unwind(AssertUnwindSafe(|| job(point.wait()))).is_err() {
+        log::error!("a waker panicked");
     }
 }
 
@@ -75,7 +83,7 @@ impl Drop for Notifier {
         let thread =
             self.thread.get_mut().take().filter(|t| t.thread().id() != thread::current().id());
         if thread.is_some_and(|thread| thread.join().is_err()) {
-            log::error!("a waker panicked");
+            log::error!("the thread that waits for the GPU panicked");
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The `VkDevice`.
 
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock, Weak, atomic::AtomicU32};
 
 use ash::{ext, khr, nv, prelude::VkResult, vk};
 use parking_lot::Mutex;
@@ -20,6 +20,8 @@ pub(crate) struct Device {
     pub(super) debug_utils: Option<ext::debug_utils::Device>,
     pub(super) checkpoints: Option<nv::device_diagnostic_checkpoints::Device>,
     pub(super) flights: Mutex<Vec<Weak<Flight>>>,
+    /// How many samplers exist, which Vulkan limits.
+    pub(super) samplers: AtomicU32,
     pub(super) instance: Arc<Instance>,
     info: PhysicalDevice,
     families: Vec<u32>,
@@ -66,6 +68,7 @@ impl Device {
             checkpoints: (info.has_extension("VK_NV_device_diagnostic_checkpoints"))
                 .then(|| nv::device_diagnostic_checkpoints::Device::new(&instance.ash, &ash)),
             flights: Mutex::default(),
+            samplers: AtomicU32::new(0),
             signal_turn: (instance.layer_version)
                 .filter(|&version| version < Version::new(1, 4))
                 .map(|_| RwLock::new(())),

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     device::{Extent, Format},
-    error::{Result, ensure, error},
+    error::{Bytes, Result, ensure, error},
     plan::{memory::Place, signature::Abilities},
 };
 
@@ -217,6 +217,16 @@ fn check_support(
         LimitExceeded,
         "the image is {extent}, but {name} allows at most {side} texels a side \
          (maxImageDimension{dimensions}D) and {layers} layers"
+    );
+    let size = extent.texels().saturating_mul(format.size() as u64);
+    let max = most.max_resource_size.min(limits.max_memory_allocation_size);
+    ensure!(
+        size <= max,
+        LimitExceeded,
+        "an image of {extent} in {format} takes {}, but {name} allows at most {} \
+         (maxResourceSize, maxMemoryAllocationSize)",
+        Bytes(size),
+        Bytes(max)
     );
     Ok(())
 }

@@ -1,13 +1,13 @@
 //! A `VkSampler`.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::SeqCst};
 
 use ash::vk;
 
 use super::Device;
 use crate::{
     device::{AddressMode, BorderColor, Filter, SamplerConfig},
-    error::Result,
+    error::{Result, ensure},
 };
 
 pub(crate) struct Sampler {
@@ -47,11 +47,21 @@ impl Sampler {
             .address_mode_w(w)
             .border_color(border)
             .unnormalized_coordinates(config.unnormalized);
-        // SAFETY: the create info uses no optional feature.
+
+        // Counted until it is dropped, which a failure does at once.
+        let mut sampler = Self { handle: vk::Sampler::null(), device: device.clone() };
+        let max = device.info().limits().max_sampler_allocation_count;
+        ensure!(
+            device.samplers.fetch_add(1, SeqCst) < max,
+            LimitExceeded,
+            "the device allows at most {max} samplers at a time (maxSamplerAllocationCount); \
+             clone one in place of making it again"
+        );
+        // SAFETY: the create info uses no optional feature, and there is room for a sampler.
         let handle = unsafe { device.ash.create_sampler(&info, None) };
-        let handle = device.check("vkCreateSampler", handle)?;
-        device.set_name(handle, "sampler");
-        Ok(Self { handle, device: device.clone() })
+        sampler.handle = device.check("vkCreateSampler", handle)?;
+        device.set_name(sampler.handle, "sampler");
+        Ok(sampler)
     }
 }
 
@@ -59,5 +69,6 @@ impl Drop for Sampler {
     fn drop(&mut self) {
         // SAFETY: batches hold the samplers that they use, so the device is done with it.
         unsafe { self.device.ash.destroy_sampler(self.handle, None) };
+        self.device.samplers.fetch_sub(1, SeqCst);
     }
 }

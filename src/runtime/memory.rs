@@ -2,7 +2,11 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicU64, Ordering::Relaxed},
+    atomic::{
+        AtomicU64,
+        Ordering::{Acquire, Relaxed},
+        fence,
+    },
 };
 
 use parking_lot::Mutex;
@@ -91,6 +95,8 @@ impl Memory {
         let size = self.capacity(size)?;
         // Batches hold what they use, so the cache's is the last reference to an idle buffer.
         let cached = self.cache(place).lock().take(size, owner, |r| Arc::strong_count(r) == 1);
+        // Reading the count is relaxed. This puts us after whichever thread let go of it last.
+        fence(Acquire);
         let buffer = match cached {
             Some(buffer) => buffer,
             None => Resource::new(Kind::Buffer(raw::Buffer::new(&self.allocator, size, place)?)),

@@ -318,3 +318,42 @@ fn random_programs_give_the_same_bytes_eagerly_as_a_graph_and_on_the_cpu() {
         Ok(())
     });
 }
+
+#[test]
+fn an_update_cannot_hand_its_arguments_to_another_kernel_or_context() {
+    with_context(|ctx| {
+        let (mixer, x, y) = (kernel(ctx, MIX), ctx.upload(&[1])?, ctx.zeros(1)?);
+        let writes_both =
+            kernel(ctx, &MIX.replace("readonly", "").replace("+ k", "+ k + from[i]++"));
+        let sibling = Context::with_adapter(ctx.adapter())?;
+        let (mut graph, node) = ctx.capture(|ctx| mix(ctx, &mixer, &x, &y, 1).run_updatable())?;
+        for (ctx, kernel) in [(ctx, &writes_both), (&sibling, &mixer)] {
+            let outcome = graph.update(node, |dispatch| {
+                *dispatch = ctx.dispatch(kernel);
+                dispatch.push("k", 5u32).threads(1);
+            });
+            assert_error(outcome, InvalidArgument, &["another kernel or context"]);
+        }
+        graph.replay()?;
+        assert_eq!((x.to_vec()?, y.to_vec()?), (vec![1], vec![2]));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_buffer_that_outlives_a_failed_capture_never_shows_old_memory() {
+    with_context(|ctx| {
+        drop(ctx.upload(&[7u32; 4])?);
+        ctx.wait()?;
+        let mut kept = None;
+        let outcome = ctx.capture(|ctx| {
+            kept = Some(ctx.zeros::<u32>(4)?);
+            ctx.wait()
+        });
+        assert_error(outcome, InvalidArgument, &["during a capture"]);
+        let kept = kept.unwrap();
+        kept.texels(Format::R32Uint)?;
+        assert_eq!(kept.to_vec()?, [0; 4]);
+        Ok(())
+    });
+}

@@ -310,3 +310,52 @@ fn copies_between_adapters_do_not_block_and_may_cross() {
         Ok(())
     });
 }
+
+#[test]
+fn the_second_queue_waits_for_work_that_another_thread_adds_during_a_transfer() {
+    let [_, _, seam] = machines();
+    with_context_on(&seam, |ctx| {
+        let (x, other) = (ctx.zeros::<u8>(6 * MIB)?, ctx.zeros::<u8>(4)?);
+        ctx.wait()?;
+        other.fill(1)?;
+        let submits = seam.count("vkQueueSubmit");
+        std::thread::scope(|scope| {
+            let stall = seam.stall();
+            let writer = scope.spawn(|| x.write(&vec![2; 6 * MIB]));
+            // The fill and two chunks go out. The third chunk needs the first one's staging.
+            while seam.count("vkQueueSubmit") < submits + 3 && !writer.is_finished() {
+                std::thread::yield_now();
+            }
+            x.fill(3)?;
+            drop(stall);
+            writer.join().unwrap()
+        })?;
+        assert!(x.to_vec()? == [vec![3; 4 * MIB], vec![2; 2 * MIB]].concat());
+        Ok(())
+    });
+}
+
+#[test]
+fn a_waker_that_panics_does_not_stop_other_wakers() {
+    struct Signal(Option<mpsc::Sender<()>>);
+    impl Wake for Signal {
+        fn wake(self: Arc<Self>) {
+            let Some(sender) = &self.0 else { std::panic::resume_unwind(Box::new(())) };
+            sender.send(()).unwrap();
+        }
+    }
+
+    let seam = Seam::profile();
+    with_context_on(&seam, |ctx| {
+        let (x, (sender, woken)) = (ctx.upload(&[7u32])?, mpsc::channel());
+        let stall = seam.stall();
+        let mut reads = [x.read_async()?, x.read_async()?];
+        for (read, sender) in reads.iter_mut().zip([None, Some(sender)]) {
+            let waker = Arc::new(Signal(sender)).into();
+            assert!(pin!(read).poll(&mut task::Context::from_waker(&waker)).is_pending());
+        }
+        drop(stall);
+        woken.recv_timeout(PATIENCE).unwrap();
+        Ok(())
+    });
+}

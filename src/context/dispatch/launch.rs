@@ -30,6 +30,10 @@ impl<'a> Dispatch<'a> {
         Self { values: values.clone(), ..context.dispatch(kernel) }
     }
 
+    pub(in crate::context) fn is_of(&self, context: &Context, kernel: &Kernel) -> bool {
+        self.context == context && Arc::ptr_eq(&self.kernel.program, &kernel.program)
+    }
+
     /// Takes whatever resources it was not given from `old`, the operands of an earlier launch.
     pub(in crate::context) fn inherit<'b>(self, old: &[Arg<'b>], was_indirect: bool) -> Dispatch<'b>
     where

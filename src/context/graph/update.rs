@@ -40,6 +40,12 @@ impl Graph {
 
         let mut dispatch = Dispatch::resume(context, kernel, values);
         change(&mut dispatch);
+        // The old arguments were checked for this kernel and context, and for no other.
+        ensure!(
+            dispatch.is_of(context, kernel),
+            InvalidArgument,
+            "an update cannot replace the dispatch with one of another kernel or context"
+        );
         let old_args: Vec<_> = old.args.iter().map(|held| held.get()).collect();
         let dispatch = dispatch.inherit(&old_args, before.groups.is_none());
         let step = dispatch.launch(before.caller, |launch, args| {

@@ -48,7 +48,7 @@ impl<T: Pod> Buffer<T> {
     /// # Errors
     /// If the buffer was made in a capture and memory runs out.
     pub fn raw_range(&self) -> Result<vk::DescriptorBufferInfo> {
-        let buffer = self.handle.back()?.buffer().raw();
+        let buffer = self.resource()?.buffer().raw();
         Ok(vk::DescriptorBufferInfo {
             buffer,
             offset: self.offset_bytes(),

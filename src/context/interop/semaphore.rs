@@ -72,8 +72,9 @@ impl Context {
     ///
     /// # Safety
     /// The value must be reached without the help of anything that is submitted later to this
-    /// context's queue, which other contexts, and the host of an adopted device, may share.
-    /// Submitting the signal before this call is always enough.
+    /// context's queue, which other contexts, and the host of an adopted device, may share, or to
+    /// the adapter's transfer queue, which any context's copies may take. Submitting the signal
+    /// before this call is always enough.
     ///
     /// # Errors
     /// If the semaphore is another adapter's, the earlier work cannot be submitted, or this is a

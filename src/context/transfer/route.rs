@@ -11,34 +11,44 @@ pub(super) struct Route<'a> {
     context: &'a Context,
     /// The user's buffers, as opposed to staging.
     ends: &'a [Arg<'a>],
-    /// For the transfer queue, the point on the main stream that the copies wait for.
-    aside_after: Option<Point>,
+    /// `None` for the main queue.
+    aside: Option<Aside>,
+}
+
+/// Where the main stream stood when a transfer chose the transfer queue.
+struct Aside {
+    /// The last batch that conflicts with the copies.
+    after: u64,
+    /// The last batch of all.
+    newest: u64,
 }
 
 impl Context {
     /// A copy takes the transfer queue where it would otherwise wait behind work that it does not
     /// need. If there is none, the main queue is faster: an H100's carries half as much again.
     pub(super) fn route<'a>(&'a self, ends: &'a [Arg<'a>]) -> Result<Route<'a>> {
-        let mut route = Route { context: self, ends, aside_after: None };
+        let mut route = Route { context: self, ends, aside: None };
         let Some(queue) = self.adapter().transfer_queue() else { return Ok(route) };
         let Streams { main, side, .. } = &mut *self.core.lock_now()?;
-        let mut last = 0;
-        for end in ends {
-            last = last.max(main.last_conflict(end.resolve(&self.core)?));
-        }
-        if main.has_work_after(last)? {
+        let after = route.last_conflict(main)?;
+        if main.has_work_after(after)? {
             if side.is_none() {
                 *side = Some(Stream::new(self.adapter().device(), queue)?);
             }
             // The batch that waits for the copies must not hold back the work before them.
-            let timeline = main.flush()?.timeline;
-            route.aside_after = Some(Point { timeline, value: last });
+            route.aside = Some(Aside { after, newest: main.flush()?.value });
         }
         Ok(route)
     }
 }
 
 impl Route<'_> {
+    fn last_conflict(&self, main: &Stream) -> Result<u64> {
+        self.ends.iter().try_fold(0, |last, end| {
+            Ok(main.last_conflict(end.resolve(&self.context.core)?).max(last))
+        })
+    }
+
     /// Submits a copy between separate ranges of equal size, and gives the point at which it is
     /// done. Later work on the context comes after it. Unless an end is one of the route's, it
     /// must be a staging buffer that only this route uses.
@@ -47,13 +57,18 @@ impl Route<'_> {
         let mut streams = core.lock()?;
         let Streams { main, side, .. } = &mut *streams;
         let operands = [from.resolve(core)?, to.resolve(core)?].into_iter();
-        let (Some(after), Some(side)) = (&self.aside_after, side) else {
+        let (Some(aside), Some(side)) = (&self.aside, side) else {
             // SAFETY: both are this device's buffers, and the caller checked the ranges.
             unsafe { main.record(&Action::Copy, operands) }?;
             return main.flush();
         };
-        if after.value > 0 {
-            side.wait_for(after.clone());
+        // The lock was not held since the route was chosen, so other threads may have used the ends.
+        let after = match main.has_work_after(aside.newest)? {
+            true => self.last_conflict(main)?,
+            false => aside.after,
+        };
+        if after > 0 {
+            side.wait_for(main.flush_to(after)?);
         }
         // SAFETY: as above.
         let done = unsafe { side.record(&Action::Copy, operands) }.and_then(|()| side.flush());

@@ -105,3 +105,27 @@ fn a_missing_feature_is_named() {
         small_job(ctx)
     });
 }
+
+#[test]
+fn a_sampler_too_many_is_an_error_until_one_is_dropped() {
+    let seam = Seam::new().gpu(Gpu::profile().limits(|it| it.max_sampler_allocation_count = 2));
+    with_context_on(&seam, |ctx| {
+        let sampler = || ctx.sampler(vkrun::SamplerConfig::new());
+        let (first, _second) = (sampler()?, sampler()?);
+        assert_error(sampler(), ErrorKind::LimitExceeded, &["2", "maxSamplerAllocationCount"]);
+        drop(first);
+        sampler().map(drop)
+    });
+}
+
+#[test]
+fn an_image_with_legal_sides_and_too_many_bytes_is_refused() {
+    let seam = smallest_gpu();
+    with_context_on(&seam, |ctx| {
+        let extent = vkrun::Extent::d2(4096, 4096).layers(256);
+        let image = ctx.image(vkrun::Format::Rgba32Float, extent);
+        assert_error(image, ErrorKind::LimitExceeded, &["maxMemoryAllocationSize"]);
+        assert_eq!(seam.count("vkCreateImage"), 0);
+        Ok(())
+    });
+}
