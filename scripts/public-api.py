@@ -31,7 +31,7 @@ def text(markup: str) -> str:
 def members(page: str) -> Iterator[str]:
     """Methods, and the traits that are implemented. A trait's own methods follow from it."""
     parts = SECTION.split(page)
-    for section, body in zip(parts[1::2], parts[2::2]):
+    for section, body in zip(parts[1::2], parts[2::2], strict=True):
         owner = ""
         for level, markup in HEADER.findall(body):
             header = text(markup)

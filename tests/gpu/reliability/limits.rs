@@ -57,7 +57,8 @@ fn oversized_workgroups_and_shared_memory_are_errors_with_both_numbers() {
     let adjustable = "layout(local_size_x_id = 0, local_size_y_id = 1, local_size_z_id = 2) in;
         layout(constant_id = 3) const uint WORDS = 1;
         shared uint tile[WORDS];";
-    let cases: [(&str, &[(&str, u32)], [&str; 2]); 8] = [
+    type Constants = [(&'static str, u32)];
+    let cases: [(_, &Constants, _); 8] = [
         ("layout(local_size_x = 256) in; shared uint tile[1];", &[], ["256", "128"]),
         (
             "layout(local_size_x = 16, local_size_y = 12) in; shared uint tile[1];",
@@ -73,7 +74,7 @@ fn oversized_workgroups_and_shared_memory_are_errors_with_both_numbers() {
     ];
     let seam = smallest_gpu();
     with_context_on(&seam, |ctx| {
-        let build = |declarations, constants: &[(&str, u32)]| {
+        let build = |declarations, constants: &Constants| {
             let builder = ctx.adapter().kernel(&shader_with(declarations)?);
             let builder = constants.iter().fold(builder, |builder, &(id, n)| builder.spec(id, n));
             // SAFETY: it is never dispatched.
