@@ -18,6 +18,14 @@ fn a_shader_and_a_numpy_file_give_the_right_values() {
 }
 
 #[test]
+fn an_integer_push_constant_may_be_written_as_a_count_is() {
+    let tool = Tool::new();
+    let job = |n| SAXPY.replace("n=6", n) + " --bind x=fill:f32:6:1 --bind y=zeros:f32:6 --print y";
+    assert_eq!(tool.outputs(&job("n=0.4e1")), json!({ "y": [2.0, 2.0, 2.0, 2.0, 0.0, 0.0] }));
+    tool.call(&format!("run {}", job("n=4.5e0"))).says(2, "4.5 is a float");
+}
+
+#[test]
 fn results_go_to_standard_output_and_the_rest_to_standard_error() {
     let ended = Tool::new().call(&format!("run {DOUBLE} --bind x=list:f32:0.1,inf --print x -v"));
     assert_eq!(ended.text(0), "x = [0.2, inf]\n");

@@ -16,6 +16,6 @@ pub use self::{
     array::{Array, Meaning},
     compare::{Mismatch, Tolerance, compare},
     save::stage,
-    source::{DataFile, SYNTAX, Source, parse_count, parse_scalars, parse_shape},
+    source::{DataFile, SYNTAX, Source, parse_count, parse_shape},
     texels::{fit_to_format, natural_format, split_shape},
 };

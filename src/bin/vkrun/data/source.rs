@@ -122,7 +122,7 @@ pub fn parse_count<T: TryFrom<i128>>(text: &str) -> Result<T> {
 }
 
 /// Values with commas between them.
-pub fn parse_scalars(text: &str) -> Result<Vec<Scalar>> {
+fn parse_scalars(text: &str) -> Result<Vec<Scalar>> {
     text.split_terminator(',').map(str::parse).collect()
 }
 

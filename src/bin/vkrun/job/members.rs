@@ -6,7 +6,7 @@ use vkrun::{
 
 use super::{key::Key, resources::Resources, slots::key_of, spec::Setting};
 use crate::{
-    data::parse_scalars,
+    data::parse_count,
     error::{invalid, quoted_list, require, suggest},
 };
 
@@ -38,7 +38,7 @@ pub(super) fn member_value(
         let (binding, member) = uniform_member(&setting.name, entry, interface)?;
         (Some(key_of(binding)), member)
     };
-    let value = match parse_scalars(&setting.value) {
+    let value = match parse_values(&setting.value, member.ty()) {
         Ok(values) => {
             for value in &values {
                 let bits = value.to_bits(member.ty())?;
@@ -59,6 +59,15 @@ pub(super) fn member_value(
     let (name, count, ty) = (member.name(), member.count(), member.ty());
     require!(given == count as usize, "`{name}` holds {count} × {ty}, and is given {given}");
     Ok(MemberValue { block, name: name.to_owned(), value })
+}
+
+/// An integer may be written as a count is, so that `--push n=1e6` goes with `--threads 1e6`.
+fn parse_values(text: &str, ty: ScalarType) -> Result<Vec<Scalar>> {
+    let parse = |value: &str| match parse_count(value) {
+        Ok(count) if !ty.is_float() => Ok(Scalar::Int(count)),
+        _ => value.parse(),
+    };
+    text.split_terminator(',').map(parse).collect()
 }
 
 fn push_constant<'a>(name: &str, interface: &'a Specialization) -> Result<&'a Member> {
