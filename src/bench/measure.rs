@@ -1,6 +1,10 @@
 //! Warm-up, sampling, and what comes of them.
 
-use std::time::{Duration, Instant};
+use std::{
+    fmt,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use super::{
     Estimate, Ratio, Warning, Workload,
@@ -11,12 +15,13 @@ use super::{
 use crate::{Result, error::error};
 
 /// How to measure. The defaults suit a kernel of microseconds to a hundred milliseconds.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
+#[must_use]
 pub struct Bench {
     warm_up: Option<Duration>,
     rule: StopRule,
     cold: bool,
-    interrupt: fn() -> bool,
+    interrupt: Arc<dyn Fn() -> bool + Send + Sync>,
 }
 
 impl Default for Bench {
@@ -27,7 +32,17 @@ impl Default for Bench {
             max_time: Duration::from_secs(1),
             rival: None,
         };
-        Self { warm_up: None, rule, cold: false, interrupt: || false }
+        Self { warm_up: None, rule, cold: false, interrupt: Arc::new(|| false) }
+    }
+}
+
+impl fmt::Debug for Bench {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Bench")
+            .field("warm_up", &self.warm_up)
+            .field("rule", &self.rule)
+            .field("cold", &self.cold)
+            .finish_non_exhaustive()
     }
 }
 
@@ -77,8 +92,8 @@ impl Bench {
     }
 
     /// Acts as if the time were up once `is_requested` says so, as after Ctrl-C.
-    pub fn interrupt(mut self, is_requested: fn() -> bool) -> Self {
-        self.interrupt = is_requested;
+    pub fn interrupt(mut self, is_requested: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.interrupt = Arc::new(is_requested);
         self
     }
 

@@ -88,13 +88,12 @@ impl<'a> Timer<'a> {
 
     /// What is known against the figures before any is taken.
     pub fn warnings(&self) -> Vec<Warning> {
-        let context = &self.workload.context;
-        let data = self.workload.data;
+        let Workload { context, data_bytes, zero_data, .. } = self.workload;
         let cache = likely_cache_bytes(context.physical_device().kind());
-        let fits = self.evictor.is_none() && data.is_some_and(|data| data.bytes <= cache);
+        let fits = self.evictor.is_none() && data_bytes.is_some_and(|bytes| bytes <= cache);
         let mut warnings = device_warnings(context);
         warnings.extend(self.overhead_ns.is_none().then_some(Warning::NoTimestamps));
-        warnings.extend(data.is_some_and(|data| data.all_zeros).then_some(Warning::ZeroData));
+        warnings.extend(zero_data.then_some(Warning::ZeroData));
         warnings.extend(fits.then_some(Warning::FitsCache));
         warnings
     }

@@ -34,6 +34,7 @@ use crate::{
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Tuner {
     device: Key,
     name: String,
@@ -68,10 +69,15 @@ impl Tuner {
         self
     }
 
-    /// Where winners are remembered, in place of the adapter's cache folder. With `None`, every
-    /// call searches.
-    pub fn cache_dir(mut self, dir: Option<&Path>) -> Self {
-        self.dir = dir.map(Path::to_owned);
+    /// Where winners are remembered, in place of the adapter's cache folder.
+    pub fn cache_dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.dir = Some(dir.into());
+        self
+    }
+
+    /// Neither recalls nor remembers a winner, so that every call searches.
+    pub fn without_cache(mut self) -> Self {
+        self.dir = None;
         self
     }
 
@@ -200,7 +206,7 @@ mod tests {
             Tuner { validated: true, ..sample_tuner() },
             sample_tuner().problem(8192),
             sample_tuner().bench(Bench::new().cold_cache(true)),
-            sample_tuner().cache_dir(None),
+            sample_tuner().without_cache(),
         ];
         for tuner in others {
             assert_eq!(recalled(tuner, &[64, 128, 256]), None);

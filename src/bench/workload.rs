@@ -20,19 +20,15 @@ pub(super) type Step<'a> = Box<dyn Fn(&Context) -> Result<()> + 'a>;
 /// println!("{} ns", Bench::new().measure(&workload)?.time_ns().median());
 /// # Ok(()) }
 /// ```
+#[must_use]
 pub struct Workload<'a> {
     pub(super) context: Context,
     pub(super) run: Step<'a>,
     resets: Vec<Step<'a>>,
     poisons: Vec<Step<'a>>,
     checks: Vec<Step<'a>>,
-    pub(super) data: Option<Data>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Data {
-    pub bytes: u64,
-    pub all_zeros: bool,
+    pub(super) data_bytes: Option<u64>,
+    pub(super) zero_data: bool,
 }
 
 impl<'a> Workload<'a> {
@@ -45,7 +41,8 @@ impl<'a> Workload<'a> {
             resets: Vec::new(),
             poisons: Vec::new(),
             checks: Vec::new(),
-            data: None,
+            data_bytes: None,
+            zero_data: false,
         }
     }
 
@@ -86,9 +83,15 @@ impl<'a> Workload<'a> {
         self
     }
 
-    /// Describes the data, for the warnings that it fits the cache or is all zeros.
-    pub fn data(mut self, bytes: u64, all_zeros: bool) -> Self {
-        self.data = Some(Data { bytes, all_zeros });
+    /// The size of all the data, for the warning that it fits the cache.
+    pub fn data_bytes(mut self, bytes: u64) -> Self {
+        self.data_bytes = Some(bytes);
+        self
+    }
+
+    /// Whether all of the input is zeros, for the warning that such data can run faster.
+    pub fn zero_data(mut self, all_zeros: bool) -> Self {
+        self.zero_data = all_zeros;
         self
     }
 

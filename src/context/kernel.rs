@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use super::{Context, transfer::cores};
 use crate::{
     error::Result,
+    plan::signature::BindingKey,
     runtime::{Adapter, Program, Recipe},
     scalar::Scalar,
     shader::{Binding, Block, Shader},
@@ -72,8 +73,8 @@ impl KernelBuilder {
 
     /// Promises that the shader never writes a binding that it does not mark `readonly`. That saves
     /// barriers, and lets the binding take frozen buffers.
-    pub fn read_only(mut self, binding: &str) -> Self {
-        self.recipe.bindings.read_only.push(binding.to_owned());
+    pub fn read_only<'k>(mut self, binding: impl Into<BindingKey<'k>>) -> Self {
+        self.recipe.bindings.read_only.push(binding.into().to_string());
         self
     }
 
@@ -84,8 +85,8 @@ impl KernelBuilder {
     }
 
     /// Gives a descriptor array its length, where the shader declares none.
-    pub fn array_len(mut self, binding: &str, len: u32) -> Self {
-        self.recipe.bindings.array_lens.push((binding.to_owned(), len));
+    pub fn array_len<'k>(mut self, binding: impl Into<BindingKey<'k>>, len: u32) -> Self {
+        self.recipe.bindings.array_lens.push((binding.into().to_string(), len));
         self
     }
 
@@ -109,7 +110,7 @@ impl KernelBuilder {
 
     /// With `false`, asks to leave out robust buffer access. It is a hint: only devices with
     /// `pipelineRobustness` can follow it.
-    pub fn robust(mut self, robust: bool) -> Self {
+    pub fn robust_buffer_access(mut self, robust: bool) -> Self {
         self.recipe.pipeline.skip_robustness = !robust;
         self
     }

@@ -1,6 +1,6 @@
 //! The numeric limits of a device.
 
-/// The limits that matter to compute work, named as `ash` names them.
+/// The limits that matter to compute work, under Vulkan's names.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Limits {
@@ -45,11 +45,11 @@ pub struct Limits {
     /// The most buffers and images of a kernel in all.
     pub max_per_stage_resources: u32,
     /// The most texels along a 1D image.
-    pub max_image_dimension1_d: u32,
+    pub max_image_dimension_1d: u32,
     /// The most texels along each axis of a 2D image.
-    pub max_image_dimension2_d: u32,
+    pub max_image_dimension_2d: u32,
     /// The most texels along each axis of a 3D image.
-    pub max_image_dimension3_d: u32,
+    pub max_image_dimension_3d: u32,
     /// The most layers of an image.
     pub max_image_array_layers: u32,
     /// What the offset of a storage buffer binding must be a multiple of.

@@ -36,9 +36,14 @@ impl fmt::Display for DeviceKind {
 
 /// A device's identity across processes and APIs. It shows as `8-4-4-4-12` hexadecimal digits.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub struct Uuid(pub(crate) [u8; 16]);
+pub struct Uuid([u8; 16]);
 
 impl Uuid {
+    /// The identity with these bytes, as Vulkan and CUDA give them.
+    pub const fn from_bytes(bytes: [u8; 16]) -> Self {
+        Self(bytes)
+    }
+
     /// The bytes, in Vulkan's order.
     pub fn as_bytes(&self) -> &[u8; 16] {
         &self.0
@@ -86,7 +91,8 @@ pub(crate) struct QueueFamily {
 /// The description of a device: plain data, read once when the runtime starts.
 ///
 /// A device mapping's description tells what the device offers; an adapter's, what is enabled.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
+#[cfg_attr(test, derive(Default))]
 pub struct PhysicalDevice {
     pub(crate) index: usize,
     pub(crate) name: String,

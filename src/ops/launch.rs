@@ -193,7 +193,8 @@ impl<'a> Launch<'a> {
         let shader = Shader::builtin(shader)?;
         let declared = shader.entry_point(None)?.spec_constants();
         // Neighbouring views overlap once their bindings are aligned. Their elements do not.
-        let mut builder = self.ctx.adapter().kernel(&shader).allow_overlap().robust(false);
+        let mut builder =
+            self.ctx.adapter().kernel(&shader).allow_overlap().robust_buffer_access(false);
         for &(name, value) in &self.constants {
             builder = builder.spec(name, value);
         }

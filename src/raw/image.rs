@@ -204,9 +204,9 @@ fn check_support(
     let most = device.check("vkGetPhysicalDeviceImageFormatProperties", answer)?;
     let limits = device.info().limits();
     let side = match dimensions {
-        1 => limits.max_image_dimension1_d,
-        2 => limits.max_image_dimension2_d,
-        _ => limits.max_image_dimension3_d,
+        1 => limits.max_image_dimension_1d,
+        2 => limits.max_image_dimension_2d,
+        _ => limits.max_image_dimension_3d,
     };
     let layers = most.max_array_layers.min(limits.max_image_array_layers);
     ensure!(

@@ -7,8 +7,8 @@ use ash::vk;
 use super::{Instance, features, matrices, status, text};
 use crate::{
     device::{
-        DeviceKind, Feature, Heap, Limits, MemoryInfo, MemoryType, PhysicalDevice, QueueFamily,
-        Subgroups, Uuid, Version,
+        DeviceKind, Feature, FeatureSet, Heap, Limits, MemoryInfo, MemoryType, PhysicalDevice,
+        QueueFamily, Subgroups, Uuid, Version,
     },
     error::Result,
 };
@@ -49,6 +49,7 @@ impl Physical {
     pub(crate) fn describe(&self) -> Result<PhysicalDevice> {
         // SAFETY: the handle belongs to the instance, which is alive.
         let core = unsafe { self.instance.ash.get_physical_device_properties(self.handle) };
+        let (memory_types, heaps) = self.memory_layout();
         let mut device = PhysicalDevice {
             name: text(&core.device_name),
             kind: kind(core.device_type),
@@ -60,9 +61,18 @@ impl Physical {
             limits: limits(&core.limits),
             queue_families: self.queue_families(),
             pipeline_cache_uuid: core.pipeline_cache_uuid,
-            ..PhysicalDevice::default()
+            memory_types,
+            heaps,
+            index: 0,
+            uuid: Uuid::default(),
+            pci_address: None,
+            driver_id: 0,
+            driver_name: String::new(),
+            features: FeatureSet::default(),
+            subgroups: Subgroups::default(),
+            cooperative_matrices: Vec::new(),
+            flexible_matrices: Vec::new(),
         };
-        (device.memory_types, device.heaps) = self.memory_layout();
         if device.api_version >= PhysicalDevice::BASELINE {
             device.features = features::query(self, &device);
             self.properties(&device).add_to(&mut device);
@@ -149,7 +159,7 @@ impl Physical {
         let mut all = vk::PhysicalDeviceProperties2::default().push_next(&mut ids);
         // SAFETY: the handle is alive, and the device has Vulkan 1.1.
         unsafe { self.instance.ash.get_physical_device_properties2(self.handle, &mut all) };
-        Uuid(ids.device_uuid)
+        Uuid::from_bytes(ids.device_uuid)
     }
 
     fn properties(&self, device: &PhysicalDevice) -> Properties {
@@ -178,7 +188,7 @@ impl Physical {
 impl Properties {
     fn add_to(&self, device: &mut PhysicalDevice) {
         let Self { v11, v12, size_control, maintenance4, push, pci } = self;
-        device.uuid = Uuid(v11.device_uuid);
+        device.uuid = Uuid::from_bytes(v11.device_uuid);
         device.pci_address = device.has_extension("VK_EXT_pci_bus_info").then_some([
             pci.pci_domain,
             pci.pci_bus,
@@ -281,9 +291,9 @@ fn limits(core: &vk::PhysicalDeviceLimits) -> Limits {
         max_per_stage_descriptor_sampled_images: core.max_per_stage_descriptor_sampled_images,
         max_per_stage_descriptor_samplers: core.max_per_stage_descriptor_samplers,
         max_per_stage_resources: core.max_per_stage_resources,
-        max_image_dimension1_d: core.max_image_dimension1_d,
-        max_image_dimension2_d: core.max_image_dimension2_d,
-        max_image_dimension3_d: core.max_image_dimension3_d,
+        max_image_dimension_1d: core.max_image_dimension1_d,
+        max_image_dimension_2d: core.max_image_dimension2_d,
+        max_image_dimension_3d: core.max_image_dimension3_d,
         max_image_array_layers: core.max_image_array_layers,
         min_storage_buffer_offset_alignment: core.min_storage_buffer_offset_alignment,
         min_uniform_buffer_offset_alignment: core.min_uniform_buffer_offset_alignment,

@@ -36,7 +36,7 @@ mod tests {
 
     fn gpu(uuid: u8, driver_id: i32, bus: Option<u32>) -> PhysicalDevice {
         PhysicalDevice {
-            uuid: Uuid([uuid; 16]),
+            uuid: Uuid::from_bytes([uuid; 16]),
             driver_id,
             pci_address: bus.map(|bus| [0, bus, 0, 0]),
             ..PhysicalDevice::made_up("GPU", DeviceKind::Discrete)

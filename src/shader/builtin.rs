@@ -14,7 +14,7 @@ static LOADED: [OnceLock<Result<Shader>>; TABLE.len()] = [const { OnceLock::new(
 pub(super) fn get(name: &str) -> Result<Shader> {
     let index = (TABLE.binary_search_by_key(&name, |&(name, _)| name))
         .map_err(|_| error!(InvalidArgument, "there is no built-in shader `{name}`"))?;
-    LOADED[index].get_or_init(|| Ok(Shader::from_spirv(TABLE[index].1)?.with_name(name))).clone()
+    LOADED[index].get_or_init(|| Ok(Shader::from_spirv(TABLE[index].1)?.named(name))).clone()
 }
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {

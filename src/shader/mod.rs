@@ -93,7 +93,8 @@ impl Shader {
         Compiler::new().source(Language::Glsl, "shader", source)
     }
 
-    /// One of the shaders that this crate embeds, such as `bench/saxpy`.
+    /// One of the shaders that this crate embeds, such as `bench/saxpy`. Their names and
+    /// interfaces are no part of the stable API: use them through `ops` and `bench`.
     ///
     /// # Errors
     /// If there is none of that name.
@@ -125,8 +126,8 @@ impl Shader {
 
     /// The same shader under another name.
     #[must_use]
-    pub fn with_name(self, name: impl AsRef<str>) -> Self {
-        Self { name: name.as_ref().into(), ..self }
+    pub fn named(self, name: &str) -> Self {
+        Self { name: name.into(), ..self }
     }
 
     /// Its name in errors and debugging tools: a file's stem, unless another was given.

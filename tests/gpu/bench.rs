@@ -132,7 +132,7 @@ fn a_tiny_kernel_is_batched_and_the_timer_is_not_in_its_time() {
 fn a_cold_cache_adds_one_dispatch_outside_the_timestamps_of_each_sample() {
     let seam = Seam::new();
     with_context_on(&seam, |ctx| {
-        let workload = Workload::new(ctx, |_| Ok(())).data(4, true);
+        let workload = Workload::new(ctx, |_| Ok(())).data_bytes(4).zero_data(true);
         let warnings = quick().measure(&workload)?.warnings().to_vec();
         assert_eq!(seam.count("vkCmdDispatch"), 0);
         for expected in [Warning::FitsCache, Warning::ZeroData, Warning::Validation] {
@@ -200,7 +200,7 @@ fn the_tuner_finds_the_fastest_right_candidate_and_remembers_it() {
             let workload = Workload::new(ctx, run).restore(&stepper.x)?;
             Ok(workload.check(&stepper.x, |x| x == [6]).reset(move |_| set(work, us * 1000)))
         };
-        let tuner = Tuner::new(ctx, "step").bench(unhurried()).cache_dir(Some(folder.path()));
+        let tuner = Tuner::new(ctx, "step").bench(unhurried()).cache_dir(folder.path());
 
         let tuned = tuner.tune(&candidates, prepare)?;
         assert_eq!(*tuned.winner(), (20, 1));

@@ -106,6 +106,7 @@ fn a_runtime_sized_array_takes_its_length_from_the_builder() {
             return Ok(());
         }
         assert_error(build(builder(ctx, source)), InvalidArgument, &["`parts`", "array_len"]);
+        build(builder(ctx, source).array_len(0, 3).read_only((0, 0)))?;
         let join = build(builder(ctx, source).array_len("parts", 3))?;
         let [out, parts @ ..] = [0u32, 1, 2, 3].map(|value| ctx.upload(&[value]).unwrap());
         let mut dispatch = ctx.dispatch(&join);

@@ -15,7 +15,7 @@ fn machine() -> Vec<PhysicalDevice> {
     let device = |(index, (name, kind, vendor_id))| PhysicalDevice {
         index,
         vendor_id,
-        uuid: Uuid([index as u8; 16]),
+        uuid: Uuid::from_bytes([index as u8; 16]),
         driver_name: if name == "Radeon" { "radv" } else { "other" }.to_owned(),
         api_version: Version::new(1, if name == "Old" { 1 } else { 3 }),
         ..PhysicalDevice::made_up(name, kind)

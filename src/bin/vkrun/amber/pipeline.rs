@@ -24,8 +24,8 @@ pub fn build(ctx: &Context, pipeline: &Pipeline, shader: &Shader) -> Result<Kern
         }
     }
     for binding in entry.bindings().iter().filter(|b| b.is_used() && b.count().is_none()) {
-        let slot = format!("{}.{}", binding.set(), binding.binding());
-        builder = builder.array_len(&slot, bound_to(pipeline, binding)?.elements.len() as u32);
+        let slot = (binding.set(), binding.binding());
+        builder = builder.array_len(slot, bound_to(pipeline, binding)?.elements.len() as u32);
     }
     if let Some(size) = pipeline.subgroup_size {
         let device = ctx.physical_device();

@@ -31,7 +31,7 @@ impl<'a> Shaders<'a> {
     pub fn compile(&self, index: usize, entry_point: &str) -> Result<Shader> {
         let shader = &self.script.shaders[index];
         let compiled = self.load(shader, entry_point).and_then(|compiled| {
-            let compiled = compiled.with_name(&shader.name);
+            let compiled = compiled.named(&shader.name);
             spirv_val::check(&compiled).map(|()| compiled)
         });
         let inner = (compiled.as_ref().err().and_then(|error| error.location())).filter(|at| {

@@ -166,7 +166,8 @@ impl Trial {
         let mut inputs = resources.iter().filter(|resource| resource.is_read()).peekable();
         let all_zeros = inputs.peek().is_some() && inputs.all(|input| input.is_all_zeros());
         let workload = Workload::new(&self.context, |context| self.prepared.record(context))
-            .data(bytes, all_zeros);
+            .data_bytes(bytes)
+            .zero_data(all_zeros);
         if resources.iter().any(|resource| resource.is_read() && resource.is_written()) {
             return workload.reset(|_| self.prepared.restore());
         }

@@ -104,7 +104,7 @@ impl Step {
         for slot in unsized_slots() {
             let key = key_of(&slot.binding);
             if !unsized_slots().any(|s| key_of(&s.binding) == key && s.element > slot.element) {
-                builder = builder.array_len(&format!("{}.{}", key.0, key.1), slot.element + 1);
+                builder = builder.array_len(key, slot.element + 1);
             }
         }
         if let Some(name) = &self.name {
