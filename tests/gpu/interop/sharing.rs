@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ash::vk;
 use vkrun::interop::Semaphore;
-use vkrun::{Context, ErrorKind, Extent, Format};
+use vkrun::{Context, ErrorKind, Extent, Format, Version};
 
 use super::host::{Enabling, Host, with_host};
 use super::{PATIENCE, add_indices};
@@ -146,7 +146,13 @@ fn a_read_back_sees_what_the_host_wrote_in_our_buffer() {
 
 #[test]
 fn a_wait_holds_back_later_reads_but_not_earlier_work() {
-    support::with_context_on(&Seam::new(), |ctx| {
+    support::with_runtime_on(&Seam::new(), support::config(), |runtime| {
+        if runtime.layer_version() < Some(Version::new(1, 4)) {
+            // Layer 1.3.239 now and then reports a timeout of its own, as "likely a validation bug".
+            support::skip("an old layer loses track of a wait that comes before the host's signal");
+            return Ok(());
+        }
+        let ctx = &support::context(runtime)?;
         let (gate, before) = (Semaphore::new(ctx.adapter())?, ctx.zeros::<u32>(2)?);
         let untouched = ctx.zeros::<u32>(1 << 20)?;
         add_indices(ctx, &before)?;

@@ -69,6 +69,10 @@ hooks! {
         }
         call.on_queue(|| (call.real)(queue, count, submits, fence))
     };
+    PFN_vkAcquireNextImageKHR(
+        device: vk::Device, swapchain: vk::SwapchainKHR, timeout: u64,
+        semaphore: vk::Semaphore, fence: vk::Fence, out: *mut u32,
+    ) -> vk::Result;
     PFN_vkQueuePresentKHR(queue: vk::Queue, info: *const vk::PresentInfoKHR) -> vk::Result => |call| {
         call.on_queue(|| (call.real)(queue, info))
     };
