@@ -8,8 +8,8 @@ use crate::{
     shader::Block,
 };
 
-/// The push constants that most devices allow.
-const INLINE_BYTES: usize = 256;
+/// The push constants that every device allows.
+const INLINE_BYTES: usize = 128;
 
 /// The bytes of a block, and which members have a value.
 #[derive(Clone, Debug, Default)]
@@ -26,18 +26,16 @@ pub(crate) fn padded_size(block: &Block) -> u32 {
 }
 
 impl BlockValues {
-    /// Makes an empty value into one for `block`, with no member set.
-    #[inline]
-    pub(crate) fn start(&mut self, block: &Block) {
+    /// The values of `block`, with no member set.
+    #[inline(always)]
+    pub(crate) fn new(block: &Block) -> Self {
         let (count, size) = (block.members().len(), padded_size(block) as usize);
         let bits = |first: usize| u64::MAX >> (64 - (count - first).min(64));
         if (1..=64).contains(&count) && size <= INLINE_BYTES {
-            self.bytes = SmallVec::from_buf_and_len([0; INLINE_BYTES], size);
-            self.missing = SmallVec::from_buf([bits(0)]);
-        } else {
-            self.bytes.resize(size, 0);
-            self.missing.extend((0..count).step_by(64).map(bits));
+            let bytes = SmallVec::from_buf_and_len([0; INLINE_BYTES], size);
+            return Self { bytes, missing: SmallVec::from_buf([bits(0)]) };
         }
+        Self { bytes: vec![0; size].into(), missing: (0..count).step_by(64).map(bits).collect() }
     }
 
     /// Sets a member, checking each value against its declared type.

@@ -56,13 +56,17 @@ impl Hazards {
     /// Notes a command, and says whether a barrier must come before it.
     #[inline]
     pub(crate) fn admit(&mut self, accesses: impl Iterator<Item = Access> + Clone) -> bool {
-        let conflict = self.outstanding == Outstanding::Unknown
-            || accesses.clone().any(|access| self.conflicts(&access));
+        let mut conflict = self.outstanding == Outstanding::Unknown;
+        for access in accesses.clone() {
+            conflict |= self.conflicts(&access);
+        }
         if conflict {
             self.epoch += 1;
         }
         self.outstanding = Outstanding::Tracked;
-        accesses.for_each(|access| self.note(access));
+        for access in accesses {
+            self.note(access);
+        }
         conflict
     }
 
@@ -77,19 +81,19 @@ impl Hazards {
         self.outstanding = Outstanding::Unknown;
     }
 
-    #[inline]
+    #[inline(always)]
     fn conflicts(&self, access: &Access) -> bool {
         self.touched.get(access.memory).filter(|t| t.epoch == self.epoch).is_some_and(|t| {
             t.written.overlaps(&access.range)
                 || access.write && t.read.overlaps(&access.range)
-                || t.read.len() + t.written.len() >= MAX_RANGES
+                || t.read.parts() + t.written.parts() >= MAX_RANGES
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn note(&mut self, access: Access) {
         if access.memory >= self.touched.len() {
-            self.touched.resize_with(access.memory + 1, Touched::default);
+            grow(&mut self.touched, access.memory);
         }
         let touched = &mut self.touched[access.memory];
         if touched.epoch != self.epoch {
@@ -99,6 +103,12 @@ impl Hazards {
         }
         if access.write { &mut touched.written } else { &mut touched.read }.insert(access.range);
     }
+}
+
+/// Makes room for `index` in a table. It is rare, and kept out of line.
+#[cold]
+pub(crate) fn grow<T: Default>(table: &mut Vec<T>, index: usize) {
+    table.resize_with(index + 1, T::default);
 }
 
 #[cfg(test)]

@@ -82,15 +82,15 @@ fn independent_chains_share_their_barriers_and_a_long_graph_is_split() {
         let chains: Vec<_> = (0..8).map(|i| arena.slice(i * ROW..=i * ROW).unwrap()).collect();
         let barriers = seam.count("vkCmdPipelineBarrier");
         let (graph, ()) = ctx.capture(|ctx| {
-            let mut steps = chains.iter().flat_map(|chain| (0..200).map(move |k| (chain, k)));
+            let mut steps = chains.iter().flat_map(|chain| (0..300).map(move |k| (chain, k)));
             steps.try_for_each(|(chain, k)| mix(ctx, &kernel, &zero, chain, k).run())
         })?;
-        assert_eq!(seam.count("vkCmdPipelineBarrier") - barriers, 200);
+        assert_eq!(seam.count("vkCmdPipelineBarrier") - barriers, 300);
 
         let submits = seam.count("vkQueueSubmit");
         graph.replay()?;
-        assert_eq!(seam.count("vkQueueSubmit") - submits, 3);
-        let expected = (0..200).fold(0u32, |x, k| x.wrapping_mul(3).wrapping_add(k));
+        assert_eq!(seam.count("vkQueueSubmit") - submits, 1);
+        let expected = (0..300).fold(0u32, |x, k| x.wrapping_mul(3).wrapping_add(k));
         assert!(chains.iter().all(|chain| chain.to_vec().unwrap() == [expected]));
         Ok(())
     });

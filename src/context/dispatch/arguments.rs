@@ -52,7 +52,7 @@ pub trait Grid: sealed::Grid {}
 impl<T: sealed::Grid> Grid for T {}
 
 impl<'a, T: Pod> sealed::Bind<'a> for &'a Buffer<T> {
-    #[inline]
+    #[inline(always)]
     fn operands(self, Target(slot): Target<'_>) -> Result<Operands<'a>> {
         let arg = self.arg(slot.write);
         slot.check_buffer(arg.offset, arg.size, ScalarType::of::<T>())?;

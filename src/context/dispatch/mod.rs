@@ -60,7 +60,7 @@ impl Context {
     #[inline]
     pub fn dispatch<'a>(&'a self, kernel: &'a Kernel) -> Dispatch<'a> {
         let signature = &kernel.program.signature;
-        let mut dispatch = Dispatch {
+        Dispatch {
             context: self,
             kernel,
             bound: match ArrayVec::try_from_array_len(Default::default(), signature.operand_count) {
@@ -69,13 +69,13 @@ impl Context {
             },
             addressed: TinyVec::new(),
             indirect: None,
-            values: Values::default(),
+            values: Values {
+                push: signature.push.as_ref().map_or_else(BlockValues::default, BlockValues::new),
+                uniforms: Vec::new(),
+                size: None,
+            },
             mistake: None,
-        };
-        if let Some(block) = &signature.push {
-            dispatch.values.push.start(block);
         }
-        dispatch
     }
 }
 
@@ -101,21 +101,26 @@ impl<'a> Dispatch<'a> {
         element: u32,
         resource: impl Bind<'a>,
     ) -> &mut Self {
-        self.with_slot(binding.into(), |this, slot| {
-            let operands = resource.operands(Target(slot))?.0;
-            let Some(first) = slot.operand(element)? else { return Ok(()) };
-            let bound = &mut this.bound[first..];
-            if operands[0].is_some() {
-                bound[0] = operands[0];
-            }
-            if operands[1].is_some() {
-                bound[1] = operands[1];
-            }
-            if !this.values.uniforms.is_empty() {
-                this.values.uniforms.retain(|uniform| uniform.operand != Some(first));
-            }
-            Ok(())
-        })
+        let Some(slot) = self.slot(binding.into()) else { return self };
+        match (resource.operands(Target(slot)), slot.operand(element)) {
+            (Ok(operands), Ok(Some(first))) => self.place(first, operands.0),
+            (Ok(_), Ok(None)) => {}
+            (Err(mistake), _) | (_, Err(mistake)) => self.keep(self.blame(mistake)),
+        }
+        self
+    }
+
+    #[inline(always)]
+    fn place(&mut self, first: usize, operands: [Option<Arg<'a>>; 2]) {
+        if operands[0].is_some() {
+            self.bound[first] = operands[0];
+        }
+        if operands[1].is_some() {
+            self.bound[first + 1] = operands[1];
+        }
+        if !self.values.uniforms.is_empty() {
+            self.values.uniforms.retain(|uniform| uniform.operand != Some(first));
+        }
     }
 
     /// Sets a push constant: `"n"`, `"inner.scale"` or `"lights[1].color"`. The value must fit the
@@ -271,17 +276,12 @@ impl<'a> Dispatch<'a> {
     }
 
     #[inline(always)]
-    fn with_slot(
-        &mut self,
-        key: BindingKey<'_>,
-        set: impl FnOnce(&mut Self, &'a Slot) -> Result<()>,
-    ) -> &mut Self {
-        let Some(slot) = self.signature().find(key) else {
+    fn slot(&mut self, key: BindingKey<'_>) -> Option<&'a Slot> {
+        let slot = self.signature().find(key);
+        if slot.is_none() {
             self.keep(self.signature().unknown(self.kernel.name(), key));
-            return self;
-        };
-        let outcome = set(self, slot);
-        self.note(outcome)
+        }
+        slot
     }
 
     #[inline]
@@ -300,32 +300,39 @@ impl<'a> Dispatch<'a> {
         key: BindingKey<'_>,
         set: impl FnOnce(&mut BlockValues, &Block) -> Result<()>,
     ) -> &mut Self {
-        self.with_slot(key, |this, slot| {
-            let binding = &slot.binding;
-            let block = binding.block().filter(|_| binding.kind() == BindingKind::UniformBuffer);
-            let block = block.ok_or_else(|| slot.wrong_kind("the values of a uniform block"))?;
-            ensure!(
-                slot.count == 1,
-                InvalidArgument,
-                "binding {binding} is an array; bind a buffer to each element"
-            );
-            slot.check_buffer(0, block.size().into(), None)?;
+        let Some(slot) = self.slot(key) else { return self };
+        let outcome = self.set_uniform(slot, set);
+        self.note(outcome)
+    }
 
-            let (key, uniforms) =
-                (BindingKey::Number(binding.set(), binding.binding()), &mut this.values.uniforms);
-            let index =
-                uniforms.iter().position(|uniform| uniform.key == key).unwrap_or(uniforms.len());
-            if index == uniforms.len() {
-                uniforms.push(Uniform {
-                    key,
-                    operand: slot.operand(0)?,
-                    values: BlockValues::default(),
-                });
-                uniforms[index].values.start(block);
-            }
-            set(&mut uniforms[index].values, block)
-                .map_err(|e| e.context(format_args!("binding {binding}")))
-        })
+    fn set_uniform(
+        &mut self,
+        slot: &Slot,
+        set: impl FnOnce(&mut BlockValues, &Block) -> Result<()>,
+    ) -> Result<()> {
+        let binding = &slot.binding;
+        let block = binding.block().filter(|_| binding.kind() == BindingKind::UniformBuffer);
+        let block = block.ok_or_else(|| slot.wrong_kind("the values of a uniform block"))?;
+        ensure!(
+            slot.count == 1,
+            InvalidArgument,
+            "binding {binding} is an array; bind a buffer to each element"
+        );
+        slot.check_buffer(0, block.size().into(), None)?;
+
+        let (key, uniforms) =
+            (BindingKey::Number(binding.set(), binding.binding()), &mut self.values.uniforms);
+        let index =
+            uniforms.iter().position(|uniform| uniform.key == key).unwrap_or(uniforms.len());
+        if index == uniforms.len() {
+            uniforms.push(Uniform {
+                key,
+                operand: slot.operand(0)?,
+                values: BlockValues::new(block),
+            });
+        }
+        set(&mut uniforms[index].values, block)
+            .map_err(|e| e.context(format_args!("binding {binding}")))
     }
 }
 

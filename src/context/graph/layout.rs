@@ -18,8 +18,8 @@ use crate::{
     raw::{Action, Operand},
 };
 
-/// The most steps in one command buffer. It is the unit of submission.
-const SEGMENT: usize = 512;
+/// The most steps in one command buffer. Each starts with a barrier, and is a submission.
+const SEGMENT: usize = 2048;
 
 /// The most in one that holds an updatable step, since an update records it again.
 const UPDATABLE_SEGMENT: usize = 16;
@@ -174,7 +174,7 @@ mod tests {
 
     #[test]
     fn segments_are_short_only_around_updatable_steps() {
-        let cut = segments((0..1200).map(|i| i == 600 || i == 610));
-        assert_eq!(cut, [0..512, 512..600, 600..616, 616..1128, 1128..1200]);
+        let cut = segments((0..5000).map(|i| i == 2100 || i == 2110));
+        assert_eq!(cut, [0..2048, 2048..2100, 2100..2116, 2116..4164, 4164..5000]);
     }
 }

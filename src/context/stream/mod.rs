@@ -17,7 +17,7 @@ use timing::Queries;
 use crate::{
     error::{Error, Result},
     plan::{
-        hazards::Hazards,
+        hazards::{Hazards, grow},
         pacer::{MAX_IN_FLIGHT, Pacer},
         ticks::Clock,
     },
@@ -107,7 +107,9 @@ impl Stream {
         operands: impl Iterator<Item = Operand<'a>> + Clone,
         cost: f32,
     ) -> Result<()> {
-        operands.clone().for_each(|operand| self.hold(operand));
+        for operand in operands.clone() {
+            self.hold(operand);
+        }
         if let Action::Dispatch(launch) = action {
             self.open.workload.add(&launch.pipeline, launch.group_count());
         }
@@ -165,7 +167,7 @@ impl Stream {
     }
 
     /// Counts an operand as used by the open batch, which keeps it alive.
-    #[inline]
+    #[inline(always)]
     pub(super) fn hold(&mut self, operand: Operand<'_>) {
         if self.note_use(operand.resource, operand.write) {
             self.open.resources.push(operand.resource.clone());
@@ -173,10 +175,10 @@ impl Stream {
     }
 
     /// Says whether this is the resource's first use in the open batch.
-    #[inline]
+    #[inline(always)]
     fn note_use(&mut self, resource: &Resource, write: bool) -> bool {
         if resource.id() >= self.last_use.len() {
-            self.last_use.resize(resource.id() + 1, LastUse::default());
+            grow(&mut self.last_use, resource.id());
         }
         let last = &mut self.last_use[resource.id()];
         if write {
