@@ -27,11 +27,28 @@ layout(push_constant) uniform Arguments {
     uint addend;
 };
 
+#ifdef HALF
+// NVIDIA's driver runs pairs at half the rate if their halves are made and used one by one, so they
+// come and go as words. From 1024 to 2048, the bits of an f16 count in ones.
+const uint PAIR_OF_1024 = 0x64006400;
+
+PAIR constant(uint bits) { return unpackFloat2x16(bits); }
+PAIR pair(uint x, uint y) { return unpackFloat2x16(PAIR_OF_1024 + x + (y << 16)); }
+uint sum(PAIR both) {
+    uint counts = packFloat2x16(both) - PAIR_OF_1024;
+    return (counts & 0xffff) + (counts >> 16);
+}
+#else
+PAIR constant(uint value) { return PAIR(value); }
+PAIR pair(uint x, uint y) { return PAIR(x, y); }
+uint sum(PAIR both) { return uint(both.x) + uint(both.y); }
+#endif
+
 void main() {
     uint start = gl_GlobalInvocationID.x % PERIOD;
     PAIR chains[CHAINS];
     [[unroll]] for (uint c = 0; c < CHAINS; c++) {
-        chains[c] = PAIR(start + 2 * c, start + 2 * c + 1);
+        chains[c] = pair(start + 2 * c, start + 2 * c + 1);
     }
 
     for (uint r = 0; r < rounds; r++) {
@@ -40,7 +57,7 @@ void main() {
 #ifdef INTEGER
                 chains[c] = chains[c] * factor + chains[(c + CHAINS / 2) % CHAINS];
 #else
-                chains[c] = fma(chains[c], PAIR(factor), PAIR(addend));
+                chains[c] = fma(chains[c], constant(factor), constant(addend));
 #endif
             }
         }
@@ -48,7 +65,7 @@ void main() {
 
     uint total = 0;
     [[unroll]] for (uint c = 0; c < CHAINS; c++) {
-        total += uint(chains[c].x) + uint(chains[c].y);
+        total += sum(chains[c]);
     }
     totals[gl_GlobalInvocationID.x] = total;
 }

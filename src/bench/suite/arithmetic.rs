@@ -14,8 +14,9 @@ use crate::{
 const CHAINS: usize = 8;
 const STEPS_PER_ROUND: u32 = 32;
 const PERIOD: u32 = 61;
-/// Few enough that `f16` still counts in ones.
-const STEPS: u32 = 1024;
+
+/// Odd, so that a step loses no bits.
+const INTEGER_FACTOR: u32 = 1_664_525;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Number {
@@ -25,36 +26,41 @@ pub(super) enum Number {
 }
 
 pub(super) fn multiply_add(on: Setting<'_>, number: Number) -> Result<Figure> {
-    let (name, factor) = match number {
-        Number::F32 => ("arithmetic_f32", 1),
-        Number::F16 => ("arithmetic_f16", 1),
-        Number::U32 => ("arithmetic_u32", 1_664_525),
+    let packed_ones = u32::from(f16::ONE.to_bits()) * 0x1_0001;
+    let (name, steps, factor, addend) = match number {
+        Number::F32 => ("arithmetic_f32", 1024, 1, 1),
+        // Few enough steps that the chains stay below 2048.
+        Number::F16 => ("arithmetic_f16", 896, packed_ones, packed_ones),
+        Number::U32 => ("arithmetic_u32", 1024, INTEGER_FACTOR, 0),
     };
     let kernel = builtin(on.context, name)?;
     let threads = on.size(1 << 12, 1 << 18, 1 << 22);
     let totals = on.context.zeros::<u32>(threads)?;
-    let right: Vec<u32> = (0..PERIOD).map(|start| chain_total(start, number, factor)).collect();
+    let right: Vec<u32> = (0..PERIOD).map(|start| chain_total(start, number, steps)).collect();
     let workload = Workload::new(on.context, |context| {
         (context.dispatch(&kernel))
             .bind("totals", &totals)
-            .push("rounds", STEPS / STEPS_PER_ROUND)
+            .push("rounds", steps / STEPS_PER_ROUND)
             .push("factor", factor)
-            .push("addend", 1)
+            .push("addend", addend)
             .threads(threads)
             .run()
     });
     let measurement = on.bench.measure(&workload.check(&totals, |found| repeats(found, &right)))?;
-    let multiply_adds = threads as f64 * (2 * CHAINS) as f64 * f64::from(STEPS);
+    let multiply_adds = threads as f64 * (2 * CHAINS) as f64 * f64::from(steps);
     Ok(on.figure(measurement).computing(2.0 * multiply_adds))
 }
 
 /// What an invocation of `arithmetic.comp` gives.
-fn chain_total(start: u32, number: Number, factor: u32) -> u32 {
+fn chain_total(start: u32, number: Number, steps: u32) -> u32 {
     let lanes = (0..2).flat_map(|lane| {
         let mut chains: [u32; CHAINS] = array::from_fn(|c| start + 2 * c as u32 + lane);
-        for c in (0..STEPS).flat_map(|_| 0..CHAINS) {
-            let addend = if number == Number::U32 { chains[(c + CHAINS / 2) % CHAINS] } else { 1 };
-            chains[c] = chains[c].wrapping_mul(factor).wrapping_add(addend);
+        for c in (0..steps).flat_map(|_| 0..CHAINS) {
+            let other = chains[(c + CHAINS / 2) % CHAINS];
+            chains[c] = match number {
+                Number::U32 => chains[c].wrapping_mul(INTEGER_FACTOR).wrapping_add(other),
+                Number::F32 | Number::F16 => chains[c] + 1,
+            };
         }
         chains
     });

@@ -188,6 +188,13 @@ fn distributions(timed: &[Timed], variables: &[&String]) -> Option<Chart> {
 fn roofline(device: &Device, timed: &[Timed]) -> Option<Chart> {
     let bandwidth = device.ceilings.get("memory")?.log10();
     let mut roofs: Vec<_> = device.ceilings.iter().filter(|(name, _)| *name != "memory").collect();
+    // Another kind of arithmetic's ceiling says nothing about these results.
+    let binds = |name: &String| {
+        timed.iter().any(|(row, _)| row.ceiling.as_ref().is_some_and(|bound| bound.name == *name))
+    };
+    if roofs.iter().any(|(name, _)| binds(name)) {
+        roofs.retain(|(name, _)| binds(name));
+    }
     roofs.sort_by(|a, b| b.1.total_cmp(a.1));
     let top = roofs.first()?.1.log10();
     let own = timed.iter().filter(|(row, _)| row.device == device.name);
@@ -206,13 +213,13 @@ fn roofline(device: &Device, timed: &[Timed]) -> Option<Chart> {
     for (&(name, roof), &colour) in roofs.iter().zip(&PALETTE[1..]) {
         let y = roof.log10();
         marks.push(Mark::Line(vec![(y - bandwidth, y), (right, y)], colour));
-        legend.push((format!("{name} {}", rate(name)), colour));
+        legend.push((format!("{name} {} GFLOP/s", rate(name)), colour));
     }
     let dot = |&(at, winner)| Mark::Dot(at, PALETTE[0], if winner { 6 } else { 4 }, 0.6);
     marks.extend(points.iter().map(dot));
     let caption = match points.len() {
         0 => "The device's ceilings. Give --bytes and --flops to place a shader under them.",
-        _ => "Each dot is a result. The line above it is the most that it could reach.",
+        _ => "Each dot is a result. Left of the bend, memory is its limit.",
     };
     Some(Chart {
         title: format!("Roofline of {}", device.name),
