@@ -17,8 +17,11 @@ use super::{
 };
 use crate::error::{ErrorKind, Result, error};
 
-/// A sleeping thread wakes tens of microseconds late, which only a short wait would notice.
-const SPIN: Duration = Duration::from_millis(1);
+/// A sleeping thread can wake a third of a millisecond late, which only a wait this long hides.
+const SPIN: Duration = Duration::from_millis(10);
+
+/// After this long, a spinning thread offers its core to others at every turn.
+const TIGHT_SPIN: Duration = Duration::from_micros(100);
 
 /// A blocked wait looks this often for a loss that another thread has found.
 const NAP: Duration = Duration::from_millis(100);
@@ -88,8 +91,10 @@ impl Timeline {
         let spin = if self.device.info().is_gpu() { SPIN.min(timeout) } else { Duration::ZERO };
         while !self.has_reached(value)? {
             let waited = start.elapsed();
-            if waited < spin {
+            if waited < spin.min(TIGHT_SPIN) {
                 std::hint::spin_loop();
+            } else if waited < spin {
+                std::thread::yield_now();
             } else if waited < timeout {
                 self.block(value, NAP.min(timeout - waited))?;
             } else {
