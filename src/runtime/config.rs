@@ -261,7 +261,8 @@ impl RuntimeConfig {
         self
     }
 
-    /// Opens this library as the Vulkan loader, and tries no other.
+    /// Opens this library as the Vulkan loader, and tries no other. It is trusted, as the
+    /// system's is: opening it runs its code.
     pub fn loader(mut self, path: impl Into<PathBuf>) -> Self {
         self.source.path = Some(path.into());
         self
