@@ -18,7 +18,9 @@ const ELEMENTS: usize = ROWS * COLUMNS;
 /// A sample is the mean of this many runs in a row, and the figure is the median sample.
 const RUNS: u32 = 10;
 const SAMPLES: usize = 15;
-const WARM_UP: Duration = Duration::from_secs(1);
+/// Work raises an idle GPU's clocks. The rest after it lets a power limit lift again.
+const WARM_UP: Duration = Duration::from_millis(500);
+const REST: Duration = Duration::from_millis(250);
 /// The elements of a result that are checked.
 const CHECKED: usize = 2000;
 
@@ -48,12 +50,12 @@ fn measure<T: Element + Into<f64>>(
         assert!((actual - expected).abs() <= tolerance, "{name}[{i}] is {actual}, not {expected}");
     }
 
-    // An idle GPU takes a second or so to raise its clocks.
     let warm_up = Instant::now();
     while warm_up.elapsed() < WARM_UP {
         (0..RUNS).try_for_each(|_| run(&out))?;
         ctx.wait()?;
     }
+    std::thread::sleep(REST);
     let sample = |_| {
         // The first run keeps the device busy while the others are queued.
         run(&out)?;

@@ -24,7 +24,8 @@ BYTES = ROWS * COLUMNS * 4
 BATCHES = [(1, 32), (64, 128)]
 
 # As in benches/ops.rs and crates/minilm/examples/latency.rs.
-RUNS, SAMPLES, WARM_UP_SECONDS = 10, 15, 1
+RUNS, SAMPLES = 10, 15
+WARM_UP_SECONDS, REST_SECONDS = 0.5, 0.25
 MODEL_SAMPLES = 101
 LEAST_COSINE = 0.999
 
@@ -92,6 +93,7 @@ def warm_up(run: Callable[[], object]) -> None:
 
 def device_seconds(run: Callable[[], object]) -> float:
     warm_up(lambda: [run() for _ in range(RUNS)])
+    time.sleep(REST_SECONDS)
     samples = []
     for _ in range(SAMPLES):
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)

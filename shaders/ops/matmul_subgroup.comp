@@ -121,7 +121,7 @@ void take_step(uint step) {
         multiply(slice, 0, DOWN);
     }
     // The last slice is in registers by now. Its products overlap the stores, and the next loads.
-    const uint EARLY = DOWN / 2;
+    const uint EARLY = DOWN * 3 / 4;
     barrier();
     advance(step + 1);
     multiply(SLICES - 1, 0, EARLY);

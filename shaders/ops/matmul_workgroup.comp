@@ -14,7 +14,8 @@
 
 layout(constant_id = 12) const uint UNROLL = 1;
 layout(constant_id = 13) const bool WHOLE_TILES = false; // Whether no load meets an edge.
-layout(constant_id = 14) const bool STORE_TILE = false;  // Whether the result is laid out as an operand.
+// Whether the result is aligned as an operand is, and has a type that sums can have: not bf16.
+layout(constant_id = 14) const bool STORE_TILE = false;
 
 layout(binding = 0) readonly buffer AElements { ELEMENT a_elements[]; };
 layout(binding = 1) readonly buffer BElements { ELEMENT b_elements[]; };
@@ -56,10 +57,7 @@ Tile(ELEMENT, TILE_K, TILE_N, gl_MatrixUseB) b_tile;
 }
 
 float finish_element(const in uint row, const in uint column, const in float sum) {
-    vec4 value = finish(uvec4(min(corner.y + column, size.y - 1)), FIRST_ONLY, vec4(sum));
-    // NVIDIA's conversion of a matrix to bf16 cuts bits off, so it is given none to cut.
-    if (result_TYPE == BF16) value = uintBitsToFloat(widen(BF16, narrow(BF16, floatBitsToUint(value))));
-    return value.x;
+    return finish(uvec4(min(corner.y + column, size.y - 1)), FIRST_ONLY, vec4(sum)).x;
 }
 
 float store_element(const in uint row, const in uint column, const in float value) {
@@ -77,7 +75,9 @@ void store() {
     }
     WINDOW(CHECKED, size, strides.z, corner, uvec2(TILE_M, TILE_N))
     if (result_TYPE == F32) coopMatStoreTensorNV(sums, result_quads, origin.z / 4, window);
+#if !BFLOAT
     else coopMatStoreTensorNV(Sums(ELEMENT)(sums), result_quads, origin.z / 8, window);
+#endif
 }
 
 void main() {

@@ -13,7 +13,7 @@ use minilm::{Model, Result};
 use serde_json::json;
 use vkrun::{Context, f16};
 
-const WARM_UP: Duration = Duration::from_secs(1);
+const WARM_UP: Duration = Duration::from_millis(500);
 const SAMPLES: usize = 101;
 
 fn main() -> Result<()> {

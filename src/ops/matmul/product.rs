@@ -120,7 +120,8 @@ fn specialize(launch: &mut Launch, tiling: &Tiling, matrices: [&Matrices; 3]) ->
                 && b.columns().is_multiple_of(tiling.n)
                 && a.columns().is_multiple_of(tiling.k * unroll);
             launch.constant("UNROLL", unroll).constant("WHOLE_TILES", whole_tiles);
-            launch.constant("STORE_TILE", result.has_vectors(VECTOR));
+            let store_tile = result.has_vectors(VECTOR) && result.batch.storage != Storage::Bf16;
+            launch.constant("STORE_TILE", store_tile);
             format!("ops/matmul_workgroup_{element}")
         }
     }
