@@ -39,10 +39,14 @@ pub(super) struct Device {
 }
 
 impl Device {
-    /// On a lost device all work counts as finished, so let the real one finish.
     pub fn lose(&self) {
-        let _queues = self.queue_lock.lock();
         self.lost.store(true, Ordering::SeqCst);
+    }
+
+    /// On a lost device all work counts as finished, so the real one must finish before anything
+    /// is freed. Not at the loss itself: its work may wait for a signal that the host has yet to give.
+    pub fn catch_up(&self) {
+        let _queues = self.queue_lock.lock();
         // SAFETY: the device is alive, and every use of its queues takes the lock.
         let _ = unsafe { self.ash.device_wait_idle() };
     }

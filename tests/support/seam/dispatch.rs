@@ -157,6 +157,11 @@ impl<F: Copy> Hooked<F> {
         if let (Some(vk::Result::ERROR_DEVICE_LOST), Some(device)) = (fault, &scope.device) {
             device.lose();
         }
+        if let Some(device) = scope.device.as_ref().filter(|device| device.is_lost())
+            && ["vkDestroy", "vkFree", "vkReset"].iter().any(|verb| name.starts_with(verb))
+        {
+            device.catch_up();
+        }
         // SAFETY: both are function pointers, and the caller vouches for the signature.
         let real = unsafe { std::mem::transmute_copy(&scope.real(name)) };
         Self { scope, real, alias, fault, place }
