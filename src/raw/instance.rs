@@ -128,6 +128,8 @@ impl Drop for Instance {
             return;
         }
         let _turn = super::lifecycle_turn();
+        #[cfg(target_os = "linux")]
+        super::loader::keep_nvidia_loaded();
         // SAFETY: every child holds the instance, so none is left and no call is in progress.
         unsafe {
             if let Some(messenger) = self.messenger.take() {

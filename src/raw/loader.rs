@@ -17,6 +17,16 @@ pub(crate) struct Layer {
     pub version: Version,
 }
 
+/// The loader unloads its drivers with the last instance, and NVIDIA's (580) no longer starts once
+/// that has happened too often in one process. So if it is loaded, it stays.
+#[cfg(target_os = "linux")]
+pub(super) fn keep_nvidia_loaded() {
+    for name in [c"libGLX_nvidia.so.0", c"libEGL_nvidia.so.0"] {
+        // SAFETY: with `RTLD_NOLOAD` no code is loaded or run. The handle is kept for good.
+        unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+    }
+}
+
 /// An open loader.
 #[derive(Clone)]
 pub(crate) struct Loader(pub(super) ash::Entry);
