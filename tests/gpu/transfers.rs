@@ -359,3 +359,23 @@ fn a_waker_that_panics_does_not_stop_other_wakers() {
         Ok(())
     });
 }
+
+#[test]
+fn contexts_get_the_least_used_queue_and_give_it_back() {
+    let seam = Seam::new().gpu(card(1, [Family::general(4)]));
+    let queue_of = |ctx: &Context| {
+        seam.record();
+        ctx.zeros::<u32>(1).and_then(|_| ctx.wait()).unwrap();
+        seam.calls().into_iter().find_map(|call| match call.detail {
+            Detail::Submit { queue, .. } => Some(queue),
+            _ => None,
+        })
+    };
+    with_runtime_on(&seam, config().queues(3), |runtime| {
+        let [a, b, c, d] = [(); 4].map(|()| context(runtime).unwrap());
+        assert_eq!([&a, &b, &c, &d].map(queue_of), [0, 1, 2, 0].map(Some));
+        drop(c);
+        assert_eq!(queue_of(&context(runtime)?), Some(2));
+        Ok(())
+    });
+}
