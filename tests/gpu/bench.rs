@@ -224,6 +224,9 @@ fn the_tuner_finds_the_fastest_right_candidate_and_remembers_it() {
 
 #[test]
 fn every_case_of_the_suite_gives_right_values() {
+    if std::env::var("VKRUN_TEST_PROFILE").is_ok_and(|names| names.contains("discrete")) {
+        return skip("the suite sizes its work for a card, and this one is made up");
+    }
     with_context(|ctx| {
         for &case in Case::ALL {
             match case.run(ctx, &quick()) {
