@@ -7,6 +7,8 @@ mod command;
 mod descriptors;
 mod device;
 mod encoder;
+#[cfg(target_os = "linux")]
+mod exit;
 mod fault;
 mod feature_table;
 mod features;

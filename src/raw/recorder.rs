@@ -144,8 +144,10 @@ impl Recorder {
         &self,
         queue: &Queue,
         waits: &'a [Point],
-        signals: impl Iterator<Item = &'a Point>,
+        signals: impl Iterator<Item = &'a Point> + Clone,
     ) -> Result<()> {
+        #[cfg(target_os = "linux")]
+        let done = signals.clone().last();
         type Parts = (SmallVec<[vk::Semaphore; 4]>, SmallVec<[u64; 4]>);
         let parts = |point: &Point| (point.timeline.handle, point.value);
         let (waits, signals): (Parts, Parts) =
@@ -162,7 +164,12 @@ impl Recorder {
             .signal_semaphores(&signals.0)
             .push_next(&mut values);
         // SAFETY: the caller's promise.
-        unsafe { queue.submit(&[info]) }
+        unsafe { queue.submit(&[info]) }?;
+        #[cfg(target_os = "linux")]
+        if let Some(done) = done.filter(|_| !self.device.info().is_gpu()) {
+            super::exit::finish_first(done);
+        }
+        Ok(())
     }
 
     /// Forgets all that was recorded. After a failure the recorder is fit only to be dropped.
