@@ -37,7 +37,7 @@ fn blur(picture: &Picture, radius: i32) -> vkrun::Result<Picture> {
     ctx.dispatch(&kernel)
         .bind("source", &source)
         .bind("blurred", &blurred)
-        .threads([width as usize, height as usize])
+        .threads([width, height])
         .run()?;
     Ok(Picture { width, height, pixels: blurred.to_vec()? })
 }

@@ -1,6 +1,6 @@
 //! The one error type.
 
-use std::{fmt, path::Path, sync::Arc};
+use std::{error::Error as StdError, fmt, io, path::Path, sync::Arc};
 
 /// The result of every fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -41,6 +41,8 @@ pub enum ErrorKind {
     DeviceLost,
     /// The driver failed in another way.
     Driver,
+    /// The caller's own failure, from [`Error::other`].
+    Other,
 }
 
 impl ErrorKind {
@@ -54,6 +56,7 @@ impl ErrorKind {
                 | Self::Compile
                 | Self::Io
                 | Self::Validation
+                | Self::Other
         )
     }
 }
@@ -99,13 +102,35 @@ struct Details {
     kind: ErrorKind,
     text: String,
     location: Option<SourceLocation>,
+    wrapped: Option<Arc<dyn StdError + Send + Sync>>,
 }
 
 impl Error {
     /// An error of the given kind, for code that builds on this crate and shares its error type.
     #[cold]
     pub fn new(kind: ErrorKind, text: impl Into<String>) -> Self {
-        Self(Arc::new(Details { kind, text: text.into(), location: None }))
+        Self(Arc::new(Details { kind, text: text.into(), location: None, wrapped: None }))
+    }
+
+    /// Wraps an error of your own, to return it from a closure that this crate calls. It shows as
+    /// that error does, and [`downcast_ref`](Self::downcast_ref) gives it back.
+    ///
+    /// ```
+    /// use std::num::ParseIntError;
+    ///
+    /// let ctx = vkrun::Context::new()?;
+    /// let error = ctx.capture(|_| "many".parse::<u32>().map_err(vkrun::Error::other)).unwrap_err();
+    /// assert!(error.downcast_ref::<ParseIntError>().is_some());
+    /// # Ok::<(), vkrun::Error>(())
+    /// ```
+    pub fn other(error: impl Into<Box<dyn StdError + Send + Sync>>) -> Self {
+        Self::wrap(ErrorKind::Other, error.into())
+    }
+
+    #[cold]
+    fn wrap(kind: ErrorKind, error: Box<dyn StdError + Send + Sync>) -> Self {
+        let (text, wrapped) = (error.to_string(), Some(error.into()));
+        Self(Arc::new(Details { kind, text, location: None, wrapped }))
     }
 
     /// Out of line, so that a check adds little to the code around it.
@@ -116,7 +141,7 @@ impl Error {
     }
 
     /// `doing` completes "cannot …", as in `read`.
-    pub(crate) fn io(doing: &str, path: &Path, cause: &std::io::Error) -> Self {
+    pub(crate) fn io(doing: &str, path: &Path, cause: &io::Error) -> Self {
         Self::new(ErrorKind::Io, format!("cannot {doing} `{}`: {cause}", path.display()))
     }
 
@@ -142,6 +167,11 @@ impl Error {
     pub fn location(&self) -> Option<&SourceLocation> {
         self.0.location.as_ref()
     }
+
+    /// The error that was wrapped by [`other`](Self::other) or converted by `?`, if it is an `E`.
+    pub fn downcast_ref<E: StdError + 'static>(&self) -> Option<&E> {
+        self.0.wrapped.as_deref()?.downcast_ref()
+    }
 }
 
 impl fmt::Display for Error {
@@ -157,7 +187,18 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl StdError for Error {
+    // The wrapped error's text is already this one's.
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        self.0.wrapped.as_deref()?.source()
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::wrap(ErrorKind::Io, error.into())
+    }
+}
 
 /// An [`Error`] of the named kind, with a formatted text.
 macro_rules! error {
@@ -221,6 +262,15 @@ mod tests {
         assert_eq!(list::<u8>([]), "none");
         assert_eq!(list([1]), "1");
         assert_eq!(list([1, 2, 3]), "1, 2 and 3");
+    }
+
+    #[test]
+    fn a_wrapped_error_keeps_its_text_and_type() {
+        let error = Error::from(io::Error::new(io::ErrorKind::NotFound, "gone")).context("weights");
+        assert_eq!((error.kind(), error.to_string()), (ErrorKind::Io, "weights: gone".into()));
+        assert_eq!(error.downcast_ref().map(io::Error::kind), Some(io::ErrorKind::NotFound));
+        assert!(error.downcast_ref::<fmt::Error>().is_none());
+        assert!(!Error::other("mine").kind().is_environmental());
     }
 
     #[test]

@@ -69,8 +69,11 @@ pub mod interop {
 #[doc = include_str!("../docs/reliability.md")]
 mod reliability {}
 
+#[doc(no_inline)]
 pub use ash;
+#[doc(no_inline)]
 pub use bytemuck::Pod;
+#[doc(no_inline)]
 pub use half::{bf16, f16};
 
 pub use context::{
@@ -84,17 +87,17 @@ pub use device::{
     AddressMode, BorderColor, CooperativeMatrix, DeviceKind, Extent, Feature, Filter, Format,
     Limits, MatrixScope, MemoryInfo, PhysicalDevice, SamplerConfig, Subgroups, Uuid, Version,
 };
-pub use doctor::{Diagnosis, Finding, Verdict, doctor};
+pub use doctor::{Diagnosis, Finding, Health, doctor};
 pub use error::{Error, ErrorKind, Result, SourceLocation};
 pub use message::{BoundResource, Message, MessageKind, Severity};
 pub use ops::Tensor;
-pub use plan::signature::BindingKey;
+pub use raw::Statistic;
 pub use runtime::{
     Adapter, DeviceMapping, MemoryStats, Runtime, RuntimeConfig, Select, Selector, init,
     is_available, runtime,
 };
 pub use scalar::{Scalar, ScalarType};
 pub use shader::{
-    Binding, BindingKind, Block, Compiler, EntryPoint, ImageType, Language, Member, Requirements,
-    Shader, ShaderBuild, SpecConstant, Specialization,
+    Binding, BindingKey, BindingKind, Block, Compiler, EntryPoint, ImageType, Language, Member,
+    Requirements, Shader, ShaderBuild, SpecConstant, SpecKey, Specialization,
 };

@@ -189,7 +189,7 @@ impl Message {
     }
 
     /// The line of the shader.
-    pub fn source(&self) -> Option<&SourceLocation> {
+    pub fn location(&self) -> Option<&SourceLocation> {
         self.source.as_ref()
     }
 

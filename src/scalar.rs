@@ -31,7 +31,7 @@ macro_rules! scalar_types {
             }
 
             /// Its size in bytes.
-            pub const fn size(self) -> usize {
+            pub const fn size_bytes(self) -> usize {
                 match self {
                     Self::Bool => 4,
                     $(Self::$variant => size_of::<$rust>(),)*
@@ -139,7 +139,7 @@ impl From<usize> for Scalar {
 }
 
 impl Scalar {
-    /// The value's bits as a `ty`, in the low `ty.size()` bytes.
+    /// The value's bits as a `ty`, in the low `ty.size_bytes()` bytes.
     ///
     /// # Errors
     /// If the value does not fit the type.
@@ -156,9 +156,9 @@ impl Scalar {
         bits.ok_or_else(|| self.misfit(ty))
     }
 
-    /// The value of a `ty` whose bits are the low `ty.size()` bytes of `bits`.
+    /// The value of a `ty` whose bits are the low `ty.size_bytes()` bytes of `bits`.
     pub fn from_bits(bits: u64, ty: ScalarType) -> Self {
-        let unused = 64 - 8 * ty.size() as u32;
+        let unused = 64 - 8 * ty.size_bytes() as u32;
         match ty {
             ScalarType::Bool => Self::Bool(bits as u32 != 0),
             ScalarType::F16 => f16::from_bits(bits as u16).into(),
@@ -184,7 +184,7 @@ impl Scalar {
 
 #[inline]
 fn integer_bits(value: i128, ty: ScalarType) -> Option<u64> {
-    let width = 8 * ty.size() as u32;
+    let width = 8 * ty.size_bytes() as u32;
     let range = match ty {
         ScalarType::Bool => 0..2,
         _ if ty.is_signed_integer() => -(1 << (width - 1))..1 << (width - 1),

@@ -49,7 +49,7 @@ impl Context {
     pub fn image(&self, format: Format, extent: Extent) -> Result<Image> {
         check_extent(extent)?;
         let resource = self.core.allocate(|| self.adapter().buffers().image(format, extent))?;
-        let size = extent.texels() * format.size() as u64;
+        let size = extent.texels() * format.size_bytes() as u64;
         let image =
             Image { handle: Arc::new(Handle::of(&self.core, size, resource)), format, extent };
         // The image must be usable even if a graph that makes it is never replayed.
@@ -138,6 +138,11 @@ impl Image {
         self
     }
 
+    /// Its name, if it has one.
+    pub fn name(&self) -> Option<String> {
+        self.handle.name.lock().clone()
+    }
+
     /// Replaces every texel with the bytes of `data`.
     ///
     /// # Errors
@@ -190,10 +195,10 @@ impl Image {
             Bytes(size)
         );
         ensure!(
-            offset.is_multiple_of(format.size() as u64),
+            offset.is_multiple_of(format.size_bytes() as u64),
             InvalidArgument,
             "the buffer starts at byte {offset}, but {format} needs a multiple of {}",
-            format.size()
+            format.size_bytes()
         );
         Ok(())
     }
@@ -208,7 +213,8 @@ impl<T: Pod> Buffer<T> {
     pub fn texels(&self, format: Format) -> Result<TexelBuffer> {
         let (context, offset, size) = (self.context(), self.offset_bytes(), self.size_bytes());
         let limits = context.physical_device().limits();
-        let (each, alignment) = (format.size() as u64, limits.min_texel_buffer_offset_alignment);
+        let (each, alignment) =
+            (format.size_bytes() as u64, limits.min_texel_buffer_offset_alignment);
         if size == 0 || !size.is_multiple_of(each) {
             return Err(error!(
                 InvalidArgument,

@@ -7,10 +7,10 @@ use parking_lot::Mutex;
 use super::{Context, transfer::cores};
 use crate::{
     error::Result,
-    plan::signature::BindingKey,
+    raw::Statistic,
     runtime::{Adapter, Program, Recipe},
     scalar::Scalar,
-    shader::{Binding, Block, Shader},
+    shader::{Binding, BindingKey, Block, Shader, SpecKey},
 };
 
 /// A shader with its entry point, constants and options fixed, compiled for an adapter. It works
@@ -53,21 +53,22 @@ pub struct KernelBuilder {
 
 impl KernelBuilder {
     /// Names the kernel, for errors, messages and profiles. The default is the shader's name.
-    pub fn name(mut self, name: &str) -> Self {
-        self.recipe.name = Some(name.to_owned());
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.recipe.name = Some(name.into());
         self
     }
 
     /// Picks one of several entry points.
-    pub fn entry_point(mut self, name: &str) -> Self {
-        self.recipe.entry_point = Some(name.to_owned());
+    pub fn entry_point(mut self, name: impl Into<String>) -> Self {
+        self.recipe.entry_point = Some(name.into());
         self
     }
 
     /// Sets a specialisation constant, given by its name or its id.
-    pub fn spec(mut self, constant: &str, value: impl Into<Scalar>) -> Self {
-        self.recipe.constants.retain(|(name, _)| name != constant);
-        self.recipe.constants.push((constant.to_owned(), value.into()));
+    pub fn spec<'k>(mut self, constant: impl Into<SpecKey<'k>>, value: impl Into<Scalar>) -> Self {
+        let constant = constant.into().to_string();
+        self.recipe.constants.retain(|(name, _)| *name != constant);
+        self.recipe.constants.push((constant, value.into()));
         self
     }
 
@@ -78,9 +79,9 @@ impl KernelBuilder {
         self
     }
 
-    /// Lets a written binding overlap another in part.
-    pub fn allow_overlap(mut self) -> Self {
-        self.recipe.bindings.allow_overlap = true;
+    /// Whether a written binding may overlap another in part.
+    pub fn allow_overlap(mut self, allow: bool) -> Self {
+        self.recipe.bindings.allow_overlap = allow;
         self
     }
 
@@ -96,15 +97,15 @@ impl KernelBuilder {
         self
     }
 
-    /// Requires that every invocation of every subgroup is active at the start.
-    pub fn full_subgroups(mut self) -> Self {
-        self.recipe.pipeline.full_subgroups = true;
+    /// Whether every invocation of every subgroup must be active at the start.
+    pub fn full_subgroups(mut self, full: bool) -> Self {
+        self.recipe.pipeline.full_subgroups = full;
         self
     }
 
-    /// Lets the driver choose any subgroup size that the device has.
-    pub fn varying_subgroup_size(mut self) -> Self {
-        self.recipe.pipeline.varying_subgroup_size = true;
+    /// Whether the driver may choose any subgroup size that the device has.
+    pub fn varying_subgroup_size(mut self, varying: bool) -> Self {
+        self.recipe.pipeline.varying_subgroup_size = varying;
         self
     }
 
@@ -115,9 +116,9 @@ impl KernelBuilder {
         self
     }
 
-    /// Asks the driver for [`Kernel::statistics`].
-    pub fn statistics(mut self) -> Self {
-        self.recipe.pipeline.statistics = true;
+    /// Whether to ask the driver for [`Kernel::statistics`].
+    pub fn statistics(mut self, collect: bool) -> Self {
+        self.recipe.pipeline.statistics = collect;
         self
     }
 
@@ -194,9 +195,9 @@ impl Kernel {
         self.program.specialization.push_constants()
     }
 
-    /// What the driver says of the compiled code, such as its registers, under the driver's names.
+    /// What the driver says of the compiled code, such as its registers.
     /// It is empty unless [`KernelBuilder::statistics`] asked and the driver can tell.
-    pub fn statistics(&self) -> Vec<(String, f64)> {
+    pub fn statistics(&self) -> Vec<Statistic> {
         self.program.pipeline.statistics().unwrap_or_else(|error| {
             log::debug!("kernel `{}` has no statistics: {error}", self.name());
             Vec::new()

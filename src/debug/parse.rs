@@ -326,7 +326,7 @@ mod tests {
         let (message, clues) = finding("VUID-1", Severity::Error, NEW_BOUNDS);
         assert_eq!(message.kind(), MessageKind::Shader);
         assert!(message.summary().ends_with("byte 259, but there are only 256"));
-        assert_eq!(message.source(), Some(&SourceLocation::new("C:\\a.comp", 11)));
+        assert_eq!(message.location(), Some(&SourceLocation::new("C:\\a.comp", 11)));
         assert_eq!(message.source_text(), Some("  x[i] = 1.0;"));
         assert_eq!(message.invocation(), Some([3, 0, 1]));
         assert_eq!(message.buffers(), ["weights"]);
@@ -340,7 +340,7 @@ mod tests {
         assert_eq!(message.id(), "UNASSIGNED-Descriptor index");
         assert_eq!(message.summary(), "Index of 2 used to index descriptor array of length 2");
         assert_eq!((message.kernel(), message.invocation()), (Some("blur"), Some([0, 7, 0])));
-        assert_eq!(message.source(), Some(&SourceLocation::new("a.comp", 11)));
+        assert_eq!(message.location(), Some(&SourceLocation::new("a.comp", 11)));
         assert_eq!(clues.dispatch, Some((0x7f0, 0)));
     }
 

@@ -100,7 +100,7 @@ impl Format {
     }
 
     /// The bytes in one texel.
-    pub fn size(self) -> usize {
+    pub fn size_bytes(self) -> usize {
         self.row().size
     }
 

@@ -17,7 +17,7 @@ use crate::{
 /// How a [`Finding`] bears on running kernels. The order is from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
-pub enum Verdict {
+pub enum Health {
     /// It works.
     Ok,
     /// A fact that is neither good nor bad.
@@ -28,7 +28,7 @@ pub enum Verdict {
     Problem,
 }
 
-impl fmt::Display for Verdict {
+impl fmt::Display for Health {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Ok => "ok",
@@ -43,26 +43,26 @@ impl fmt::Display for Verdict {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
     topic: &'static str,
-    verdict: Verdict,
+    health: Health,
     text: String,
     cure: Option<String>,
 }
 
 impl Finding {
     fn ok(topic: &'static str, text: impl Into<String>) -> Self {
-        Self { topic, verdict: Verdict::Ok, text: text.into(), cure: None }
+        Self { topic, health: Health::Ok, text: text.into(), cure: None }
     }
 
     fn note(topic: &'static str, text: impl Into<String>) -> Self {
-        Self { verdict: Verdict::Note, ..Self::ok(topic, text) }
+        Self { health: Health::Note, ..Self::ok(topic, text) }
     }
 
     fn warning(topic: &'static str, text: impl Into<String>, cure: impl Into<String>) -> Self {
-        Self { topic, verdict: Verdict::Warning, text: text.into(), cure: Some(cure.into()) }
+        Self { topic, health: Health::Warning, text: text.into(), cure: Some(cure.into()) }
     }
 
     fn problem(topic: &'static str, text: impl Into<String>, cure: impl Into<String>) -> Self {
-        Self { verdict: Verdict::Problem, ..Self::warning(topic, text, cure) }
+        Self { health: Health::Problem, ..Self::warning(topic, text, cure) }
     }
 
     /// One of `environment`, `loader`, `driver`, `device`, `layer`, `compiler` and `kernel`.
@@ -71,8 +71,8 @@ impl Finding {
     }
 
     /// How it bears on running kernels.
-    pub fn verdict(&self) -> Verdict {
-        self.verdict
+    pub fn health(&self) -> Health {
+        self.health
     }
 
     /// What was found.
@@ -100,15 +100,15 @@ impl Diagnosis {
 
     /// Whether a kernel ran on the default device, and gave the right values.
     pub fn can_run(&self) -> bool {
-        self.findings.iter().any(|found| found.topic == "kernel" && found.verdict == Verdict::Ok)
+        self.findings.iter().any(|found| found.topic == "kernel" && found.health == Health::Ok)
     }
 }
 
 impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let indent = format!("\n{:21}", "");
-        for Finding { topic, verdict, text, cure } in &self.findings {
-            writeln!(f, "{verdict:9}{topic:12}{}", text.replace('\n', &indent))?;
+        for Finding { topic, health, text, cure } in &self.findings {
+            writeln!(f, "{health:9}{topic:12}{}", text.replace('\n', &indent))?;
             if let Some(cure) = cure {
                 writeln!(f, "{:21}cure: {cure}", "")?;
             }

@@ -93,7 +93,7 @@ mod tests {
     use std::fs;
 
     use super::*;
-    use crate::{DeviceKind, Verdict};
+    use crate::{DeviceKind, Health};
 
     fn host_with(files: &[&str]) -> Host {
         let root = tempfile::tempdir().unwrap();
@@ -140,6 +140,6 @@ mod tests {
             findings(&host, &[], false)[0].cure(),
             Some("unset VK_DRIVER_FILES, or correct it")
         );
-        assert_eq!(findings(&host, &[], true)[0].verdict(), Verdict::Note);
+        assert_eq!(findings(&host, &[], true)[0].health(), Health::Note);
     }
 }

@@ -194,7 +194,7 @@ impl<'a> Launch<'a> {
         let declared = shader.entry_point(None)?.spec_constants();
         // Neighbouring views overlap once their bindings are aligned. Their elements do not.
         let mut builder =
-            self.ctx.adapter().kernel(&shader).allow_overlap().robust_buffer_access(false);
+            self.ctx.adapter().kernel(&shader).allow_overlap(true).robust_buffer_access(false);
         for &(name, value) in &self.constants {
             builder = builder.spec(name, value);
         }
@@ -206,7 +206,7 @@ impl<'a> Launch<'a> {
             }
         }
         if let Some(size) = self.subgroup_size {
-            builder = builder.subgroup_size(size).full_subgroups();
+            builder = builder.subgroup_size(size).full_subgroups(true);
         }
         // SAFETY: a built-in kernel touches only the items of its walk, and `new` has bound them
         // all. It checks the indices that come from data, and its loops are bounded.

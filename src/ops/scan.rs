@@ -40,9 +40,9 @@ impl<T: Element> PrefixSum<'_, T> {
         Self { axis: Some(axis), ..self }
     }
 
-    /// Leaves each element out of its own sum, so that the first is 0.
-    pub fn exclusive(self) -> Self {
-        Self { exclusive: true, ..self }
+    /// Whether to leave each element out of its own sum, so that the first is 0.
+    pub fn exclusive(self, exclusive: bool) -> Self {
+        Self { exclusive, ..self }
     }
 
     fn name(&self) -> &'static str {

@@ -22,7 +22,7 @@ pub(crate) struct BlockValues {
 /// The bytes that a block takes: Vulkan pushes whole words.
 #[inline]
 pub(crate) fn padded_size(block: &Block) -> u32 {
-    block.size().next_multiple_of(4)
+    block.size_bytes().next_multiple_of(4)
 }
 
 impl BlockValues {
@@ -52,7 +52,7 @@ impl BlockValues {
             error!(InvalidArgument, "there is no member `{name}`; the members are {names}")
         })?;
         let member = &members[index];
-        let (count, ty) = (member.count(), member.ty());
+        let (count, ty) = (member.count(), member.scalar_type());
         ensure!(
             values.len() == count as usize,
             InvalidArgument,
@@ -61,8 +61,8 @@ impl BlockValues {
         );
         for (value, i) in values.zip(0..) {
             let bits = value.to_bits(ty).map_err(|e| e.context(format_args!("`{name}`")))?;
-            let target = &mut self.bytes[member.offset_of(i) as usize..][..ty.size()];
-            target.copy_from_slice(&bits.to_le_bytes()[..ty.size()]);
+            let target = &mut self.bytes[member.offset_bytes_of(i) as usize..][..ty.size_bytes()];
+            target.copy_from_slice(&bits.to_le_bytes()[..ty.size_bytes()]);
         }
         self.missing[index / 64] &= !(1 << (index % 64));
         Ok(())
@@ -72,11 +72,11 @@ impl BlockValues {
     /// its end, and may be padded to 16 bytes as a host struct often is.
     #[inline]
     pub(crate) fn set_all(&mut self, block: &Block, bytes: &[u8]) -> Result<()> {
-        let end = block.size() as usize;
+        let end = block.size_bytes() as usize;
         let fits = |start: &usize| {
             (end - start..=(end - start).next_multiple_of(16)).contains(&bytes.len())
         };
-        let starts = [0, block.offset() as usize];
+        let starts = [0, block.offset_bytes() as usize];
         let exact = starts.into_iter().find(|start| end - start == bytes.len());
         let start = exact.or_else(|| starts.into_iter().find(fits)).ok_or_else(|| {
             error!(InvalidArgument, "the block has {end} bytes, but the value has {}", bytes.len())

@@ -1,61 +1,14 @@
 //! A kernel's parameters, and the checks on what is bound to them.
 
-use std::{fmt, ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc};
 
 use super::block::padded_size;
 use crate::{
     device::{Extent, Format, Limits},
     error::{Bytes, Error, Result, ensure, error, list},
     scalar::ScalarType,
-    shader::{Binding, BindingKind as Kind, Block, EntryPoint, Specialization},
+    shader::{Binding, BindingKey, BindingKind as Kind, Block, EntryPoint, Specialization},
 };
-
-/// Names a binding of a kernel: by name, as `"BINDING"` or `"SET.BINDING"`, by its number in set
-/// 0, or as `(set, binding)`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum BindingKey<'a> {
-    /// Its instance, sole member or block name, or its numbers as text.
-    Name(&'a str),
-    /// Its set and binding.
-    Number(u32, u32),
-}
-
-impl<'a> From<&'a str> for BindingKey<'a> {
-    #[inline]
-    fn from(name: &'a str) -> Self {
-        Self::Name(name)
-    }
-}
-
-impl<'a> From<&'a String> for BindingKey<'a> {
-    fn from(name: &'a String) -> Self {
-        Self::Name(name)
-    }
-}
-
-impl From<u32> for BindingKey<'_> {
-    #[inline]
-    fn from(binding: u32) -> Self {
-        Self::Number(0, binding)
-    }
-}
-
-impl From<(u32, u32)> for BindingKey<'_> {
-    #[inline]
-    fn from((set, binding): (u32, u32)) -> Self {
-        Self::Number(set, binding)
-    }
-}
-
-impl fmt::Display for BindingKey<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Name(name) => f.write_str(name),
-            Self::Number(set, binding) => write!(f, "{set}.{binding}"),
-        }
-    }
-}
 
 /// What the device can do with an image's format.
 #[derive(Clone, Copy, Debug)]
@@ -185,7 +138,7 @@ impl Signature {
         match key {
             BindingKey::Name(name) => match self.names.iter().find(|(known, _)| **known == *name) {
                 Some(&(_, index)) => Some(&self.slots[index]),
-                None => self.find_by_numbers_in(name),
+                None => self.find_by_numbers_in(key),
             },
             BindingKey::Number(set, number) => {
                 self.slots.iter().find(|s| s.binding.binding() == number && s.binding.set() == set)
@@ -193,9 +146,8 @@ impl Signature {
         }
     }
 
-    fn find_by_numbers_in(&self, text: &str) -> Option<&Slot> {
-        let (set, binding) = text.split_once('.').unwrap_or(("0", text));
-        self.find(BindingKey::Number(set.parse().ok()?, binding.parse().ok()?))
+    fn find_by_numbers_in(&self, key: BindingKey<'_>) -> Option<&Slot> {
+        self.find(key.numbers()?.into())
     }
 
     #[cold]
@@ -286,7 +238,7 @@ impl Slot {
             count,
             write: binding.is_writable(),
             first_operand: None,
-            sizes: if is_buffer { binding.min_size()..u64::from(max) + 1 } else { 0..0 },
+            sizes: if is_buffer { binding.min_size_bytes()..u64::from(max) + 1 } else { 0..0 },
             alignment: alignment.max(1),
         })
     }
@@ -357,7 +309,7 @@ impl Slot {
         }
         // An empty range cannot be bound. One byte stands in for it, as less than an element.
         ensure!(
-            size > 0 || declared.iter().all(|ty| ty.size() > 1),
+            size > 0 || declared.iter().all(|ty| ty.size_bytes() > 1),
             InvalidArgument,
             "binding {} holds bytes, and Vulkan cannot bind none of them",
             self.binding

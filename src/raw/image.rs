@@ -218,7 +218,7 @@ fn check_support(
         "the image is {extent}, but {name} allows at most {side} texels a side \
          (maxImageDimension{dimensions}D) and {layers} layers"
     );
-    let size = extent.texels().saturating_mul(format.size() as u64);
+    let size = extent.texels().saturating_mul(format.size_bytes() as u64);
     let max = most.max_resource_size.min(limits.max_memory_allocation_size);
     ensure!(
         size <= max,

@@ -50,6 +50,7 @@ pub(crate) use instance::{Instance, InstancePlan, LayerSetting, LayerSetup, Vali
 pub(crate) use loader::{Layer, Loader};
 pub(crate) use messenger::{Listener, ObjectKind, Report};
 pub(crate) use physical_device::Physical;
+pub use pipeline::Statistic;
 pub(crate) use pipeline::{Pipeline, PipelineOptions, PipelineSource};
 pub(crate) use pipeline_cache::PipelineCache;
 pub(crate) use query_pool::{Query, QueryPool};

@@ -37,6 +37,18 @@ pub(crate) struct PipelineSource<'a> {
     pub options: PipelineOptions,
 }
 
+/// A figure that the driver gives for a compiled kernel. Each driver has its own.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Statistic {
+    /// The driver's name for it, such as `Register Count`.
+    pub name: String,
+    /// The driver's explanation.
+    pub description: String,
+    /// A count or an amount. Yes and no are 1 and 0.
+    pub value: f64,
+}
+
 pub(crate) struct Pipeline {
     pub(super) handle: vk::Pipeline,
     pub(super) layout: Layout,
@@ -115,7 +127,7 @@ impl Pipeline {
     }
 
     /// What the driver says of the compiled code, such as its registers.
-    pub(crate) fn statistics(&self) -> Result<Vec<(String, f64)>> {
+    pub(crate) fn statistics(&self) -> Result<Vec<Statistic>> {
         if !self.has_statistics {
             return Ok(Vec::new());
         }
@@ -132,7 +144,12 @@ impl Pipeline {
         // SAFETY: the pipeline captured statistics, and has an executable 0.
         let found = unsafe { api.get_pipeline_executable_statistics(&first) };
         let found = device.check("vkGetPipelineExecutableStatisticsKHR", found)?;
-        Ok(found.iter().map(|statistic| (text(&statistic.name), number(statistic))).collect())
+        let statistic = |found: &vk::PipelineExecutableStatisticKHR<'_>| Statistic {
+            name: text(&found.name),
+            description: text(&found.description),
+            value: number(found),
+        };
+        Ok(found.iter().map(statistic).collect())
     }
 }
 
@@ -182,7 +199,7 @@ fn specialization(
     constants: &[(u32, ScalarType, u64)],
 ) -> (Vec<vk::SpecializationMapEntry>, Vec<u8>) {
     let entry = |(&(constant_id, ty, _), i): (&(u32, ScalarType, u64), u32)| {
-        vk::SpecializationMapEntry { constant_id, offset: 8 * i, size: ty.size() }
+        vk::SpecializationMapEntry { constant_id, offset: 8 * i, size: ty.size_bytes() }
     };
     let data = constants.iter().flat_map(|(_, _, bits)| bits.to_le_bytes()).collect();
     (constants.iter().zip(0..).map(entry).collect(), data)

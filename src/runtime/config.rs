@@ -108,9 +108,10 @@ impl RuntimeConfig {
         Self::default()
     }
 
-    /// Reads none of the `VKRUN_` variables, nor `VULKAN_SDK`. The loader still reads its own.
-    pub fn ignore_environment(mut self) -> Self {
-        self.ignore_environment = true;
+    /// Whether to read none of the `VKRUN_` variables, nor `VULKAN_SDK`. The loader still reads
+    /// its own.
+    pub fn ignore_environment(mut self, ignore: bool) -> Self {
+        self.ignore_environment = ignore;
         self
     }
 
@@ -261,16 +262,21 @@ impl RuntimeConfig {
         self
     }
 
-    /// Opens this library as the Vulkan loader, and tries no other. It is trusted, as the
-    /// system's is: opening it runs its code.
-    pub fn loader(mut self, path: impl Into<PathBuf>) -> Self {
+    /// Opens this library as the Vulkan loader, and tries no other.
+    ///
+    /// # Safety
+    /// If the file is a library, it must be a Vulkan loader: opening it runs its code.
+    pub unsafe fn loader(mut self, path: impl Into<PathBuf>) -> Self {
         self.source.path = Some(path.into());
         self
     }
 
     /// Adds a library to try as the loader, before the usual ones. Those are a copy in
     /// `runtimes/<os>-<arch>/native/` beside the executable, the system's, and the Vulkan SDK's.
-    pub fn loader_candidate(mut self, path: impl Into<PathBuf>) -> Self {
+    ///
+    /// # Safety
+    /// As for [`loader`](Self::loader).
+    pub unsafe fn loader_candidate(mut self, path: impl Into<PathBuf>) -> Self {
         self.source.candidates.push(path.into());
         self
     }
@@ -366,8 +372,9 @@ mod tests {
             cache_dir: Some("theirs".into()),
             sdk: None,
         };
-        let config =
-            RuntimeConfig::new().selector("cpu").validation(Validation::Off).loader("ours");
+        // SAFETY: no runtime is started.
+        let config = unsafe { RuntimeConfig::new().loader("ours") };
+        let config = config.selector("cpu").validation(Validation::Off);
         let resolved = config.resolve_in(environment).unwrap();
         assert_eq!(resolved.source.path, Some("ours".into()));
         assert_eq!(resolved.settings.cache_dir, Some("theirs".into()));

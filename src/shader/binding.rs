@@ -115,7 +115,7 @@ impl Binding {
     }
 
     /// The bytes that a buffer needs for the members of fixed size.
-    pub fn min_size(&self) -> u64 {
+    pub fn min_size_bytes(&self) -> u64 {
         self.min_size
     }
 

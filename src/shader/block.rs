@@ -12,12 +12,12 @@ pub struct Block {
 
 impl Block {
     /// Where its first member starts, in bytes.
-    pub fn offset(&self) -> u32 {
+    pub fn offset_bytes(&self) -> u32 {
         self.offset
     }
 
     /// Where its last member ends, in bytes.
-    pub fn size(&self) -> u32 {
+    pub fn size_bytes(&self) -> u32 {
         self.size
     }
 
@@ -54,12 +54,12 @@ impl Member {
     }
 
     /// Where it starts, in bytes from the block's start.
-    pub fn offset(&self) -> u32 {
+    pub fn offset_bytes(&self) -> u32 {
         self.offset
     }
 
     /// The type of its scalars. A pointer is a `u64`.
-    pub fn ty(&self) -> ScalarType {
+    pub fn scalar_type(&self) -> ScalarType {
         self.ty
     }
 
@@ -71,7 +71,7 @@ impl Member {
     /// Where its scalar `index` lies, in bytes from the block's start. A matrix counts column by
     /// column, however it is stored. Past [`count`](Self::count), the index wraps around.
     #[inline]
-    pub fn offset_of(&self, mut index: u32) -> u32 {
+    pub fn offset_bytes_of(&self, mut index: u32) -> u32 {
         let mut offset = self.offset;
         for axis in &self.axes {
             offset += index % axis.len * axis.stride;

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use super::{
-    Binding, Block,
+    Binding, BindingKey, Block,
     reflect::{Entry, Module},
 };
 use crate::{
@@ -33,15 +33,15 @@ impl EntryPoint {
         self.defaults.bindings()
     }
 
-    /// The binding with this name, or at `BINDING` (in set 0) or `SET.BINDING`.
+    /// The binding with this name or these numbers.
     ///
     /// # Errors
     /// If there is none, or several have the name.
-    pub fn binding(&self, name: &str) -> Result<&Binding> {
-        let (set, number) = name.split_once('.').unwrap_or(("0", name));
-        let slot = set.parse().ok().zip(number.parse().ok());
+    pub fn binding<'k>(&self, key: impl Into<BindingKey<'k>>) -> Result<&Binding> {
+        let key = key.into();
+        let (name, slot) = (key.to_string(), key.numbers());
         let found: Vec<&Binding> = (self.bindings().iter())
-            .filter(|b| slot == Some((b.set, b.binding)) || b.names.iter().any(|n| n == name))
+            .filter(|b| slot == Some((b.set, b.binding)) || b.names.contains(&name))
             .collect();
         match found[..] {
             [only] => Ok(only),
@@ -96,7 +96,7 @@ impl EntryPoint {
                 constants.contains_key(&id) || same.iter().all(|c| c.bits == same[0].bits),
                 InvalidArgument,
                 "specialisation constant {id} has conflicting defaults, {}; give it a value",
-                list(same.iter().map(|c| format!("{} as `{}`", c.default(), c.name)))
+                list(same.iter().map(|c| format!("{} as `{}`", c.default_value(), c.name)))
             );
         }
         let constants = constants.into_iter().map(|(id, (ty, bits))| (id, ty, bits)).collect();
@@ -123,7 +123,7 @@ impl EntryPoint {
             let (ty, bits) = (constant.ty, value.to_bits(constant.ty)?);
             let (first, first_bits) = *encoded.get_or_insert((ty, bits));
             ensure!(
-                first.size() == ty.size() && first_bits == bits,
+                first.size_bytes() == ty.size_bytes() && first_bits == bits,
                 InvalidArgument,
                 "id {id} is declared as both {first} and {ty}, which store {value} differently"
             );
@@ -164,12 +164,12 @@ impl SpecConstant {
     }
 
     /// Its type.
-    pub fn ty(&self) -> ScalarType {
+    pub fn scalar_type(&self) -> ScalarType {
         self.ty
     }
 
     /// Its value if none is given.
-    pub fn default(&self) -> Scalar {
+    pub fn default_value(&self) -> Scalar {
         Scalar::from_bits(self.bits, self.ty)
     }
 }

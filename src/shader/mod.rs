@@ -5,6 +5,7 @@ mod block;
 mod builtin;
 mod compiler;
 mod entry_point;
+mod key;
 mod quirks;
 mod reflect;
 mod requirements;
@@ -19,6 +20,7 @@ pub use self::{
     block::{Block, Member},
     compiler::Compiler,
     entry_point::{EntryPoint, SpecConstant, Specialization},
+    key::{BindingKey, SpecKey},
     requirements::Requirements,
     source::{Language, ShaderBuild},
 };

@@ -270,6 +270,6 @@ fn of_atomic(op: Op, ty: ScalarType, class: StorageClass) -> Option<Feature> {
         Op::AtomicFMinEXT | Op::AtomicFMaxEXT => "AtomicMinMax",
         _ => "Atomics",
     };
-    let (kind, width) = (if ty.is_float() { "Float" } else { "Int" }, 8 * ty.size());
+    let (kind, width) = (if ty.is_float() { "Float" } else { "Int" }, 8 * ty.size_bytes());
     format!("shader{storage}{kind}{width}{family}").parse().ok()
 }

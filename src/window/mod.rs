@@ -22,5 +22,5 @@
 mod presenter;
 mod surface;
 
-pub use presenter::Presenter;
+pub use presenter::{Frame, Presenter};
 pub use surface::Surface;

@@ -13,6 +13,16 @@ use crate::{
 /// Some compositors give a hidden window no images, for as long as it is hidden.
 const PATIENCE: Duration = Duration::from_millis(250);
 
+/// What became of a frame that was given to [`Presenter::present`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Frame {
+    /// It is on its way to the window.
+    Shown,
+    /// The window is minimised, hidden or in the middle of a change. Just present the next one.
+    Dropped,
+}
+
 /// Shows a context's images in a window.
 pub struct Presenter {
     // First, since dropping it waits until `source` is no longer read.
@@ -50,14 +60,11 @@ impl Presenter {
     ///
     /// `window_size` is the window's inner size in pixels. The image must be 2-D, with a float or
     /// normalised format. Its values are taken to be sRGB-encoded already.
-    ///
-    /// Returns `false` if the frame is dropped because the window is minimised, hidden or in the
-    /// middle of a change. Just present the next one.
-    pub fn present(&mut self, image: &Image, window_size: [u32; 2]) -> Result<bool> {
+    pub fn present(&mut self, image: &Image, window_size: [u32; 2]) -> Result<Frame> {
         let size = self.check(image)?;
         self.context.flush()?;
         if window_size.contains(&0) {
-            return Ok(false);
+            return Ok(Frame::Dropped);
         }
         let srgb = matches!(image.format(), Format::Rgba8Srgb | Format::Bgra8Srgb);
         let wish = SwapchainWish { size: window_size, srgb, vsync: self.vsync };
@@ -66,7 +73,7 @@ impl Presenter {
             shown = self.try_present(image, size, wish)?;
         }
         self.context.adapter().deliver_messages()?;
-        Ok(shown)
+        Ok(if shown { Frame::Shown } else { Frame::Dropped })
     }
 
     /// The image's size, if it can be presented.

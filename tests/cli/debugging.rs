@@ -80,7 +80,7 @@ fn a_trace_has_the_dispatch_on_the_hosts_track_and_on_the_devices() {
     assert_eq!(tracks, [1, 2]);
 }
 
-/// The doctor's findings under these variables, as `verdict topic: text => cure`.
+/// The doctor's findings under these variables, as `health topic: text => cure`.
 #[track_caller]
 fn doctor(variables: &[(&str, &str)], status: i32) -> String {
     let tool = Tool::new();
@@ -88,10 +88,10 @@ fn doctor(variables: &[(&str, &str)], status: i32) -> String {
         Ended::of(tool.command("doctor --json").envs(variables.iter().copied())).json(status);
     assert_eq!(report["can_run"], status == 0);
     let line = |finding: &Value| {
-        let [verdict, topic, text, cure] =
-            ["verdict", "topic", "text", "cure"].map(|key| finding[key].as_str().unwrap_or(""));
-        assert_eq!(cure.is_empty(), matches!(verdict, "ok" | "note"), "{finding}");
-        format!("{verdict} {topic}: {text} => {cure}")
+        let [health, topic, text, cure] =
+            ["health", "topic", "text", "cure"].map(|key| finding[key].as_str().unwrap_or(""));
+        assert_eq!(cure.is_empty(), matches!(health, "ok" | "note"), "{finding}");
+        format!("{health} {topic}: {text} => {cure}")
     };
     report["findings"].as_array().unwrap().iter().map(line).collect::<Vec<_>>().join("\n")
 }

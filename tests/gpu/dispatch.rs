@@ -3,7 +3,7 @@
 use vkrun::{
     Context,
     ErrorKind::{InvalidArgument, LimitExceeded},
-    Kernel, Shader,
+    Extent, Kernel, Shader,
 };
 
 use crate::support::{assert_error, kernel, seam::Seam, with_context, with_context_on};
@@ -24,6 +24,26 @@ fn a_binding_goes_by_any_of_its_names_and_numbers() {
         ctx.dispatch(&scale).bind(0, &x).push("factor", 2).groups(1).run()?;
         ctx.dispatch(&scale).bind((0, 0), &x).push_block(&2.0f32).groups([1, 1]).run()?;
         assert_eq!(x.to_vec()?, [64.0, 128.0, 192.0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_grid_is_any_integers_or_an_extent() {
+    let source = "#version 450
+    layout(binding = 0) buffer Size { uvec3 size; };
+    void main() { if (gl_GlobalInvocationID == uvec3(0)) size = gl_NumWorkGroups; }";
+    with_context(|ctx| {
+        let (kernel, size) = (kernel(ctx, source), ctx.zeros::<u32>(3)?);
+        let mut dispatch = ctx.dispatch(&kernel);
+        dispatch.bind(0, &size);
+        let seen = |dispatch: &mut vkrun::Dispatch<'_>| dispatch.run().and_then(|()| size.to_vec());
+        assert_eq!(seen(dispatch.threads(2u32))?, [2, 1, 1]);
+        assert_eq!(seen(dispatch.groups([3u64, 4]))?, [3, 4, 1]);
+        assert_eq!(seen(dispatch.threads(Extent::d1(5).layers(2)))?, [5, 2, 1]);
+        assert_eq!(seen(dispatch.threads(Extent::d2(5, 3).layers(2)))?, [5, 3, 2]);
+        assert_eq!(seen(dispatch.threads(Extent::d3(2, 3, 4)))?, [2, 3, 4]);
+        assert_error(dispatch.threads([2, -1]).run(), InvalidArgument, &["size [2, -1, 1]"]);
         Ok(())
     });
 }
@@ -130,7 +150,7 @@ fn one_range_may_be_bound_twice_but_a_partial_overlap_needs_leave() {
         let first = x.slice(..1)?;
         // SAFETY: one invocation reads and then writes the first element.
         let (strict, lenient) = unsafe {
-            (ctx.kernel(&shader)?, ctx.adapter().kernel(&shader).allow_overlap().build()?)
+            (ctx.kernel(&shader)?, ctx.adapter().kernel(&shader).allow_overlap(true).build()?)
         };
         ctx.dispatch(&strict).bind("from", &x).bind("to", &x).groups(1).run()?;
         let partial = ctx.dispatch(&strict).bind("from", &x).bind("to", &first).groups(1).run();

@@ -36,7 +36,7 @@ void main() { o[gl_LocalInvocationIndex] = (NEGATE ? -SCALE : SCALE) * gl_WorkGr
 fn constants_specialise_a_kernel_and_key_its_cache() {
     let seam = Seam::profile();
     with_context_on(&seam, |ctx| {
-        let (base, out) = (builder(ctx, SPECIALISED).spec("0", 2), ctx.zeros::<f32>(3)?);
+        let (base, out) = (builder(ctx, SPECIALISED).spec(0, 2), ctx.zeros::<f32>(3)?);
         let variants = [(1.5, false), (4.0, true), (1.5, false)];
         for (scale, negate) in variants {
             let kernel = build(base.clone().spec("SCALE", scale).spec("NEGATE", negate))?;
@@ -46,7 +46,7 @@ fn constants_specialise_a_kernel_and_key_its_cache() {
         }
         assert_eq!(seam.count("vkCreateComputePipelines"), 2);
         assert_error(build(base.clone().spec("SCLAE", 1)), InvalidArgument, &["SCLAE", "SCALE"]);
-        assert_error(build(base.clone().spec("0", -1)), InvalidArgument, &["-1", "u32"]);
+        assert_error(build(base.clone().spec(0, -1)), InvalidArgument, &["-1", "u32"]);
         assert_error(build(base.read_only("p")), InvalidArgument, &["`p`", "`o`"]);
 
         ctx.wait()?;
@@ -61,7 +61,7 @@ fn kernels_built_in_parallel_come_back_in_order_with_their_own_errors() {
     with_context(|ctx| {
         let base = builder(ctx, SPECIALISED);
         // SAFETY: each invocation writes its own element, and the buffer has enough.
-        let mut kernels = unsafe { Kernel::build_all((0..6).map(|n| base.clone().spec("0", n))) };
+        let mut kernels = unsafe { Kernel::build_all((0..6).map(|n| base.clone().spec(0, n))) };
         assert_error(kernels.remove(0), InvalidArgument, &["workgroup comes to 0"]);
         let out = ctx.zeros::<f32>(5)?;
         for kernel in kernels.into_iter().rev() {
@@ -207,8 +207,8 @@ fn a_required_subgroup_size_is_what_the_shader_gets() {
             return Ok(());
         }
         let (size, out) = (subgroups.max_size, ctx.zeros::<u32>(2 * subgroups.max_size as usize)?);
-        let full = builder(ctx, source).spec("0", 2 * size).full_subgroups();
-        assert_error(build(full.clone().spec("0", size + 1)), InvalidArgument, &["multiple of"]);
+        let full = builder(ctx, source).spec(0, 2 * size).full_subgroups(true);
+        assert_error(build(full.clone().spec(0, size + 1)), InvalidArgument, &["multiple of"]);
         assert_error(build(full.clone().subgroup_size(2 * size)), Unsupported, &["ubgroup"]);
         let sum = build(if subgroups.can_require_size { full.subgroup_size(size) } else { full })?;
         ctx.dispatch(&sum).bind("o", &out).groups(1).run()?;

@@ -197,7 +197,7 @@ fn f32_operands_keep_every_bit_unless_rounding_is_asked_for() {
             (ops::fill(fine, &[64, 64]).run(ctx)?, ops::fill(4096f32, &[64, 64]).run(ctx)?);
         assert_eq!(ops::matmul(&a, &b).run(ctx)?.to_vec()?, [262_148.0; 4096]);
         // The result is above the greatest f16, so it was never one.
-        assert_eq!(ops::matmul(&a, &b).round_to_f16().run(ctx)?.to_vec()?, [262_144.0; 4096]);
+        assert_eq!(ops::matmul(&a, &b).round_to_f16(true).run(ctx)?.to_vec()?, [262_144.0; 4096]);
         let forced = ops::matmul(&a, &b).path(MatmulPath::SubgroupMatrices).run(ctx);
         assert_error(forced, ErrorKind::Unsupported, &["f16 or bf16"]);
         Ok(())

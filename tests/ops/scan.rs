@@ -45,7 +45,7 @@ fn any_axis_of_any_view_scans_inclusively_or_exclusively() {
         let tensor = x.dense::<i32>(ctx)?;
         let inclusive = x.permute(&[1, 0]).map_rows(running_sums).permute(&[1, 0]);
         let run =
-            |out: &Tensor<i32>| ops::prefix_sum(&tensor).axis(0).exclusive().run_into(ctx, out);
+            |out: &Tensor<i32>| ops::prefix_sum(&tensor).axis(0).exclusive(true).run_into(ctx, out);
         inclusive.zip(&x, |sum, own| sum - own).check(ctx, Place::Dense, exact, run)
     });
 }

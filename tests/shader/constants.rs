@@ -16,8 +16,11 @@ fn constants_of_every_width_have_their_defaults() {
          void main() {}",
     );
     let main = main_of(&shader);
-    let seen: Vec<_> =
-        main.spec_constants().iter().map(|c| (c.id(), c.name(), c.ty(), c.default())).collect();
+    let seen: Vec<_> = main
+        .spec_constants()
+        .iter()
+        .map(|c| (c.id(), c.name(), c.scalar_type(), c.default_value()))
+        .collect();
     assert_eq!(
         seen,
         [
@@ -95,7 +98,7 @@ fn sizes_follow_expressions_of_constants() {
         |a: i32, b: i32| main_of(&shader).specialize(&[("A", a.into()), ("B", b.into())]);
     for (a, b) in [(1, 2), (-7, 3), (40, 6), (0, 5)] {
         for (binding, (size, model)) in specialize(a, b).unwrap().bindings().iter().zip(cases) {
-            assert_eq!(binding.min_size(), 4 * model(a, b) as u64, "{size} at {a}, {b}");
+            assert_eq!(binding.min_size_bytes(), 4 * model(a, b) as u64, "{size} at {a}, {b}");
         }
     }
     assert_error(specialize(-200, 1), InvalidArgument, &["array", "-201"]);
@@ -124,7 +127,7 @@ fn a_division_by_zero_is_an_error_only_once_the_values_are_final() {
 fn counts_and_shared_memory_follow_specialisation() {
     let shader = glsl(EVERYTHING);
     let large = main_of(&shader).specialize(&[("N", 10.into())]).unwrap();
-    assert_eq!((large.bindings()[1].count(), large.bindings()[1].min_size()), (Some(10), 42));
+    assert_eq!((large.bindings()[1].count(), large.bindings()[1].min_size_bytes()), (Some(10), 42));
     assert_eq!((main_of(&shader).shared_bytes(), large.shared_bytes()), (48, 160));
 }
 

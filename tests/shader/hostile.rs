@@ -16,8 +16,9 @@ fn exercise(words: &[u32], rng: &mut fastrand::Rng) -> bool {
         let uniforms = entry.bindings().iter().filter_map(|binding| binding.block());
         for block in uniforms.chain(entry.push_constants()) {
             for member in block.members() {
-                let end = member.offset_of(rng.u32(..member.count())) + member.ty().size() as u32;
-                assert!(block.offset() <= member.offset() && end <= block.size());
+                let end = member.offset_bytes_of(rng.u32(..member.count()))
+                    + member.scalar_type().size_bytes() as u32;
+                assert!(block.offset_bytes() <= member.offset_bytes() && end <= block.size_bytes());
             }
         }
     }

@@ -4,7 +4,7 @@ use crate::{support::assert_error, *};
 
 /// Each member with the offsets of its scalars.
 fn layout(block: &Block) -> Vec<(&str, Vec<u32>)> {
-    let offsets = |m: &vkrun::Member| (0..m.count()).map(|i| m.offset_of(i)).collect();
+    let offsets = |m: &vkrun::Member| (0..m.count()).map(|i| m.offset_bytes_of(i)).collect();
     block.members().iter().map(|member| (member.name(), offsets(member))).collect()
 }
 
@@ -32,7 +32,7 @@ fn every_kind_of_resource_is_described() {
     assert!(bindings.iter().all(|b| b.is_used() == (b.name() == "result")));
     let halves = &bindings[1];
     assert_eq!(
-        (halves.count(), halves.min_size(), halves.scalar_types()),
+        (halves.count(), halves.min_size_bytes(), halves.scalar_types()),
         (Some(3), 14, &[F16][..])
     );
     let images: Vec<_> = (bindings.iter().filter_map(|b| b.image()))
@@ -59,7 +59,7 @@ fn every_version_and_byte_order_gives_the_same_interface() {
         void main() { both.b[k] = a[k].x; }";
     let expected = main_of(&glsl(source)).specialize(&[]).unwrap();
     assert_eq!(expected.local_size(), [4, 2, 1]);
-    assert_eq!(expected.bindings()[1].min_size(), 4);
+    assert_eq!(expected.bindings()[1].min_size_bytes(), 4);
     assert_eq!(expected.bindings()[1].scalar_types(), []);
     for version in (0..=6).map(|minor| Version::new(1, minor)) {
         let shader = compile(&Compiler::new().target(version), source).unwrap();
@@ -87,12 +87,12 @@ fn blocks_are_flattened_with_their_strides() {
             ("gains", vec![64, 80]),
         ]
     );
-    assert_eq!(scene.size(), 84);
+    assert_eq!(scene.size_bytes(), 84);
 
     let push = main_of(&shader).push_constants().unwrap();
-    assert_eq!((push.offset(), push.size()), (16, 32));
+    assert_eq!((push.offset_bytes(), push.size_bytes()), (16, 32));
     assert_eq!(layout(push), [("head", vec![16]), ("size", vec![24, 28])]);
-    let kinds: Vec<_> = push.members().iter().map(|m| (m.ty(), m.is_pointer())).collect();
+    let kinds: Vec<_> = push.members().iter().map(|m| (m.scalar_type(), m.is_pointer())).collect();
     assert_eq!(kinds, [(U64, true), (U32, false)]);
 }
 
@@ -132,7 +132,7 @@ fn aliases_merge_into_one_binding() {
     assert!(first.is_readable() && first.is_writable());
     assert_eq!(main_of(&shader).binding("wide").unwrap(), main_of(&shader).binding("B").unwrap());
     assert!(matches!(first.scalar_types(), [U32, F32] | [F32, U32]));
-    assert_eq!((second.scalar_types(), second.min_size()), (&[][..], 4));
+    assert_eq!((second.scalar_types(), second.min_size_bytes()), (&[][..], 4));
 
     let clash = "layout(binding = 0) buffer A { float a; };
         layout(binding = 0) uniform B { float b; };

@@ -99,10 +99,10 @@ impl Constant {
         let (_, ty) = known.ok_or_else(|| {
             invalid(format!("the type of `{name}` is {}, which is no VkrunType", self.value_type))
         })?;
-        let size = self.count.saturating_mul(ty.size());
+        let size = self.count.saturating_mul(ty.size_bytes());
         // SAFETY: the caller's promise.
         let bytes = unsafe { array(self.values.cast::<u8>(), size, "constants[].values")? };
-        let bits: Vec<u64> = match ty.size() {
+        let bits: Vec<u64> = match ty.size_bytes() {
             4 => bytes.as_chunks().0.iter().map(|&word| u32::from_ne_bytes(word).into()).collect(),
             _ => bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)).collect(),
         };

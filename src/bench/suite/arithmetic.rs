@@ -117,7 +117,7 @@ fn matrix_kernel(context: &Context, shape: &CooperativeMatrix) -> Result<Kernel>
     let device = context.physical_device();
     let subgroups = device.subgroups();
     let mut builder = (context.adapter().kernel(&Shader::builtin("bench/matrix")?))
-        .spec("0", SUBGROUPS_PER_WORKGROUP * subgroups.size)
+        .spec(0, SUBGROUPS_PER_WORKGROUP * subgroups.size)
         .spec("M", shape.m)
         .spec("N", shape.n)
         .spec("K", shape.k);
@@ -125,7 +125,7 @@ fn matrix_kernel(context: &Context, shape: &CooperativeMatrix) -> Result<Kernel>
         builder = builder.subgroup_size(subgroups.size);
     }
     if device.has(Feature::ComputeFullSubgroups) {
-        builder = builder.full_subgroups();
+        builder = builder.full_subgroups(true);
     }
     // SAFETY: the subgroup size is fixed, so a workgroup has `SUBGROUPS_PER_WORKGROUP` subgroups,
     // and `matrix` gives each its tile of `totals`, with operands of this shape.

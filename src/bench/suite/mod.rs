@@ -213,7 +213,7 @@ fn workgroup(context: &Context) -> usize {
 fn builtin(context: &Context, name: &str) -> Result<Kernel> {
     let shader = Shader::builtin(&format!("bench/{name}"))?;
     // SAFETY: each shader's header says what its grid covers, and each case sizes its buffers so.
-    unsafe { context.adapter().kernel(&shader).spec("0", workgroup(context)).build() }
+    unsafe { context.adapter().kernel(&shader).spec(0, workgroup(context)).build() }
 }
 
 /// A prime, so that values which are misplaced by a power of two are wrong.

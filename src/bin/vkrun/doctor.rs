@@ -24,7 +24,7 @@ impl Args {
 fn to_json(finding: &Finding) -> Value {
     json!({
         "topic": finding.topic(),
-        "verdict": finding.verdict().to_string(),
+        "health": finding.health().to_string(),
         "text": finding.text(),
         "cure": finding.cure(),
     })

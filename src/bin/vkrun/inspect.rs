@@ -92,7 +92,7 @@ impl<'a> Interface<'a> {
             json!({
                 "id": constant.id(),
                 "name": constant.name(),
-                "type": constant.ty().name(),
+                "type": constant.scalar_type().name(),
                 "default": json_scalar(default_of(constant)),
             })
         };
@@ -133,12 +133,22 @@ impl<'a> Interface<'a> {
             .filter_map(|b| Some((format!("uniforms of `{}`", b.name()), b.block()?)));
         let pushed = self.push_constants.iter().map(|block| ("push constants".to_owned(), block));
         for (title, block) in uniforms.chain(pushed) {
-            let row = |m: &Member| vec![m.offset().to_string(), m.name().into(), member_type(m)];
+            let row =
+                |m: &Member| vec![m.offset_bytes().to_string(), m.name().into(), member_type(m)];
             let rows = block.members().iter().map(row).collect();
-            section(format!("{title} ({} bytes)", block.size()), &["offset", "name", "type"], rows);
+            section(
+                format!("{title} ({} bytes)", block.size_bytes()),
+                &["offset", "name", "type"],
+                rows,
+            );
         }
         let row = |c: &SpecConstant| {
-            vec![c.id().to_string(), c.name().into(), c.ty().to_string(), default_of(c).to_string()]
+            vec![
+                c.id().to_string(),
+                c.name().into(),
+                c.scalar_type().to_string(),
+                default_of(c).to_string(),
+            ]
         };
         let rows = self.entry.spec_constants().iter().map(row).collect();
         section("specialisation constants".into(), &["id", "name", "type", "default"], rows);
@@ -147,7 +157,7 @@ impl<'a> Interface<'a> {
 }
 
 fn default_of(constant: &SpecConstant) -> Scalar {
-    output::shortest(constant.default(), constant.ty())
+    output::shortest(constant.default_value(), constant.scalar_type())
 }
 
 fn binding_json(binding: &Binding) -> Value {
@@ -170,7 +180,7 @@ fn binding_json(binding: &Binding) -> Value {
         "used": binding.is_used(),
         "names": binding.names(),
         "types": Value::from_iter(binding.scalar_types().iter().map(|ty| ty.name())),
-        "min_size": binding.min_size(),
+        "min_size": binding.min_size_bytes(),
         "block": binding.block().map(block_json),
         "image": image,
     })
@@ -180,13 +190,13 @@ fn block_json(block: &Block) -> Value {
     let member = |member: &Member| {
         json!({
             "name": member.name(),
-            "offset": member.offset(),
-            "type": member.ty().name(),
+            "offset": member.offset_bytes(),
+            "type": member.scalar_type().name(),
             "count": member.count(),
             "pointer": member.is_pointer(),
         })
     };
-    json!({ "size": block.size(), "members": Value::from_iter(block.members().iter().map(member)) })
+    json!({ "size": block.size_bytes(), "members": Value::from_iter(block.members().iter().map(member)) })
 }
 
 fn binding_row(binding: &Binding) -> Vec<String> {
@@ -215,6 +225,6 @@ fn binding_row(binding: &Binding) -> Vec<String> {
 }
 
 fn member_type(member: &Member) -> String {
-    let ty = if member.is_pointer() { "pointer" } else { member.ty().name() };
+    let ty = if member.is_pointer() { "pointer" } else { member.scalar_type().name() };
     if member.count() == 1 { ty.to_owned() } else { format!("{} × {ty}", member.count()) }
 }

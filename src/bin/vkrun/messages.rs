@@ -46,7 +46,7 @@ impl Messages {
     /// Says how often each repeated message came.
     pub fn print_repeats(&self) {
         for (message, count) in self.kept.iter().filter(|kept| kept.1 > 1) {
-            let place = message.source().map(|at| format!(" at {at}")).unwrap_or_default();
+            let place = message.location().map(|at| format!(" at {at}")).unwrap_or_default();
             let (severity, id) = (message.severity(), message.id());
             output::note(format_args!("note: {severity}[{id}]{place} came {count} times"));
         }
@@ -73,7 +73,7 @@ fn identity(message: &Message) -> Option<String> {
         _ => message.summary(),
     };
     let binding = message.binding().map(|binding| (binding.set, binding.binding));
-    Some(format!("{:?}", (message.id(), wording, message.kernel(), message.source(), binding)))
+    Some(format!("{:?}", (message.id(), wording, message.kernel(), message.location(), binding)))
 }
 
 fn render(message: &Message, verbose: bool) -> String {
@@ -84,10 +84,10 @@ fn render(message: &Message, verbose: bool) -> String {
         (MessageKind::Setup, _) => return format!("{}: {summary}", message.severity()),
         _ => format!("{}[{}]: {summary}", message.severity(), message.id()),
     };
-    let line = message.source().map(|source| source.line().to_string()).unwrap_or_default();
+    let line = message.location().map(|source| source.line().to_string()).unwrap_or_default();
     let margin = " ".repeat(line.len());
     // Writing to a string cannot fail.
-    if let Some(source) = message.source() {
+    if let Some(source) = message.location() {
         let _ = write!(out, "\n{margin}--> {source}");
     }
     if let Some(text) = source_text(message) {
@@ -102,7 +102,7 @@ fn render(message: &Message, verbose: bool) -> String {
 /// An older layer names the line without quoting it.
 fn source_text(message: &Message) -> Option<String> {
     message.source_text().map(str::to_owned).or_else(|| {
-        let source = message.source()?;
+        let source = message.location()?;
         let path = Some(Path::new(source.file())).filter(|path| path.is_file())?;
         let index = source.line().checked_sub(1)? as usize;
         files::read_text(path).ok()?.lines().nth(index).map(str::to_owned)
@@ -136,7 +136,7 @@ fn to_json(message: &Message, count: u64) -> Value {
         "summary": message.summary(),
         "text": if is_printed { message.summary() } else { message.text() },
         "kernel": message.kernel(),
-        "source": message.source().map(ToString::to_string),
+        "source": message.location().map(ToString::to_string),
         "invocation": message.invocation(),
         "binding": binding,
         "count": count,

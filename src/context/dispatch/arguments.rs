@@ -5,8 +5,8 @@ use half::{bf16, f16};
 
 use crate::{
     context::{Buffer, Image, Sampler, TexelBuffer, handle::Arg},
-    device::Filter,
-    error::{Result, ensure},
+    device::{Extent, Filter},
+    error::{Result, ensure, error},
     plan::signature::Slot,
     scalar::{Scalar, ScalarType},
     shader::BindingKind,
@@ -33,7 +33,7 @@ pub(super) mod sealed {
     }
 
     pub trait Grid {
-        fn axes(self) -> [usize; 3];
+        fn axes(self) -> Result<[usize; 3]>;
     }
 }
 
@@ -47,7 +47,8 @@ impl<'a, T: sealed::Bind<'a>> Bind<'a> for T {}
 pub trait Value: sealed::Value {}
 impl<T: sealed::Value> Value for T {}
 
-/// What [`Dispatch::threads`](crate::Dispatch::threads) takes: `x`, `[x, y]` or `[x, y, z]`.
+/// What [`Dispatch::threads`](crate::Dispatch::threads) takes: `x`, `[x, y]` or `[x, y, z]` of
+/// `usize`, `u32`, `u64` or `i32`, or an image's [`Extent`], with its layers as the last axis.
 pub trait Grid: sealed::Grid {}
 impl<T: sealed::Grid> Grid for T {}
 
@@ -139,23 +140,43 @@ impl<T: Into<Scalar> + Copy> sealed::Value for &[T] {
     }
 }
 
-impl sealed::Grid for usize {
-    #[inline]
-    fn axes(self) -> [usize; 3] {
-        [self, 1, 1]
-    }
+macro_rules! integer_grids {
+    ($($ty:ty)*) => {$(
+        impl sealed::Grid for $ty {
+            #[inline]
+            fn axes(self) -> Result<[usize; 3]> {
+                [self, 1, 1].axes()
+            }
+        }
+
+        impl sealed::Grid for [$ty; 2] {
+            #[inline]
+            fn axes(self) -> Result<[usize; 3]> {
+                [self[0], self[1], 1].axes()
+            }
+        }
+
+        impl sealed::Grid for [$ty; 3] {
+            #[inline]
+            fn axes(self) -> Result<[usize; 3]> {
+                match self.map(usize::try_from) {
+                    [Ok(x), Ok(y), Ok(z)] => Ok([x, y, z]),
+                    _ => Err(error!(InvalidArgument, "a grid cannot have the size {self:?}")),
+                }
+            }
+        }
+    )*};
 }
 
-impl sealed::Grid for [usize; 2] {
-    #[inline]
-    fn axes(self) -> [usize; 3] {
-        [self[0], self[1], 1]
-    }
-}
+// A bare literal is an `i32`.
+integer_grids!(usize u32 u64 i32);
 
-impl sealed::Grid for [usize; 3] {
-    #[inline]
-    fn axes(self) -> [usize; 3] {
-        self
+impl sealed::Grid for Extent {
+    fn axes(self) -> Result<[usize; 3]> {
+        let mut axes = [self.width(), self.height(), self.depth()];
+        if let Some(next) = axes.get_mut(self.dimensions() as usize) {
+            *next = self.layer_count();
+        }
+        axes.axes()
     }
 }

@@ -16,9 +16,9 @@ use crate::{
     plan::{
         block::BlockValues,
         grid::Size,
-        signature::{BindingKey, Signature, Slot},
+        signature::{Signature, Slot},
     },
-    shader::{BindingKind, Block},
+    shader::{BindingKey, BindingKind, Block},
 };
 
 /// A uniform block that is filled from values, in place of a buffer.
@@ -168,15 +168,13 @@ impl<'a> Dispatch<'a> {
     /// Runs at least this many invocations: each axis is rounded up to whole workgroups.
     #[inline]
     pub fn threads(&mut self, threads: impl Grid) -> &mut Self {
-        (self.values.size, self.indirect) = (Some(Size::Threads(threads.axes())), None);
-        self
+        self.resize(threads.axes().map(Size::Threads))
     }
 
     /// Runs this many workgroups.
     #[inline]
     pub fn groups(&mut self, groups: impl Grid) -> &mut Self {
-        (self.values.size, self.indirect) = (Some(Size::Groups(groups.axes())), None);
-        self
+        self.resize(groups.axes().map(Size::Groups))
     }
 
     /// Takes the workgroups along x, y and z from a buffer's first three elements, when the
@@ -256,6 +254,12 @@ impl<'a> Dispatch<'a> {
         &self.kernel.program.signature
     }
 
+    #[inline]
+    fn resize(&mut self, size: Result<Size>) -> &mut Self {
+        let outcome = size.map(|size| (self.values.size, self.indirect) = (Some(size), None));
+        self.note(outcome)
+    }
+
     /// Keeps the first mistake for `run`.
     #[inline]
     fn note(&mut self, outcome: Result<()>) -> &mut Self {
@@ -318,7 +322,7 @@ impl<'a> Dispatch<'a> {
             InvalidArgument,
             "binding {binding} is an array; bind a buffer to each element"
         );
-        slot.check_buffer(0, block.size().into(), None)?;
+        slot.check_buffer(0, block.size_bytes().into(), None)?;
 
         let (key, uniforms) =
             (BindingKey::Number(binding.set(), binding.binding()), &mut self.values.uniforms);

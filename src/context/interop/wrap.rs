@@ -62,7 +62,7 @@ impl Context {
         let (device, description) = (self.adapter().device(), (format, extent, usage));
         // SAFETY: the caller's promise.
         let image = unsafe { raw::Image::borrow(device, image, description, Arc::new(owner))? };
-        let size = extent.texels() * format.size() as u64;
+        let size = extent.texels() * format.size_bytes() as u64;
         let handle = Arc::new(Handle::of(&self.core, size, Resource::new(Kind::Image(image))));
         Ok(Image { handle, format, extent })
     }

@@ -64,7 +64,7 @@ impl<'a> Snapshots<'a> {
             let Some(after) = &output.after else { continue };
             let (before, after) = (bytes(&output.before)?, bytes(after)?);
             let mut found = non_finite(after, output.ty).filter(|&(index, _)| {
-                let at = index * output.ty.size()..(index + 1) * output.ty.size();
+                let at = index * output.ty.size_bytes()..(index + 1) * output.ty.size_bytes();
                 before[at.clone()] != after[at]
             });
             let Some((index, value)) = found.next() else { continue };
@@ -111,7 +111,7 @@ fn bytes(copy: &Handle) -> Result<&[u8]> {
 
 /// The index and value of each NaN and infinity.
 fn non_finite(bytes: &[u8], ty: ScalarType) -> impl Iterator<Item = (usize, f64)> {
-    bytes.chunks_exact(ty.size()).enumerate().filter_map(move |(index, element)| {
+    bytes.chunks_exact(ty.size_bytes()).enumerate().filter_map(move |(index, element)| {
         let mut bits = [0; 8];
         bits[..element.len()].copy_from_slice(element);
         match Scalar::from_bits(u64::from_le_bytes(bits), ty) {

@@ -43,10 +43,10 @@ pub fn matmul<'a, T: Float>(a: &'a Tensor<T>, b: &'a Tensor<T>) -> Matmul<'a, T>
 runnable!(Matmul<Float>);
 
 impl Matmul<'_, f32> {
-    /// Rounds both operands to `f16` first, so that the matrix units can multiply them. The sums
-    /// and the result stay `f32`. Without this, `f32` operands keep all their bits.
-    pub fn round_to_f16(self) -> Self {
-        Self { round_to_f16: true, ..self }
+    /// Whether to round both operands to `f16` first, so that the matrix units can multiply them.
+    /// The sums and the result stay `f32`. By default, `f32` operands keep all their bits.
+    pub fn round_to_f16(self, round: bool) -> Self {
+        Self { round_to_f16: round, ..self }
     }
 }
 

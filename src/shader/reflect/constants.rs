@@ -228,10 +228,10 @@ fn binary(op: Op, (a, signed_a): (u64, i64), (b, signed_b): (u64, i64)) -> Optio
 }
 
 fn truncate(bits: u64, ty: ScalarType) -> u64 {
-    bits & u64::MAX >> (64 - 8 * ty.size())
+    bits & u64::MAX >> (64 - 8 * ty.size_bytes())
 }
 
 fn signed(bits: u64, ty: ScalarType) -> i64 {
-    let unused = 64 - 8 * ty.size();
+    let unused = 64 - 8 * ty.size_bytes();
     (bits << unused) as i64 >> unused
 }

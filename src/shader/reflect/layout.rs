@@ -35,7 +35,7 @@ struct Extent {
 
 impl Extent {
     fn vector(of: ScalarType, len: u32) -> Self {
-        let scalar = of.size() as u64;
+        let scalar = of.size_bytes() as u64;
         Self { size: scalar * u64::from(len), align: scalar * u64::from(len.next_power_of_two()) }
     }
 
@@ -226,7 +226,9 @@ impl<'a> Layout<'a> {
             }
             _ => self.flatten(ty, "", 0, Decorations::default(), &mut members)?,
         }
-        let end = |member: &Member| member.offset_of(member.count - 1) + member.ty.size() as u32;
+        let end = |member: &Member| {
+            member.offset_bytes_of(member.count - 1) + member.ty.size_bytes() as u32
+        };
         let offset = members.iter().map(|member| member.offset).min().unwrap_or(0);
         Ok(Block { offset, size: members.iter().map(end).max().unwrap_or(0), members })
     }
@@ -287,11 +289,11 @@ impl<'a> Layout<'a> {
             Type::Scalar(ty) => (ty, false),
             Type::Pointer { .. } => (ScalarType::U64, true),
             Type::Vector { of, len } => {
-                axes.push(Axis { len, stride: of.size() as u32 });
+                axes.push(Axis { len, stride: of.size_bytes() as u32 });
                 (of, false)
             }
             Type::Matrix { of, rows, columns } => {
-                let (line, scalar) = (member.matrix_stride.unwrap_or(0), of.size() as u32);
+                let (line, scalar) = (member.matrix_stride.unwrap_or(0), of.size_bytes() as u32);
                 let (across, down) = if member.row_major { (scalar, line) } else { (line, scalar) };
                 axes.push(Axis { len: columns, stride: across });
                 axes.push(Axis { len: rows, stride: down });
@@ -304,7 +306,8 @@ impl<'a> Layout<'a> {
         }
         axes.reverse();
         let span = |axis: &Axis| u64::from(axis.len - 1) * u64::from(axis.stride);
-        let end = axes.iter().map(span).chain([ty.size() as u64]).fold(at, u64::saturating_add);
+        let end =
+            axes.iter().map(span).chain([ty.size_bytes() as u64]).fold(at, u64::saturating_add);
         let count = axes.iter().map(|axis| u64::from(axis.len)).fold(1, u64::saturating_mul);
         ensure!(end <= u32::MAX.into(), InvalidShader, "member `{name}` ends beyond 4 GiB");
         ensure!(count <= end - at, InvalidShader, "the elements of member `{name}` overlap");

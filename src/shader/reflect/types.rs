@@ -219,7 +219,7 @@ impl Scalars {
 fn integer(width: u32, signed: bool) -> Option<ScalarType> {
     use ScalarType::*;
     let types = if signed { [I8, I16, I32, I64] } else { [U8, U16, U32, U64] };
-    types.into_iter().find(|ty| ty.size() as u32 * 8 == width)
+    types.into_iter().find(|ty| ty.size_bytes() as u32 * 8 == width)
 }
 
 fn float(width: u32, encoding: Option<u32>) -> Option<ScalarType> {

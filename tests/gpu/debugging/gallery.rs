@@ -17,7 +17,7 @@ fn assert_found_in(found: &[Message], kernel: &str, rust_line: u32) {
     for message in found {
         let kinds = (message.severity(), message.kind(), message.kernel());
         assert_eq!(kinds, (Severity::Error, MessageKind::Shader, Some(kernel)), "{message:#?}");
-        assert_eq!(message.source().unwrap().to_string(), format!("{kernel}.comp:7"));
+        assert_eq!(message.location().unwrap().to_string(), format!("{kernel}.comp:7"));
         let caller = message.caller().unwrap();
         assert_eq!((caller.file(), caller.line()), (file!(), rust_line));
     }

@@ -33,7 +33,7 @@ fn each_call_is_a_message_with_its_kernels_name() {
     assert_eq!(printed, expected);
     if has_new_layer() {
         let half = found.iter().find(|message| message.kernel() == Some("half")).unwrap();
-        assert_eq!(half.source().unwrap().to_string(), "half.comp:7");
+        assert_eq!(half.location().unwrap().to_string(), "half.comp:7");
         assert_eq!(half.invocation(), Some([1, 0, 0]));
     }
 }

@@ -11,7 +11,11 @@ use crate::support::{
 const GIB: u64 = 1 << 30;
 
 fn on_machine(gpus: impl IntoIterator<Item = Gpu>, test: impl FnOnce(&Runtime) -> Result<()>) {
-    support::with_runtime_on(&Seam::new().gpus(gpus), support::config().ignore_environment(), test);
+    support::with_runtime_on(
+        &Seam::new().gpus(gpus),
+        support::config().ignore_environment(true),
+        test,
+    );
 }
 
 /// A discrete card with 8.25 GiB.
@@ -156,7 +160,7 @@ fn the_environment_selects_unless_the_code_does_or_ignores_it() {
         || {
             assert_eq!(chosen(support::config()), "Iris");
             assert_eq!(chosen(support::config().selector("cpu")), "Software");
-            assert_eq!(chosen(support::config().ignore_environment()), "Radeon");
+            assert_eq!(chosen(support::config().ignore_environment(true)), "Radeon");
         },
     );
 }

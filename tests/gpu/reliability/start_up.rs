@@ -43,7 +43,8 @@ fn without_a_driver_every_start_gives_the_cause() {
 fn a_configured_loader_is_final_and_must_be_a_loader() {
     let text = tempfile::NamedTempFile::new().unwrap();
     for path in [text.path(), "libm.so.6".as_ref()] {
-        let started = Runtime::new(RuntimeConfig::new().loader(path));
+        // SAFETY: one is no library, and the other is harmless to open.
+        let started = Runtime::new(unsafe { RuntimeConfig::new().loader(path) });
         assert_error(started, ErrorKind::NoLoader, &[path.to_str().unwrap()]);
     }
 }
@@ -65,9 +66,13 @@ fn a_loader_beside_the_executable_comes_after_the_candidates_and_before_the_syst
     let shipped = format!("runtimes/{platform}/native/libvulkan.so.1");
     if process::is_child() {
         let folder = executable.parent().unwrap();
-        let config = || RuntimeConfig::new().ignore_environment().loader_candidate("/nowhere.so");
+        // SAFETY: there is no such file.
+        let config = || unsafe {
+            RuntimeConfig::new().ignore_environment(true).loader_candidate("/nowhere.so")
+        };
         let candidate = folder.join("libvulkan.so.own");
-        let _first = Runtime::new(config().loader_candidate(&candidate)).unwrap();
+        // SAFETY: it is a copy of the system's loader.
+        let _first = Runtime::new(unsafe { config().loader_candidate(&candidate) }).unwrap();
         assert_eq!(open_loaders(), [candidate]);
         let _second = Runtime::new(config()).unwrap();
         return assert!(open_loaders().contains(&folder.join(shipped)), "{:?}", open_loaders());

@@ -1,7 +1,7 @@
 //! Presenting, with the window system's faults forced through the seam.
 
 use ash::vk;
-use vkrun::window::{Presenter, Surface};
+use vkrun::window::{Frame, Presenter, Surface};
 use vkrun::{Context, ErrorKind, Extent, Format, Image, Result};
 
 use crate::screen::{Rgb, Screen, Window};
@@ -30,7 +30,7 @@ impl Scene {
     /// One call must be enough to bring a new picture to the screen.
     fn show(&mut self, size: [u32; 2]) -> Result<()> {
         let pixels = self.paint()?;
-        assert!(self.presenter.present(&self.image, size)?);
+        assert_eq!(self.presenter.present(&self.image, size)?, Frame::Shown);
         // This must not reach the screen.
         self.image.write(&[0u8; 16])?;
         self.context.flush()?;
@@ -70,9 +70,9 @@ fn a_swapchain_is_kept_until_the_size_or_the_mode_changes() {
 fn a_minimised_window_drops_frames_and_comes_back() {
     with_scene(|scene, seam| {
         scene.window.set_visible(false);
-        assert!(!scene.presenter.present(&scene.image, [0, 0])?);
+        assert_eq!(scene.presenter.present(&scene.image, [0, 0])?, Frame::Dropped);
         seam.fail("vkAcquireNextImageKHR", 0, vk::Result::TIMEOUT);
-        assert!(!scene.presenter.present(&scene.image, SIZE)?);
+        assert_eq!(scene.presenter.present(&scene.image, SIZE)?, Frame::Dropped);
         scene.window.set_visible(true);
         scene.show(SIZE)
     });
@@ -87,7 +87,7 @@ fn an_out_of_date_swapchain_is_replaced_within_the_call() {
         }
         assert_eq!((seam.injected(), seam.count("vkCreateSwapchainKHR")), (2, 3));
         seam.fail_always("vkAcquireNextImageKHR", vk::Result::ERROR_OUT_OF_DATE_KHR);
-        assert!(!scene.presenter.present(&scene.image, SIZE)?);
+        assert_eq!(scene.presenter.present(&scene.image, SIZE)?, Frame::Dropped);
         seam.heal();
         scene.show(SIZE)
     });
@@ -114,7 +114,7 @@ fn srgb_and_float_images_keep_their_values() {
         scene.show(SIZE)?;
         let floats = scene.context.image(Format::Rgba32Float, Extent::d2(1, 1))?;
         floats.write(&[0.2f32, 0.4, 1.0, 1.0])?;
-        assert!(scene.presenter.present(&floats, SIZE)?);
+        assert_eq!(scene.presenter.present(&floats, SIZE)?, Frame::Shown);
         drop(floats);
         scene.window.expect(SIZE, &[[51, 102, 255]], 1);
         Ok(())

@@ -65,7 +65,7 @@ pub fn load(
 
 fn pack(buffer: &Buffer, mut numbers: impl Iterator<Item = Result<u64>>) -> Result<Vec<u8>> {
     let ty = &buffer.ty;
-    let (count, size) = (buffer.elements * ty.numbers(), ty.scalar.size());
+    let (count, size) = (buffer.elements * ty.numbers(), ty.scalar.size_bytes());
     let mut bytes = vec![0; buffer.elements * ty.stride()];
     for index in 0..count {
         let bits =
@@ -116,7 +116,7 @@ fn read_png(name: &Path, folder: &Path, ty: &DataType) -> Result<(Vec<u8>, Exten
         image.ty(),
         ty.format
     );
-    let (size, mut bytes) = (ty.scalar.size(), Vec::new());
+    let (size, mut bytes) = (ty.scalar.size_bytes(), Vec::new());
     for pixel in image.bytes().chunks_exact(channels * size) {
         for &channel in picks {
             bytes.extend(pixel.chunks(size).nth(channel).unwrap_or(&[0xff; 2][..size]));

@@ -98,7 +98,8 @@ impl<'a> Machine<'a> {
                 written.extend(buffer.map(|buffer| (buffer, binding.kind())));
             }
         }
-        let push = kernel.push_constants().map(|block| self.push_constants(pipeline, block.size()));
+        let push =
+            kernel.push_constants().map(|block| self.push_constants(pipeline, block.size_bytes()));
         let push = push.transpose()?;
 
         let mut dispatch = self.ctx.dispatch(&kernel);

@@ -159,7 +159,7 @@ impl View<'_> {
     }
 
     fn equals(self, other: Self) -> Result<()> {
-        let (size, ty) = (self.ty.scalar.size(), self.ty);
+        let (size, ty) = (self.ty.scalar.size_bytes(), self.ty);
         let pairs = self.bytes.chunks(size).zip(other.bytes.chunks(size));
         let mut differing = pairs.enumerate().filter(|(_, (a, b))| a != b).map(|(i, _)| i * size);
         let Some(at) = differing.next() else { return Ok(()) };
@@ -215,7 +215,7 @@ impl Channel {
             return Err(unsupported("the colours of a packed format"));
         }
         let (letters, kind) = ty.format.split_once('_').unwrap_or_default();
-        let full = match (kind, 2f64.powi(8 * ty.scalar.size() as i32)) {
+        let full = match (kind, 2f64.powi(8 * ty.scalar.size_bytes() as i32)) {
             ("UNORM" | "SRGB", range) => range - 1.0,
             ("SNORM", range) => range / 2.0 - 1.0,
             ("SFLOAT", _) => 1.0,

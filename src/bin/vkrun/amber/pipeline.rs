@@ -14,13 +14,17 @@ pub fn entry_point(pipeline: &Pipeline) -> &str {
 
 pub fn build(ctx: &Context, pipeline: &Pipeline, shader: &Shader) -> Result<Kernel> {
     let entry = shader.entry_point(Some(entry_point(pipeline)))?;
-    let mut builder =
-        ctx.adapter().kernel(shader).entry_point(entry.name()).name(&pipeline.name).allow_overlap();
+    let mut builder = ctx
+        .adapter()
+        .kernel(shader)
+        .entry_point(entry.name())
+        .name(&pipeline.name)
+        .allow_overlap(true);
     // As in Vulkan, a constant takes the bits that it is given, and unknown ids are ignored.
     for constant in entry.spec_constants() {
         if let Some(&bits) = pipeline.constants.get(&constant.id()) {
-            builder =
-                builder.spec(&constant.id().to_string(), Scalar::from_bits(bits, constant.ty()));
+            builder = builder
+                .spec(&constant.id().to_string(), Scalar::from_bits(bits, constant.scalar_type()));
         }
     }
     for binding in entry.bindings().iter().filter(|b| b.is_used() && b.count().is_none()) {
@@ -40,11 +44,9 @@ pub fn build(ctx: &Context, pipeline: &Pipeline, shader: &Shader) -> Result<Kern
         }
         builder = builder.subgroup_size(size);
     } else if pipeline.varying_subgroups {
-        builder = builder.varying_subgroup_size();
+        builder = builder.varying_subgroup_size(true);
     }
-    if pipeline.full_subgroups {
-        builder = builder.full_subgroups();
-    }
+    builder = builder.full_subgroups(pipeline.full_subgroups);
     // SAFETY: running the user's shader is the command's job, and the manual says that the user
     // answers for what it does. The tool holds nothing else that it could damage.
     unsafe { builder.build() }

@@ -59,7 +59,7 @@ impl DataType {
             ty.column_stride = ty.column_stride.next_multiple_of(16);
         }
         if columns == 1 {
-            let bits = 8 * scalar.size();
+            let bits = 8 * scalar.size_bytes();
             let channels: String = "RGBA"[..rows].chars().map(|c| format!("{c}{bits}")).collect();
             let kind = if scalar.is_signed_integer() { "SINT" } else { "UINT" };
             ty.format = format!("{channels}_{}", if scalar.is_float() { "SFLOAT" } else { kind });
@@ -68,7 +68,7 @@ impl DataType {
     }
 
     fn vector(scalar: ScalarType, rows: usize, format: String) -> Self {
-        let column_stride = rows.next_power_of_two() * scalar.size();
+        let column_stride = rows.next_power_of_two() * scalar.size_bytes();
         Self { scalar, rows, columns: 1, column_stride, format }
     }
 
@@ -111,20 +111,20 @@ impl DataType {
 
     /// Where a buffer's number `index` starts.
     pub fn offset_of(&self, index: usize) -> usize {
-        index / self.rows * self.column_stride + index % self.rows * self.scalar.size()
+        index / self.rows * self.column_stride + index % self.rows * self.scalar.size_bytes()
     }
 
     /// The index of the number that starts at `offset`, if one does.
     pub fn index_at(&self, offset: usize) -> Option<usize> {
-        let row = offset % self.column_stride / self.scalar.size();
+        let row = offset % self.column_stride / self.scalar.size_bytes();
         let index = offset / self.column_stride * self.rows + row;
-        (row < self.rows && offset.is_multiple_of(self.scalar.size())).then_some(index)
+        (row < self.rows && offset.is_multiple_of(self.scalar.size_bytes())).then_some(index)
     }
 
     /// The number at `offset`, if the bytes reach that far.
     pub fn read(&self, bytes: &[u8], offset: usize) -> Option<Scalar> {
         let mut bits = [0; 8];
-        let size = self.scalar.size();
+        let size = self.scalar.size_bytes();
         bits[..size].copy_from_slice(bytes.get(offset..)?.get(..size)?);
         Some(Scalar::from_bits(u64::from_le_bytes(bits), self.scalar))
     }
@@ -139,14 +139,14 @@ impl DataType {
         require!(!self.format.is_empty(), "a matrix cannot be a texel");
         let name = &self.format;
         let format: Format = name.parse().map_err(|_| unsupported(format!("texels of {name}")))?;
-        require!(format.size() == self.stride(), "texels cannot have the padding of STD140");
+        require!(format.size_bytes() == self.stride(), "texels cannot have the padding of STD140");
         Ok(format)
     }
 }
 
 /// A number as a `ty`. An integer may be written signed or unsigned, as in `0xffffffff` for -1.
 pub fn bits(number: Scalar, ty: ScalarType) -> Result<u64> {
-    let width = 8 * ty.size();
+    let width = 8 * ty.size_bytes();
     match number {
         Scalar::Int(value) if ty.is_float() => Scalar::Float(value as f64).to_bits(ty),
         Scalar::Int(value) if (-(1 << (width - 1))..1 << width).contains(&value) => {

@@ -18,8 +18,8 @@ const SPILLS: &[&str] =
     &["Local Memory Size", "Spilled VGPRs", "Spill Count", "resourceUsage.scratchMemUsageInBytes"];
 
 pub fn of(kernel: &Kernel) -> KernelUsage {
-    let statistics = kernel.statistics().into_iter().filter(|(_, value)| value.is_finite());
-    let usage = from_statistics(statistics.collect());
+    let statistics = kernel.statistics().into_iter().filter(|found| found.value.is_finite());
+    let usage = from_statistics(statistics.map(|found| (found.name, found.value)).collect());
     KernelUsage { name: kernel.name().to_owned(), local_size: kernel.local_size(), ..usage }
 }
 

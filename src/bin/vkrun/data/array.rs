@@ -68,18 +68,18 @@ pub(super) fn read_error(cause: io::Error) -> Error {
 
 /// The largest value of an unsigned type, which stands for 1 in a colour.
 pub(super) fn full_scale(ty: ScalarType) -> u64 {
-    u64::MAX >> (64 - 8 * ty.size())
+    u64::MAX >> (64 - 8 * ty.size_bytes())
 }
 
 impl Array {
     pub fn new(ty: ScalarType, shape: Vec<usize>, bytes: Vec<u8>) -> Result<Self> {
-        let (size, found) = (checked_size(ty.size(), &shape)?, bytes.len());
+        let (size, found) = (checked_size(ty.size_bytes(), &shape)?, bytes.len());
         require!(size == found, "{ty} values of shape {shape:?} take {size} bytes, not {found}");
         Ok(Self { ty, shape, bytes, meaning: Meaning::Numbers })
     }
 
     pub fn zeros(ty: ScalarType, shape: Vec<usize>) -> Result<Self> {
-        let size = checked_size(ty.size(), &shape)?;
+        let size = checked_size(ty.size_bytes(), &shape)?;
         let bytes = bytemuck::allocation::try_zeroed_vec(size).map_err(|()| {
             Error::new(ErrorKind::OutOfMemory, format!("the host cannot allocate {size} bytes"))
         })?;
@@ -93,8 +93,8 @@ impl Array {
         mut bits: impl FnMut(usize) -> Result<u64>,
     ) -> Result<Self> {
         let mut array = Self::zeros(ty, shape)?;
-        for (index, element) in array.bytes.chunks_exact_mut(ty.size()).enumerate() {
-            element.copy_from_slice(&bits(index)?.to_le_bytes()[..ty.size()]);
+        for (index, element) in array.bytes.chunks_exact_mut(ty.size_bytes()).enumerate() {
+            element.copy_from_slice(&bits(index)?.to_le_bytes()[..ty.size_bytes()]);
         }
         Ok(array)
     }
@@ -125,7 +125,7 @@ impl Array {
     }
 
     pub fn len(&self) -> usize {
-        self.bytes.len() / self.ty.size()
+        self.bytes.len() / self.ty.size_bytes()
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -145,7 +145,7 @@ impl Array {
     }
 
     pub(super) fn bits(&self, index: usize) -> u64 {
-        let (size, mut bits) = (self.ty.size(), [0; 8]);
+        let (size, mut bits) = (self.ty.size_bytes(), [0; 8]);
         bits[..size].copy_from_slice(&self.bytes[index * size..][..size]);
         u64::from_le_bytes(bits)
     }

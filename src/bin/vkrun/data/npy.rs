@@ -64,8 +64,8 @@ impl Element {
     fn size(self) -> usize {
         match self {
             Self::Number(Bool) => 1,
-            Self::Number(ty) => ty.size(),
-            Self::Complex(ty) => 2 * ty.size(),
+            Self::Number(ty) => ty.size_bytes(),
+            Self::Complex(ty) => 2 * ty.size_bytes(),
             Self::Record(size) => size,
         }
     }
@@ -122,10 +122,10 @@ pub(super) fn read(mut reader: impl Read) -> Result<Array> {
         Element::Record(_) => (U8, Meaning::Bytes),
     };
     if !matches!(element, Element::Number(_)) {
-        shape.push(element.size() / ty.size());
+        shape.push(element.size() / ty.size_bytes());
     }
     if is_big_endian {
-        bytes.chunks_exact_mut(ty.size()).for_each(<[u8]>::reverse);
+        bytes.chunks_exact_mut(ty.size_bytes()).for_each(<[u8]>::reverse);
     }
     Ok(Array::new(ty, shape, bytes)?.with_meaning(meaning))
 }

@@ -33,7 +33,7 @@ pub(super) fn read(mut reader: impl BufRead + Seek) -> Result<Array> {
     let mut array = Array::zeros(ty, vec![height as usize, width as usize, color.samples()])?;
     image.next_frame(array.bytes_mut()).map_err(malformed)?;
     // PNG is big-endian.
-    array.bytes_mut().chunks_exact_mut(ty.size()).for_each(<[u8]>::reverse);
+    array.bytes_mut().chunks_exact_mut(ty.size_bytes()).for_each(<[u8]>::reverse);
     Ok(array.with_meaning(Meaning::Pixels))
 }
 

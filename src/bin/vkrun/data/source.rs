@@ -93,7 +93,7 @@ fn parse_generator(text: &str) -> Result<Option<Generator>> {
         _ => return Err(invalid!("`{text}` should have the form `{kind}:{form}`")),
     };
     let ty: ScalarType = fields[0].trim().parse()?;
-    checked_size(ty.size(), &shape)?;
+    checked_size(ty.size_bytes(), &shape)?;
     Ok(Some(Generator { ty, shape, pattern }))
 }
 
@@ -185,9 +185,12 @@ fn read_raw(mut reader: BufReader<File>, ty: ScalarType) -> Result<Array> {
     let mut bytes = Vec::new();
     reader.read_to_end(&mut bytes).map_err(read_error)?;
     let size = bytes.len();
-    require!(size.is_multiple_of(ty.size()), "its {size} bytes are no whole number of {ty} values");
+    require!(
+        size.is_multiple_of(ty.size_bytes()),
+        "its {size} bytes are no whole number of {ty} values"
+    );
     let meaning = if ty == ScalarType::U8 { Meaning::Bytes } else { Meaning::Numbers };
-    Ok(Array::new(ty, vec![size / ty.size()], bytes)?.with_meaning(meaning))
+    Ok(Array::new(ty, vec![size / ty.size_bytes()], bytes)?.with_meaning(meaning))
 }
 
 /// The array of an archive that `key` names. An archive of one array needs no key.

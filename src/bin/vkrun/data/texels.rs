@@ -35,7 +35,7 @@ impl Storage {
             'u'
         };
         Ok(Self {
-            ty: format!("{letter}{}", 8 * format.size() / format.channels()).parse()?,
+            ty: format!("{letter}{}", 8 * format.size_bytes() / format.channels()).parse()?,
             channels: format.channels(),
             is_normalized: !is_float && format.scalar_type().is_float(),
         })

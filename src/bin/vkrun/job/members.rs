@@ -38,16 +38,16 @@ pub(super) fn member_value(
         let (binding, member) = uniform_member(&setting.name, entry, interface)?;
         (Some(key_of(binding)), member)
     };
-    let value = match parse_values(&setting.value, member.ty()) {
+    let value = match parse_values(&setting.value, member.scalar_type()) {
         Ok(values) => {
             for value in &values {
-                let bits = value.to_bits(member.ty())?;
+                let bits = value.to_bits(member.scalar_type())?;
                 require!(bits == 0 || !member.is_pointer(), "a pointer takes data, a buffer or 0");
             }
             Value::Scalars(values)
         }
         // Some shaders take an address as a plain 64-bit integer.
-        Err(_) if member.ty() == ScalarType::U64 => {
+        Err(_) if member.scalar_type() == ScalarType::U64 => {
             Value::Addresses(addresses(setting, member.count(), resources)?)
         }
         Err(error) => return Err(error),
@@ -56,7 +56,7 @@ pub(super) fn member_value(
         Value::Scalars(values) => values.len(),
         Value::Addresses(indices) => indices.len(),
     };
-    let (name, count, ty) = (member.name(), member.count(), member.ty());
+    let (name, count, ty) = (member.name(), member.count(), member.scalar_type());
     require!(given == count as usize, "`{name}` holds {count} × {ty}, and is given {given}");
     Ok(MemberValue { block, name: name.to_owned(), value })
 }

@@ -96,7 +96,7 @@ impl Job {
 impl Step {
     fn kernel_builder(&self, context: &Context) -> KernelBuilder {
         let mut builder =
-            context.adapter().kernel(&self.shader).entry_point(&self.entry_point).statistics();
+            context.adapter().kernel(&self.shader).entry_point(&self.entry_point).statistics(true);
         for (name, value) in &self.constants {
             builder = builder.spec(name, *value);
         }
@@ -113,7 +113,7 @@ impl Step {
         if let Some(size) = self.subgroup_size {
             builder = builder.subgroup_size(size);
         }
-        if self.full_subgroups { builder.full_subgroups() } else { builder }
+        builder.full_subgroups(self.full_subgroups)
     }
 }
 
