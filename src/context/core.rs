@@ -11,7 +11,11 @@ use std::{
 use parking_lot::{Mutex, MutexGuard};
 
 use super::{
-    graph::Captures, notifier::Notifier, observe::Observer, stream::Stream, transfer::StagingRing,
+    graph::Captures,
+    notifier::{Notifier, Wakers},
+    observe::Observer,
+    stream::Stream,
+    transfer::StagingRing,
 };
 use crate::{
     debug::Census,
@@ -39,7 +43,9 @@ impl Streams {
 pub(super) struct Core {
     // Dropped in this order: the streams finish their work, and then nothing is left to notify.
     streams: Mutex<Streams>,
-    pub notifier: Notifier,
+    /// Carries copies to other adapters, whose queues wait for them. No waker may hold those up.
+    pub couriers: Notifier,
+    pub wakers: Wakers,
     pub captures: Captures,
     pub observer: Observer,
     pub id: Owner,
@@ -55,7 +61,8 @@ impl Core {
         let main = Stream::new(adapter.device(), loan.queue())?;
         Ok(Arc::new(Self {
             streams: Mutex::new(Streams { main, side: None, ring: None }),
-            notifier: Notifier::default(),
+            couriers: Notifier::default(),
+            wakers: Wakers::default(),
             captures: Captures::default(),
             observer: Observer::new(adapter),
             id: NEXT_ID.fetch_add(1, Relaxed),

@@ -4,6 +4,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     thread::{self, JoinHandle},
+    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -13,6 +14,9 @@ use crate::{
     raw::Point,
 };
 
+/// How long one point is waited for, before the others get a look.
+const TURN: Duration = Duration::from_millis(2);
+
 type Job = Box<dyn FnOnce(Result<()>) + Send>;
 
 #[derive(Default)]
@@ -21,10 +25,17 @@ struct Jobs {
     running: bool,
 }
 
-/// One thread, which exists only while there are jobs.
+#[derive(Default)]
+struct Shared {
+    jobs: Mutex<Jobs>,
+    /// Held while the thread has points of its own, which keep their device alive.
+    looking: Mutex<()>,
+}
+
+/// One thread, which exists only while there are jobs. Dropping it waits for them all.
 #[derive(Default)]
 pub(super) struct Notifier {
-    jobs: Arc<Mutex<Jobs>>,
+    shared: Arc<Shared>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
@@ -35,11 +46,11 @@ impl Notifier {
         point: Point,
         job: impl FnOnce(Result<()>) + Send + 'static,
     ) -> Result<()> {
-        let mut jobs = self.jobs.lock();
+        let mut jobs = self.shared.jobs.lock();
         if !jobs.running {
-            let shared = self.jobs.clone();
+            let shared = self.shared.clone();
             let thread =
-                thread::Builder::new().name("vkrun waiter".into()).spawn(move || serve(&shared));
+                thread::Builder::new().name("vkrun waiter".into()).spawn(move || shared.serve());
             let thread =
                 thread.map_err(|cause| error!(OutOfMemory, "cannot start a thread: {cause}"))?;
             *self.thread.lock() = Some(thread);
@@ -50,40 +61,61 @@ impl Notifier {
     }
 }
 
-/// How long one point is waited for, before the others get a look.
-const TURN: std::time::Duration = std::time::Duration::from_millis(2);
-
-fn serve(jobs: &Mutex<Jobs>) {
-    loop {
-        let mut guard = jobs.lock();
-        let settled = |(point, _): &mut (Point, Job)| !matches!(point.is_reached(), Ok(false));
-        let ready: Vec<_> = guard.waiting.extract_if(.., settled).collect();
-        let next = guard.waiting.first().map(|(point, _)| point.clone());
-        guard.running = next.is_some() || !ready.is_empty();
-        drop(guard);
-        match next {
-            _ if !ready.is_empty() => ready.into_iter().for_each(run),
-            // The next look finds out what came of it.
-            Some(point) => drop(point.timeline.block(point.value, TURN)),
-            None => return,
-        }
-    }
-}
-
-/// A waker is the user's code. If it took the thread down, the other jobs would never run.
-fn run((point, job): (Point, Job)) {
-    if catch_unwind(AssertUnwindSafe(|| job(point.wait()))).is_err() {
-        log::error!("a waker panicked");
-    }
-}
-
 impl Drop for Notifier {
     fn drop(&mut self) {
-        // A job may drop the last handle of its own context.
-        let thread =
-            self.thread.get_mut().take().filter(|t| t.thread().id() != thread::current().id());
-        if thread.is_some_and(|thread| thread.join().is_err()) {
+        if self.thread.get_mut().take().is_some_and(|thread| thread.join().is_err()) {
             log::error!("the thread that waits for the GPU panicked");
         }
+    }
+}
+
+/// A notifier for wakers. They are the user's code and may block on anything, so nothing ever
+/// waits for one.
+#[derive(Default)]
+pub(super) struct Wakers(Notifier);
+
+impl Wakers {
+    /// Calls `wake` once a point that has been submitted is reached, or waiting for it fails.
+    pub(super) fn after(&self, point: Point, wake: impl FnOnce() + Send + 'static) -> Result<()> {
+        self.0.after(point, |_| wake())
+    }
+}
+
+impl Drop for Wakers {
+    /// A future holds its context, so by now there is none left to wake.
+    fn drop(&mut self) {
+        let Notifier { shared, thread } = &mut self.0;
+        shared.jobs.lock().waiting.clear();
+        drop(shared.looking.lock());
+        *thread.get_mut() = None;
+    }
+}
+
+impl Shared {
+    fn serve(&self) {
+        while let Some(ready) = self.look() {
+            for (outcome, job) in ready {
+                // If a waker took the thread down, the other jobs would never run.
+                if catch_unwind(AssertUnwindSafe(|| job(outcome))).is_err() {
+                    log::error!("a waker panicked");
+                }
+            }
+        }
+    }
+
+    /// The jobs whose wait is over, after one turn at most. `None` ends the thread.
+    fn look(&self) -> Option<Vec<(Result<()>, Job)>> {
+        let _looking = self.looking.lock();
+        let mut jobs = self.jobs.lock();
+        jobs.running = !jobs.waiting.is_empty();
+        let next = jobs.waiting.first()?.0.clone();
+        let is_over = |(point, _): &mut (Point, Job)| !matches!(point.is_reached(), Ok(false));
+        let ready: Vec<_> = jobs.waiting.extract_if(.., is_over).collect();
+        drop(jobs);
+        if ready.is_empty() {
+            // The next look finds out what came of it.
+            drop(next.timeline.block(next.value, TURN));
+        }
+        Some(ready.into_iter().map(|(point, job)| (point.wait(), job)).collect())
     }
 }

@@ -1,12 +1,18 @@
 //! The process's own runtime.
 
-use std::sync::OnceLock;
+use std::{cell::Cell, sync::OnceLock};
 
 use super::{Runtime, RuntimeConfig};
 use crate::error::{Result, ensure};
 
 // Never torn down: drivers crash when they are called from exit handlers.
 static GLOBAL: OnceLock<Result<Runtime>> = OnceLock::new();
+
+thread_local! {
+    /// A start calls the user's sinks, selector and logger. If one asked for the runtime, it would
+    /// wait for itself.
+    static IS_STARTING: Cell<bool> = const { Cell::new(false) };
+}
 
 /// The global runtime, started on first use and never torn down.
 ///
@@ -43,5 +49,30 @@ pub fn is_available() -> bool {
 }
 
 fn start(config: impl FnOnce() -> RuntimeConfig) -> Result<&'static Runtime> {
-    GLOBAL.get_or_init(|| Runtime::new(config())).as_ref().map_err(Clone::clone)
+    ensure!(
+        !IS_STARTING.get(),
+        InvalidArgument,
+        "the global runtime is still starting, so its sinks and its selector cannot use it yet"
+    );
+    let outcome = GLOBAL.get_or_init(|| {
+        let _starting = Starting::new();
+        Runtime::new(config())
+    });
+    outcome.as_ref().map_err(Clone::clone)
+}
+
+/// Sets [`IS_STARTING`] until it is dropped, also by a panic in the user's selector.
+struct Starting;
+
+impl Starting {
+    fn new() -> Self {
+        IS_STARTING.set(true);
+        Self
+    }
+}
+
+impl Drop for Starting {
+    fn drop(&mut self) {
+        IS_STARTING.set(false);
+    }
 }

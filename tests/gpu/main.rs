@@ -6,6 +6,7 @@ mod support;
 mod bench;
 mod debugging;
 mod dispatch;
+mod global;
 mod graphs;
 mod images;
 mod interop;

@@ -85,7 +85,7 @@ impl Context {
             upstream: producer.core.lock_now()?.main.deliveries.clone(),
             outcome: outcome.clone(),
         };
-        producer.core.notifier.after(done, move |arrived| courier.deliver(arrived))?;
+        producer.core.couriers.after(done, move |arrived| courier.deliver(arrived))?;
 
         let main = &mut self.core.lock()?.main;
         let operands = [Arg::whole(&inbox, false).resolve(&self.core)?, to.resolve(&self.core)?];

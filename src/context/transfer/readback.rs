@@ -110,7 +110,7 @@ impl<T: Pod> Future for Readback<T> {
         if self.waker.is_none() {
             let waker = Arc::new(Mutex::new(cx.waker().clone()));
             let shared = Arc::downgrade(&waker);
-            self.read.staging.core.notifier.after(self.read.done.clone(), move |_| {
+            self.read.staging.core.wakers.after(self.read.done.clone(), move || {
                 if let Some(waker) = shared.upgrade().map(|waker| waker.lock().clone()) {
                     waker.wake();
                 }
