@@ -105,7 +105,7 @@ mod tests {
     }
 
     fn last_cure(files: &[&str]) -> String {
-        findings(&host_with(files), &[], false).pop().unwrap().cure.unwrap()
+        findings(&host_with(files), &[], false).pop().unwrap().cure().unwrap().to_owned()
     }
 
     #[test]

@@ -143,3 +143,18 @@ pass  un été/A.AMBER
     );
     assert!(tool.call("test none.amber").text(2).contains("cannot read `none.amber`"));
 }
+
+#[test]
+fn a_validation_error_fails_each_script_that_repeats_it() {
+    let (tool, overrun) = (Tool::new(), OPEN.replace("b[0]", "b[6]").replace("SIZE 64", "SIZE 6"));
+    tool.write("overrun.amber", format!("#!amber\n{overrun}{BIND}\nEND\nRUN p 1 1 1"));
+    let report = tool.call("test overrun.amber overrun.amber --validate=gpu --json").json(1);
+    assert_eq!(report["failed"], 2, "{report:#}");
+}
+
+#[test]
+fn a_sound_script_needs_a_device() {
+    let tool = Tool::new();
+    tool.write("empty.amber", "#!amber");
+    tool.call("test empty.amber --device 99").says(3, "99");
+}

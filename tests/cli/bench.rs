@@ -74,6 +74,18 @@ fn a_wrong_variant_is_failed_untimed_and_never_wins() {
 }
 
 #[test]
+fn a_variant_with_a_validation_error_is_failed_and_saves_nothing() {
+    let tool = Tool::new();
+    tool.write("overrun.comp", std::fs::read("examples/broken/overrun.comp").unwrap());
+    let job = "overrun.comp --sweep N=6,8 --bind x=zeros:f32:{N} --threads 6 --save x={N}.npy";
+    let report = tool.call(&format!("bench {job} --tune {QUICK} --validate=gpu --json")).json(1);
+    let rows = report["results"].as_array().unwrap();
+    assert_eq!(column(rows, "check"), json!(["failed", "none"]));
+    assert_eq!(column(rows, "winner"), json!([false, true]));
+    assert_eq!(["6.npy", "8.npy"].map(|name| tool.path(name).exists()), [false, true]);
+}
+
+#[test]
 fn each_size_has_its_own_check_and_its_own_winner() {
     let sweep = "--sweep N=128..256*2 --sweep WG=32,64 -D WG={WG} --groups {ceil_div(N,WG)} \
                  --bind x=random:f32:{N} --bind y=zeros:f32:{N} --tune";
@@ -185,7 +197,7 @@ fn every_format_is_written_and_names_stay_text() {
 
 #[test]
 fn the_suite_is_verified_and_its_ceilings_are_cached() {
-    let tool = Tool::new();
+    let tool = Tool::with_empty_cache();
     let suite = tool.call(&format!("bench {QUICK} --json")).json(0);
     let rows = suite["results"].as_array().unwrap();
     assert_eq!(rows.len(), 13);
@@ -209,7 +221,7 @@ fn the_suite_is_verified_and_its_ceilings_are_cached() {
 
 #[test]
 fn the_example_in_the_manual_is_right_and_ceilings_are_measured_when_missing() {
-    let tool = Tool::new();
+    let tool = Tool::with_empty_cache();
     let example = std::fs::canonicalize("examples/matmul").unwrap();
     let line =
         format!("--sweep N=64 --sweep TILE=32,64 --sweep PER=4,8 --flops 2*N**3 {QUICK} --json");

@@ -1,6 +1,6 @@
 //! `--validate`, `--check-nan`, `--profile`, `--trace` and `vkrun doctor`.
 
-use std::fs;
+use std::{fs, sync::OnceLock};
 
 use serde_json::Value;
 
@@ -19,7 +19,8 @@ fn with_broken_shaders() -> Tool {
 }
 
 fn has_new_layer(tool: &Tool) -> bool {
-    !tool.call("doctor").text(0).contains("validation layer 1.3.")
+    static IS_NEW: OnceLock<bool> = OnceLock::new();
+    *IS_NEW.get_or_init(|| !tool.call("doctor").text(0).contains("validation layer 1.3."))
 }
 
 #[test]
@@ -139,10 +140,10 @@ fn the_guides_commands_print_what_it_shows() {
     for path in ["examples/broken/overrun.comp", "examples/broken/normalize.comp"] {
         tool.write(path, fs::read(path).unwrap());
     }
-    let sessions: Vec<&str> = guide.split("```console\n$ vkrun ").skip(1).collect();
-    assert_eq!(sessions.len(), 3);
-    for session in sessions {
-        let (line, shown) = session.split("```").next().unwrap().split_once('\n').unwrap();
+    let examples: Vec<&str> = guide.split("```console\n$ vkrun ").skip(1).collect();
+    assert_eq!(examples.len(), 3);
+    for example in examples {
+        let (line, shown) = example.split("```").next().unwrap().split_once('\n').unwrap();
         assert_eq!(tool.call(line).stderr, shown, "{line}");
     }
 }

@@ -36,6 +36,8 @@ fn the_flag_overrides_the_environment() {
     let with_variable = |line| Ended::of(tool.command(line).env("VKRUN_DEVICE", "99"));
     with_variable("info").says(3, "99");
     assert_eq!(with_variable("--device 0 info --json").json(0)["selected"], 0);
+    let mut bench = tool.command("bench --only round-trip --device 99");
+    Ended::of(bench.env("VKRUN_DEVICE", "nonsense")).says(3, "99");
 }
 
 #[test]

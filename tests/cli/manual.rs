@@ -18,10 +18,10 @@ fn with_examples() -> Tool {
 #[test]
 fn the_manuals_commands_print_what_it_shows() {
     let (tool, manual) = (with_examples(), fs::read_to_string("docs/cli.md").unwrap());
-    let sessions: Vec<&str> = manual.split("```console\n$ vkrun ").skip(1).collect();
-    assert!(sessions.len() >= 3);
-    for session in sessions {
-        let (line, shown) = session.split("```").next().unwrap().split_once('\n').unwrap();
+    let examples: Vec<&str> = manual.split("```console\n$ vkrun ").skip(1).collect();
+    assert!(examples.len() >= 3);
+    for example in examples {
+        let (line, shown) = example.split("```").next().unwrap().split_once('\n').unwrap();
         let ended = tool.call(line);
         assert_eq!(ended.stdout + &ended.stderr, shown, "{line}");
     }

@@ -4,6 +4,7 @@ use std::{
     env, fs,
     path::{Path, PathBuf},
     process::{Command, Output},
+    sync::OnceLock,
 };
 
 use serde_json::Value;
@@ -11,6 +12,7 @@ use tempfile::TempDir;
 
 pub struct Tool {
     folder: TempDir,
+    cache: PathBuf,
 }
 
 /// How a command ended.
@@ -37,13 +39,20 @@ fn copy_folder(from: &Path, to: &Path) {
 }
 
 impl Tool {
-    /// The folder starts with `data/`, `jobs/` and `shaders/`.
+    /// The folder starts with `data/`, `jobs/` and `shaders/`. The cache is shared, so that each
+    /// shader compiles once.
     pub fn new() -> Self {
-        let tool = Self { folder: tempfile::tempdir().unwrap() };
+        let cache = env::current_exe().unwrap().with_file_name(".tool-cache");
+        let tool = Self { folder: tempfile::tempdir().unwrap(), cache };
         for name in ["data", "jobs", "shaders"] {
             copy_folder(&Path::new("tests/cli").join(name), &tool.path(name));
         }
         tool
+    }
+
+    pub fn with_empty_cache() -> Self {
+        let tool = Self::new();
+        Self { cache: tool.path("cache"), ..tool }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -59,10 +68,10 @@ impl Tool {
         fs::write(self.path(name), contents).unwrap();
     }
 
-    /// Any program, set to run in the folder, with a cache of its own there.
+    /// Any program, set to run in the folder.
     pub fn command_of(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.current_dir(self.path("")).env("VKRUN_CACHE_DIR", self.path("cache"));
+        command.current_dir(self.path("")).env("VKRUN_CACHE_DIR", &self.cache);
         command.env_remove("VKRUN_VALIDATE");
         command
     }
@@ -103,7 +112,8 @@ impl Tool {
 
     /// What `vkrun info` says of the device under test.
     pub fn device(&self) -> Value {
-        let info = self.call("info --json").json(0);
+        static INFO: OnceLock<Value> = OnceLock::new();
+        let info = INFO.get_or_init(|| self.call("info --json").json(0));
         info["devices"][info["selected"].as_u64().unwrap() as usize].clone()
     }
 }

@@ -3,14 +3,14 @@
 use serde_json::{Value, json};
 use vkrun::{Finding, Result};
 
-use crate::{error::Status, global::Global, output, session};
+use crate::{error::Status, global::Global, output, setup};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {}
 
 impl Args {
     pub fn run(self, global: &Global) -> Result<Status> {
-        let diagnosis = vkrun::doctor(session::config(global)?);
+        let diagnosis = vkrun::doctor(setup::config(global)?);
         if global.json {
             let findings: Vec<Value> = diagnosis.findings().iter().map(to_json).collect();
             output::print_json(&json!({ "can_run": diagnosis.can_run(), "findings": findings }))?;

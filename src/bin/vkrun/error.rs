@@ -49,6 +49,11 @@ macro_rules! require {
 
 pub(crate) use {invalid, require};
 
+/// The error of a check that failed.
+pub fn wrong(text: impl Display) -> Error {
+    Error::new(ErrorKind::Validation, text.to_string())
+}
+
 /// `doing` completes "cannot …", as in `read`.
 pub fn io_error(doing: &str, path: &Path, cause: &io::Error) -> Error {
     Error::new(ErrorKind::Io, format!("cannot {doing} `{}`: {cause}", path.display()))

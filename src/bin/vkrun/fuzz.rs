@@ -68,7 +68,7 @@ fn mutate(original: &[u8], seed: u64) -> Vec<u8> {
 
 /// Feeds variants of each sample to `accepts`. Both outcomes must occur, or the variants are not
 /// reaching the parser.
-fn fuzz(samples: &[&[u8]], mut accepts: impl FnMut(&[u8]) -> bool) {
+pub fn fuzz(samples: &[&[u8]], mut accepts: impl FnMut(&[u8]) -> bool) {
     for sample in samples {
         let name = String::from_utf8_lossy(sample);
         assert!(accepts(sample), "{name}");
@@ -130,12 +130,4 @@ fn a_damaged_job_that_still_reads_can_be_saved_and_read_again() {
         JobSpec::from_toml(&saved, path).unwrap_or_else(|error| panic!("{error} in\n{saved}"));
         true
     });
-}
-
-#[test]
-fn damaged_scripts_never_panic() {
-    for name in ["bindings", "expectations", "images", "initialisers", "subgroups"] {
-        let script = fs::read(format!("tests/cli/scripts/{name}.amber")).unwrap();
-        fuzz(&[&script], |bytes| crate::amber::rehearse(&String::from_utf8_lossy(bytes)));
-    }
 }

@@ -1,6 +1,5 @@
 //! The flags that every subcommand takes.
 
-/// The flags that every subcommand takes.
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use vkrun::{CooperativeMatrix, DeviceMapping, MatrixScope, MemoryInfo, PhysicalDevice, Result};
 
-use crate::{error::Status, global::Global, output, session::Session};
+use crate::{error::Status, global::Global, output, setup};
 
 /// The width that long lists are wrapped to.
 const WIDTH: usize = 78;
@@ -14,8 +14,7 @@ pub struct Args {}
 
 impl Args {
     pub fn run(self, global: &Global) -> Result<Status> {
-        let session = Session::start(global)?;
-        let runtime = session.runtime();
+        let runtime = setup::runtime(global)?;
         // The list matters most when nothing matches, so that error comes after it.
         let chosen = runtime.default_device().map(|device| device.physical_device().index());
         let selected = chosen.as_ref().ok().copied();
@@ -35,7 +34,7 @@ impl Args {
             }
             output::print(parts.join("\n\n"))?;
         }
-        chosen.map(|_| session.status())
+        chosen.map(|_| Status::Success)
     }
 }
 

@@ -7,6 +7,7 @@ mod bench;
 mod compare;
 mod data;
 mod debugging;
+mod descriptor;
 mod doctor;
 mod env;
 mod error;
@@ -22,7 +23,7 @@ mod messages;
 mod output;
 mod report;
 mod run;
-mod session;
+mod setup;
 mod spirv_val;
 
 use std::process::ExitCode;
@@ -112,7 +113,8 @@ fn main() -> ExitCode {
         output::report_error(&error, global.json);
         Status::of(&error)
     });
-    ExitCode::from(session::conclude(status) as u8)
+    messages::print_repeats();
+    ExitCode::from(status.max(Status::of_check(messages::error_count() == 0)) as u8)
 }
 
 #[cfg(test)]

@@ -1,7 +1,11 @@
-//! Prints validation messages as a compiler prints its errors.
+//! The validation messages of the whole process, printed as a compiler prints its errors.
+//!
+//! Each is printed when it first comes, so that a later crash or hang cannot take it along. Its
+//! repeats are only counted.
 
-use std::{collections::HashMap, fmt::Write, path::Path};
+use std::{collections::HashMap, fmt::Write, path::Path, sync::LazyLock};
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use vkrun::{Message, MessageKind, Severity};
 
@@ -10,58 +14,62 @@ use crate::{files, output};
 /// The most distinct messages that are kept for the tally and for `--json`.
 const MAX_KEPT: usize = 100_000;
 
-/// The messages of one run of the tool.
-///
-/// Each is printed when it first comes, so that a later crash or hang cannot take it along. Its
-/// repeats are only counted.
-#[derive(Debug, Default)]
-pub struct Messages {
+/// It outlives the runtime, whose teardown can still bring messages.
+static TALLY: LazyLock<Mutex<Tally>> = LazyLock::new(Mutex::default);
+
+#[derive(Default)]
+struct Tally {
+    /// Each with how often it came.
     kept: Vec<(Message, u64)>,
+    /// The place in `kept` of each [`identity`].
     places: HashMap<String, usize>,
     not_kept: u64,
-    has_error: bool,
+    errors: u64,
 }
 
-impl Messages {
-    pub fn add(&mut self, message: &Message, verbose: bool) {
-        self.has_error |= message.severity() == Severity::Error;
-        let identity = identity(message);
-        if let Some(&place) = identity.as_ref().and_then(|identity| self.places.get(identity)) {
-            self.kept[place].1 += 1;
-            return;
-        }
-        output::note(render(message, verbose));
-        if self.kept.len() == MAX_KEPT {
-            self.not_kept += 1;
-            return;
-        }
-        self.places.extend(identity.map(|identity| (identity, self.kept.len())));
-        self.kept.push((message.clone(), 1));
+pub fn add(message: &Message, verbose: bool) {
+    let tally = &mut *TALLY.lock();
+    tally.errors += u64::from(message.severity() == Severity::Error);
+    let identity = identity(message);
+    if let Some(&place) = identity.as_ref().and_then(|identity| tally.places.get(identity)) {
+        tally.kept[place].1 += 1;
+        return;
     }
+    output::note(render(message, verbose));
+    if tally.kept.len() == MAX_KEPT {
+        tally.not_kept += 1;
+        return;
+    }
+    tally.places.extend(identity.map(|identity| (identity, tally.kept.len())));
+    tally.kept.push((message.clone(), 1));
+}
 
-    pub fn has_error(&self) -> bool {
-        self.has_error
-    }
+/// How many errors have come, repeats included.
+pub fn error_count() -> u64 {
+    TALLY.lock().errors
+}
 
-    /// Says how often each repeated message came.
-    pub fn print_repeats(&self) {
-        for (message, count) in self.kept.iter().filter(|kept| kept.1 > 1) {
-            let place = message.location().map(|at| format!(" at {at}")).unwrap_or_default();
-            let (severity, id) = (message.severity(), message.id());
-            output::note(format_args!("note: {severity}[{id}]{place} came {count} times"));
-        }
+/// Says how often each repeated message came.
+pub fn print_repeats() {
+    for (message, count) in TALLY.lock().kept.iter().filter(|kept| kept.1 > 1) {
+        let place = message.location().map(|at| format!(" at {at}")).unwrap_or_default();
+        let (severity, id) = (message.severity(), message.id());
+        output::note(format_args!("note: {severity}[{id}]{place} came {count} times"));
     }
+}
 
-    pub fn to_json(&self) -> Vec<Value> {
-        let rest = (self.not_kept > 0).then(|| {
-            let text = format!("{} more messages went to standard error only", self.not_kept);
-            json!({
-                "severity": "warning", "id": "vkrun-dropped", "text": text,
-                "kernel": null, "source": null,
-            })
-        });
-        self.kept.iter().map(|(message, count)| to_json(message, *count)).chain(rest).collect()
-    }
+/// The messages so far, for `--json`.
+pub fn all_as_json() -> Vec<Value> {
+    let Tally { kept, not_kept, .. } = &*TALLY.lock();
+    let rest = (*not_kept > 0).then(|| {
+        let text = format!("{not_kept} more messages went to standard error only");
+        json!({
+            "severity": "warning", "kind": "overflow", "id": "vkrun-dropped",
+            "summary": text, "text": text,
+            "kernel": null, "source": null, "invocation": null, "binding": null, "count": 1,
+        })
+    });
+    kept.iter().map(|(message, count)| to_json(message, *count)).chain(rest).collect()
 }
 
 /// What repeats of a message have in common. Printed output is never folded.

@@ -2,7 +2,7 @@
 
 use serde::{Serialize, Serializer};
 use serde_json::Value;
-use vkrun::Result;
+use vkrun::{Result, Runtime};
 
 use crate::{
     data::{Array, Mismatch, SYNTAX},
@@ -11,8 +11,7 @@ use crate::{
     files::Staged,
     global::Global,
     job::{DataCache, Job, JobArgs},
-    output,
-    session::{self, Session},
+    messages, output, setup,
 };
 
 const EXAMPLES: &str = "\
@@ -56,18 +55,18 @@ fn as_map<S: Serializer>(outputs: &[(&str, Array)], serializer: S) -> Result<S::
 impl Args {
     pub fn run(self, global: &Global) -> Result<Status> {
         let job = Job::load(&self.job.spec()?, &mut DataCache::default())?;
-        let config = session::config(global)?.check_non_finite(self.debugging.check_nan);
-        let session = Session::with_config(config)?;
-        let context = session.context()?;
+        let config = setup::config(global)?.check_non_finite(self.debugging.check_nan);
+        let runtime = Runtime::new(config)?;
+        let context = setup::context(&runtime.default_adapter()?)?;
         let prepared = job.prepare(&context)?;
         self.debugging.watch(&context, || prepared.record(&context))?;
 
         let (outputs, mismatches) = (prepared.printed()?, prepared.check()?);
-        let passed = mismatches.is_empty() && session.status() == Status::Success;
+        let passed = mismatches.is_empty() && messages::error_count() == 0;
         // Files change last, once nothing else can fail.
         let staged = if passed { prepared.stage_saves()? } else { Vec::new() };
         if global.json {
-            let (device, messages) = (context.physical_device().name(), session.messages());
+            let (device, messages) = (context.physical_device().name(), messages::all_as_json());
             let (outputs, mismatches) = (&outputs, &mismatches);
             output::print_json(&Report { device, passed, outputs, mismatches, messages })?;
         } else {

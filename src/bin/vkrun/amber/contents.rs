@@ -7,10 +7,10 @@ use vkrun::{Extent, Result, Scalar, ScalarType};
 use super::{
     lexer::{Lexer, number},
     script::{Buffer, Contents},
-    types::{DataType, as_f64, bits},
+    types::{DataType, bits},
 };
 use crate::{
-    data::Source,
+    data::{Source, as_f64},
     error::{At, invalid, io_error, require},
     files,
 };

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use vkrun::{
-    Binding, BindingKind, Buffer, Context, Extent, Image, Kernel, Result, Sampler, TexelBuffer,
+    Binding, BindingKind, Buffer, Context, Extent, Image, Kernel, Result, Runtime, Sampler,
 };
 
 use super::{
@@ -18,14 +18,16 @@ use super::{
     shaders::Shaders,
 };
 use crate::{
+    descriptor::Descriptor,
     error::{At, invalid, require},
-    session::Session,
+    setup,
 };
 
-pub fn run(script: &Script, session: &Session) -> Result<()> {
-    let ctx = session.context().at(script.path.display())?;
+pub fn run(script: &Script, runtime: &Runtime) -> Result<()> {
+    let ctx = runtime.default_adapter().and_then(|adapter| setup::context(&adapter));
+    let ctx = ctx.at(script.path.display())?;
     for (line, need) in &script.needs {
-        needs::check(need, session.runtime(), ctx.physical_device()).at(script.place(*line))?;
+        needs::check(need, runtime, ctx.physical_device()).at(script.place(*line))?;
     }
     let mut machine = Machine::new(script, ctx)?;
     for step in &script.steps {
@@ -52,14 +54,6 @@ struct Stored {
     image: Option<Image>,
     /// What `device` holds, if that is known.
     host: Option<Vec<u8>>,
-}
-
-enum Descriptor {
-    Buffer(Buffer<u8>),
-    Texels(TexelBuffer),
-    Image(Image),
-    Sampler(Sampler),
-    Both(Image, Sampler),
 }
 
 impl<'a> Machine<'a> {
@@ -104,15 +98,7 @@ impl<'a> Machine<'a> {
 
         let mut dispatch = self.ctx.dispatch(&kernel);
         for &(key, index, ref descriptor) in &descriptors {
-            match descriptor {
-                Descriptor::Buffer(buffer) => dispatch.bind_element(key, index, buffer),
-                Descriptor::Texels(texels) => dispatch.bind_element(key, index, texels),
-                Descriptor::Image(image) => dispatch.bind_element(key, index, image),
-                Descriptor::Sampler(sampler) => dispatch.bind_element(key, index, sampler),
-                Descriptor::Both(image, sampler) => {
-                    dispatch.bind_element(key, index, (image, sampler))
-                }
-            };
+            descriptor.bind(&mut dispatch, key, index);
         }
         if let Some(bytes) = &push {
             dispatch.push_bytes(bytes);
@@ -134,7 +120,7 @@ impl<'a> Machine<'a> {
         Ok(match (element.target, binding.kind()) {
             (Target::Sampler(sampler), _) => Descriptor::Sampler(self.samplers[sampler].clone()),
             (Target::Both { buffer, sampler }, _) => {
-                Descriptor::Both(self.image(buffer, binding)?, self.samplers[sampler].clone())
+                Descriptor::Combined(self.image(buffer, binding)?, self.samplers[sampler].clone())
             }
             (Target::Buffer(buffer), StorageImage | SampledImage) => {
                 Descriptor::Image(self.image(buffer, binding)?)

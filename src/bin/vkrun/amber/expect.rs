@@ -6,11 +6,12 @@ use vkrun::{Extent, Result, Scalar, ScalarType};
 
 use super::{
     script::{Check, Measure, Relation, Tolerance},
-    types::{DataType, as_f64},
-    unsupported, wrong,
+    types::DataType,
+    unsupported,
 };
 use crate::{
-    error::{invalid, require},
+    data::as_f64,
+    error::{invalid, require, wrong},
     output::shortest,
 };
 

@@ -1,11 +1,13 @@
 //! `vkrun test`: AmberScript, the test format of google/amber, for compute pipelines.
 //!
-//! [`parse`] turns the text into a [`script::Script`], with no device and no other file, and
+//! [`parse`] turns the text into a [`Script`], with no device and no other file, and
 //! [`execute`] runs it. At either stage, an error's kind decides between failing and skipping.
 
 mod contents;
 mod execute;
 mod expect;
+#[cfg(test)]
+mod fuzz;
 mod lexer;
 mod needs;
 mod parse;
@@ -18,9 +20,15 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde_json::json;
-use vkrun::{Error, ErrorKind, Result};
+use vkrun::{Error, ErrorKind, Result, Runtime};
 
-use crate::{error::Status, files, global::Global, output, session::Session};
+use self::script::Script;
+use crate::{
+    error::{At, Status, wrong},
+    files,
+    global::Global,
+    messages, output, setup,
+};
 
 const AFTER_HELP: &str = "\
 A script that needs graphics, or something that the device lacks, is skipped.
@@ -54,11 +62,13 @@ struct Case {
 
 impl Args {
     pub fn run(self, global: &Global) -> Result<Status> {
-        let session = Session::start(global)?;
-        session.runtime().default_device()?;
+        let mut runtime = None;
         let (mut cases, mut status) = (Vec::new(), Status::Success);
         for path in &self.files {
-            let error = run_file(path, &session).err();
+            let error = match read(path) {
+                Ok(script) => run_script(&script, started(&mut runtime, global)?).err(),
+                Err(error) => Some(error),
+            };
             let verdict = match &error {
                 None => Verdict::Passed,
                 Some(error) if is_lack(error) => Verdict::Skipped,
@@ -82,12 +92,12 @@ impl Args {
                 "failed": failed,
                 "skipped": skipped,
                 "cases": cases,
-                "messages": session.messages(),
+                "messages": messages::all_as_json(),
             }))?;
         } else {
             output::print(format_args!("{passed} passed, {failed} failed, {skipped} skipped"))?;
         }
-        Ok(status.max(session.status()))
+        Ok(status)
     }
 }
 
@@ -103,14 +113,26 @@ impl Case {
     }
 }
 
-fn run_file(path: &Path, session: &Session) -> Result<()> {
-    let script = parse::parse(&files::read_text(path)?, path)?;
-    let errors = || session.messages().iter().filter(|m| m["severity"] == "error").count();
-    let before = errors();
-    let outcome = execute::run(&script, session);
-    session.runtime().deliver_messages()?;
-    if errors() > before && outcome.as_ref().err().is_none_or(is_lack) {
-        return Err(wrong(format!("{}: the validation layer reported an error", path.display())));
+fn read(path: &Path) -> Result<Script> {
+    parse::parse(&files::read_text(path)?, path)
+}
+
+/// The runtime starts with the first script that needs it. Its failure ends the command.
+fn started<'a>(runtime: &'a mut Option<Runtime>, global: &Global) -> Result<&'a Runtime> {
+    let runtime = match runtime {
+        Some(runtime) => runtime,
+        None => runtime.insert(setup::runtime(global)?),
+    };
+    runtime.default_device()?;
+    Ok(runtime)
+}
+
+fn run_script(script: &Script, runtime: &Runtime) -> Result<()> {
+    let before = messages::error_count();
+    let outcome = execute::run(script, runtime);
+    runtime.deliver_messages()?;
+    if messages::error_count() > before && outcome.as_ref().err().is_none_or(is_lack) {
+        return Err(wrong("the validation layer reported an error")).at(script.path.display());
     }
     outcome
 }
@@ -128,33 +150,4 @@ fn needs(what: impl std::fmt::Display) -> Error {
 /// As [`needs`], for a part of AmberScript that no device would help with.
 fn unsupported(what: impl std::fmt::Display) -> Error {
     needs(format_args!("{what}, which vkrun does not support"))
-}
-
-/// The error of a check that failed.
-fn wrong(text: String) -> Error {
-    Error::new(ErrorKind::Validation, text)
-}
-
-/// Does all that needs no device with a script, for the fuzz test, and says whether it parses.
-#[cfg(test)]
-pub fn rehearse(text: &str) -> bool {
-    let Ok(script) = parse::parse(text, Path::new("tests/cli/scripts/fuzz.amber")) else {
-        return false;
-    };
-    let load = |buffer: &script::Buffer| {
-        let loaded = contents::load(buffer, script.folder(), &mut contents::Allowance(1 << 12));
-        loaded.unwrap_or_default()
-    };
-    let loaded: Vec<_> = script.buffers.iter().map(load).collect();
-    let view = |index: usize| {
-        let (script::Buffer { name, ty, .. }, (bytes, extent)) =
-            (&script.buffers[index], &loaded[index]);
-        expect::View { name, ty, bytes, extent: *extent }
-    };
-    for (_, command) in script.steps.iter().flat_map(|step| &step.commands) {
-        if let script::Command::Expect { buffer, check } = command {
-            let _ = expect::check(check, *buffer, view);
-        }
-    }
-    true
 }

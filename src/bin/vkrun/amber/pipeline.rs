@@ -23,8 +23,7 @@ pub fn build(ctx: &Context, pipeline: &Pipeline, shader: &Shader) -> Result<Kern
     // As in Vulkan, a constant takes the bits that it is given, and unknown ids are ignored.
     for constant in entry.spec_constants() {
         if let Some(&bits) = pipeline.constants.get(&constant.id()) {
-            builder = builder
-                .spec(&constant.id().to_string(), Scalar::from_bits(bits, constant.scalar_type()));
+            builder = builder.spec(constant.id(), Scalar::from_bits(bits, constant.scalar_type()));
         }
     }
     for binding in entry.bindings().iter().filter(|b| b.is_used() && b.count().is_none()) {

@@ -8,7 +8,7 @@ use vkrun::{Compiler, Language, Result, Shader};
 use super::script::{self, Script, ShaderFormat, ShaderSource};
 use crate::{
     error::{At, invalid, io_error},
-    files, session, spirv_val,
+    files, setup, spirv_val,
 };
 
 pub struct Shaders<'a> {
@@ -23,7 +23,7 @@ impl<'a> Shaders<'a> {
         let folder = (!script.virtual_files.is_empty()).then(|| write_virtual_files(script));
         let folder = folder.transpose().at(script.path.display())?;
         let folders = folder.iter().map(TempDir::path).chain([script.folder()]);
-        let compiler = folders.fold(session::compiler(), Compiler::include_dir);
+        let compiler = folders.fold(setup::compiler(), Compiler::include_dir);
         Ok(Self { script, compiler, _folder: folder })
     }
 

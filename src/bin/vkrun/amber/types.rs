@@ -159,14 +159,6 @@ pub fn bits(number: Scalar, ty: ScalarType) -> Result<u64> {
     }
 }
 
-pub fn as_f64(number: Scalar) -> f64 {
-    match number {
-        Scalar::Int(value) => value as f64,
-        Scalar::Float(value) => value,
-        _ => f64::NAN,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

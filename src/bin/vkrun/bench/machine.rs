@@ -2,38 +2,40 @@
 
 use std::{env, thread, time::SystemTime};
 
-use vkrun::{Context, PhysicalDevice, Result, bench::Ceilings};
+use vkrun::{Context, Result, Runtime, bench::Ceilings};
 
 use super::sampling::SamplingArgs;
 use crate::{
     global::Global,
-    interrupt,
+    interrupt, messages,
     report::{
         results::{Device, Environment, FORMAT_VERSION, Results, Row},
         units,
     },
-    session::Session,
+    setup,
 };
 
 pub struct Machine {
-    pub session: Session,
+    runtime: Runtime,
     /// One for each device, in the order of first use.
     devices: Vec<(Context, Option<Ceilings>)>,
 }
 
 impl Machine {
-    /// `--device` may hold variables, so it is applied by [`context`](Self::context).
+    /// `--device` may hold variables, so it is applied by [`context`](Self::context). Until then
+    /// it only overrides `VKRUN_DEVICE`.
     pub fn start(global: &Global) -> Result<Self> {
-        let session = Session::start(&Global { device: None, ..global.clone() })?;
-        Ok(Self { session, devices: Vec::new() })
+        let device = global.device.as_ref().map(|_| "best".to_owned());
+        let runtime = setup::runtime(&Global { device, ..global.clone() })?;
+        Ok(Self { runtime, devices: Vec::new() })
     }
 
     pub fn context(&mut self, selector: Option<&str>) -> Result<Context> {
-        let context = match selector {
-            Some(selector) => self.session.context_on(selector)?,
-            None => self.session.context()?,
+        let adapter = match selector {
+            Some(text) => self.runtime.create_adapter(setup::selector(text)?)?,
+            None => self.runtime.default_adapter()?,
         };
-        Ok(self.entry(&context).0.clone())
+        Ok(self.entry(&setup::context(&adapter)?).0.clone())
     }
 
     /// Measures them if they are not cached. A result does not depend on them, so a failure is a
@@ -78,19 +80,19 @@ impl Machine {
                 os: env::consts::OS.to_owned(),
                 arch: env::consts::ARCH.to_owned(),
                 cpus: thread::available_parallelism().map_or(1, usize::from),
-                validation: self.session.is_validating(),
+                validation: self.runtime.is_validating(),
                 settings: sampling.settings(),
                 devices,
             },
             interrupted: interrupt::is_requested(),
             results: rows,
-            messages: self.session.messages(),
+            messages: messages::all_as_json(),
         }
     }
 }
 
 fn describe((context, ceilings): &(Context, Option<Ceilings>)) -> Device {
-    let device: &PhysicalDevice = context.physical_device();
+    let device = context.physical_device();
     let ceilings = ceilings.iter().flat_map(Ceilings::iter);
     Device {
         name: device.name().to_owned(),

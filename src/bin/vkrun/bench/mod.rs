@@ -43,17 +43,31 @@ Examples:
   vkrun bench scale.comp --bind x=random:f32:1000000 --push factor=2 --threads 1000000 --bytes 8e6
   vkrun bench job.toml --sweep WG=64,128,256 -D WG={WG} --check y --tune --out report.html";
 
+/// The flags that `vkrun bench` and `vkrun compare` share.
+#[derive(Debug, clap::Args)]
+pub struct MeasureArgs {
+    #[command(flatten)]
+    pub job: JobArgs,
+    #[command(flatten)]
+    pub variants: VariantArgs,
+    #[command(flatten)]
+    pub sampling: SamplingArgs,
+    #[command(flatten)]
+    pub report: ReportArgs,
+}
+
+impl MeasureArgs {
+    /// Whether any flag is given that only a job can use.
+    pub fn needs_job(&self) -> bool {
+        self.variants != VariantArgs::default() || !self.job.is_empty()
+    }
+}
+
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Run only the built-in benchmarks whose name holds one of these words
     #[arg(long, value_name = "WORD", value_delimiter = ',', conflicts_with = "target")]
     only: Vec<String>,
-
-    #[command(flatten)]
-    job: JobArgs,
-
-    #[command(flatten)]
-    variants: VariantArgs,
 
     /// Find the fastest variant for each device and input, and drop slow ones early
     #[arg(long, requires = "sweep")]
@@ -68,26 +82,27 @@ pub struct Args {
     no_ceilings: bool,
 
     #[command(flatten)]
-    sampling: SamplingArgs,
-
-    #[command(flatten)]
-    output: ReportArgs,
+    measure: MeasureArgs,
 }
 
 impl Args {
     pub fn run(self, global: &Global) -> Result<Status> {
-        if self.job.target.is_some() { self.run_job(global) } else { self.run_suite(global) }
+        if self.measure.job.target.is_some() {
+            self.run_job(global)
+        } else {
+            self.run_suite(global)
+        }
     }
 
     fn run_suite(&self, global: &Global) -> Result<Status> {
         require!(
-            self.variants == VariantArgs::default() && self.job.is_empty(),
+            !self.measure.needs_job(),
             "these flags need a shader or a job file; the built-in suite takes none of them"
         );
         let cases = suite::select(&self.only)?;
         let mut machine = Machine::start(global)?;
         interrupt::defer();
-        let bench = self.sampling.bench();
+        let bench = self.measure.sampling.bench();
         let found = suite::run(&cases, &mut machine, global.device.as_deref(), &bench)?;
         // Only a missing feature excuses a built-in benchmark.
         let faults = found.errors.iter().filter(|error| error.kind() != ErrorKind::Unsupported);
@@ -96,14 +111,14 @@ impl Args {
     }
 
     fn run_job(&self, global: &Global) -> Result<Status> {
-        let spec = self.job.spec()?;
-        let plan = Plan::new(&self.variants, &[&spec], global)?;
+        let spec = self.measure.job.spec()?;
+        let plan = Plan::new(&self.measure.variants, &[&spec], global)?;
         if let Some(pattern) = &self.save_winner {
             winner_path(pattern, &plan.variants[0])?;
         }
         let loader = Loader::new(&plan, Machine::start(global)?);
         let mut search =
-            Search::new(loader, &spec, self.sampling.bench(), self.tune, !self.no_ceilings);
+            Search::new(loader, &spec, self.measure.sampling.bench(), self.tune, !self.no_ceilings);
         interrupt::defer();
         let found = search.run();
         if let Some(error) = found.common_error() {
@@ -129,19 +144,15 @@ impl Args {
         status: Status,
         global: &Global,
     ) -> Result<Status> {
-        let results = machine.results(found.rows, &self.sampling);
+        let results = machine.results(found.rows, &self.measure.sampling);
         // The table has room for one line of each reason.
         for row in &results.results {
             if let Some(reason) = row.reason.as_ref().filter(|reason| reason.contains('\n')) {
                 output::note(format_args!("{}: {reason}", row.label()));
             }
         }
-        self.output.emit(&results, global.json)?;
-        Ok(if results.interrupted {
-            Status::Interrupted
-        } else {
-            status.max(machine.session.status())
-        })
+        self.measure.report.emit(&results, global.json)?;
+        Ok(if results.interrupted { Status::Interrupted } else { status })
     }
 }
 

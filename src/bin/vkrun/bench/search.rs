@@ -11,10 +11,11 @@ use vkrun::{
 use super::{
     outputs::{Standing, Vote},
     progress,
-    trial::{Loader, Trial, fail, wrong},
+    trial::{Loader, Trial, fail},
     variables::Variables,
 };
 use crate::{
+    error::wrong,
     files::Staged,
     interrupt,
     job::JobSpec,

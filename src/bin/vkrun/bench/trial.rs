@@ -16,8 +16,9 @@ use super::{
     variables::Variables,
 };
 use crate::{
-    error::{At, require},
+    error::{At, require, wrong},
     job::{DataCache, Job, JobSpec, Prepared},
+    messages,
     report::results::{Check, Row},
 };
 
@@ -67,11 +68,14 @@ impl<'a> Loader<'a> {
     /// Runs the trial once, and holds it against `--expect` and `--reference`.
     ///
     /// # Errors
-    /// Of the kind `Validation` if its values are wrong.
+    /// Of the kind `Validation` if its values are wrong, or the layer finds an error in it.
     pub fn verify(&mut self, trial: &Trial, variables: &Variables) -> Result<Check> {
-        let prepared = &trial.prepared;
+        let (prepared, errors) = (&trial.prepared, messages::error_count());
         prepared.record(&trial.context)?;
         trial.context.wait()?;
+        if messages::error_count() > errors {
+            return Err(wrong("the validation layer reported an error"));
+        }
         if let Some(mismatch) = prepared.check()?.first() {
             return Err(wrong(mismatch));
         }
@@ -110,10 +114,6 @@ impl<'a> Loader<'a> {
 fn written(prepared: &Prepared) -> Vec<String> {
     let written = prepared.resources().iter().filter(|resource| resource.is_written());
     written.map(|resource| resource.name().to_owned()).collect()
-}
-
-pub fn wrong(text: impl ToString) -> Error {
-    Error::new(ErrorKind::Validation, text.to_string())
 }
 
 /// Records why the row has no time.

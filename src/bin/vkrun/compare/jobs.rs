@@ -8,34 +8,34 @@ use vkrun::{
 use super::outcome::{Outcome, Pair};
 use crate::{
     bench::{
+        MeasureArgs,
         machine::Machine,
         outputs,
-        plan::{Plan, VariantArgs},
+        plan::Plan,
         progress,
-        sampling::SamplingArgs,
         search::unchecked,
-        trial::{Loader, Trial, fail, wrong},
+        trial::{Loader, Trial, fail},
         variables::Variables,
     },
-    error::Status,
+    error::wrong,
     global::Global,
     interrupt,
     job::JobSpec,
+    messages,
     report::{
         distinct,
         results::{Check, Row},
     },
 };
 
-/// Adds a row for each variant. The status tells of validation errors.
+/// Adds a row for each variant.
 pub fn interleave(
     specs: &[JobSpec; 2],
-    variants: &VariantArgs,
-    sampling: &SamplingArgs,
+    args: &MeasureArgs,
     global: &Global,
     outcome: &mut Outcome,
-) -> Result<Status> {
-    let plan = Plan::new(variants, &specs.each_ref(), global)?;
+) -> Result<()> {
+    let plan = Plan::new(&args.variants, &specs.each_ref(), global)?;
     let mut loader = Loader::new(&plan, Machine::start(global)?);
     let (mut warnings, mut errors) = (Vec::new(), Vec::new());
     let bar = progress(plan.variants.len());
@@ -43,7 +43,7 @@ pub fn interleave(
     for variables in plan.variants.iter().take_while(|_| !interrupt::is_requested()) {
         bar.set_message(variables.to_string());
         let mut rows = specs.each_ref().map(|spec| loader.blank_row(spec, variables));
-        let timed = time_pair(&mut loader, specs, variables, &sampling.bench(), &mut rows);
+        let timed = time_pair(&mut loader, specs, variables, &args.sampling.bench(), &mut rows);
         outcome.results.push(Pair::new(Some(&rows[0]), Some(&rows[1]), timed.clone().ok()));
         warnings.extend(rows.into_iter().flat_map(|row| row.warnings));
         errors.extend(timed.err());
@@ -60,8 +60,8 @@ pub fn interleave(
         return Err(error.clone());
     }
     outcome.warnings.extend(distinct(warnings).iter().map(|w| format!("{}: {}", w.id, w.text)));
-    outcome.messages = loader.machine.session.messages();
-    Ok(loader.machine.session.status())
+    outcome.messages = messages::all_as_json();
+    Ok(())
 }
 
 /// An error is also noted in the row of the side that caused it, or in B's if it is about both.

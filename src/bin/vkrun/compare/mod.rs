@@ -9,16 +9,12 @@ use vkrun::Result;
 
 use self::outcome::{Outcome, Pair};
 use crate::{
-    bench::{
-        plan::VariantArgs,
-        sampling::{SamplingArgs, parse_percent},
-    },
+    bench::{MeasureArgs, sampling::parse_percent},
     error::{Status, invalid, require},
     files,
     global::Global,
     interrupt,
-    job::JobArgs,
-    report::{ReportArgs, results::Results},
+    report::results::Results,
 };
 
 pub const EXAMPLES: &str = "\
@@ -42,46 +38,37 @@ pub struct Args {
     fail_above: Option<f64>,
 
     #[command(flatten)]
-    job: JobArgs,
-
-    #[command(flatten)]
-    variants: VariantArgs,
-
-    #[command(flatten)]
-    sampling: SamplingArgs,
-
-    #[command(flatten)]
-    output: ReportArgs,
+    measure: MeasureArgs,
 }
 
 impl Args {
     pub fn run(self, global: &Global) -> Result<Status> {
-        let a = self.job.target.as_ref().ok_or_else(|| invalid!("two files are needed"))?;
+        let MeasureArgs { job, report, .. } = &self.measure;
+        let a = job.target.as_ref().ok_or_else(|| invalid!("two files are needed"))?;
         let b = &self.second;
         let mut outcome = Outcome::new(a.display().to_string(), b.display().to_string());
-        let status = match [a, b].map(|path| files::has_extension(path, "json")) {
+        match [a, b].map(|path| files::has_extension(path, "json")) {
             [true, true] => {
                 require!(
-                    self.variants == VariantArgs::default() && self.job.is_empty(),
+                    !self.measure.needs_job(),
                     "these flags need two jobs; result files are compared as they are"
                 );
                 outcome.add_files(&Results::read(a)?, &Results::read(b)?)?;
-                Status::Success
             }
             [false, false] => {
-                let specs = [self.job.spec_for(a)?, self.job.spec_for(b)?];
-                jobs::interleave(&specs, &self.variants, &self.sampling, global, &mut outcome)?
+                let specs = [job.spec_for(a)?, job.spec_for(b)?];
+                jobs::interleave(&specs, &self.measure, global, &mut outcome)?;
             }
             _ => {
                 return Err(invalid!("give two result files (.json) or two jobs, not one of each"));
             }
-        };
+        }
         outcome.gate(self.fail_above);
-        self.output.emit(&outcome, global.json)?;
+        report.emit(&outcome, global.json)?;
         if interrupt::is_requested() {
             return Ok(Status::Interrupted);
         }
         let is_right = !outcome.results.iter().any(Pair::is_wrong);
-        Ok(status.max(Status::of_check(is_right && outcome.failures.is_empty())))
+        Ok(Status::of_check(is_right && outcome.failures.is_empty()))
     }
 }

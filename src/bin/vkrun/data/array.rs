@@ -166,7 +166,7 @@ impl Array {
         let divisor = if is_scaled { full_scale(self.ty) as f64 } else { 1.0 };
         Self::from_bits(ty, self.shape.clone(), |index| {
             let value = match self.get(index) {
-                value if ty.is_float() => Scalar::Float(to_f64(value) / divisor),
+                value if ty.is_float() => Scalar::Float(as_f64(value) / divisor),
                 Scalar::Bool(value) => Scalar::Int(value.into()),
                 Scalar::Float(value) if value as i128 as f64 == value => Scalar::Int(value as i128),
                 value => value,
@@ -176,7 +176,7 @@ impl Array {
     }
 }
 
-pub(super) fn to_f64(value: Scalar) -> f64 {
+pub fn as_f64(value: Scalar) -> f64 {
     match value {
         Scalar::Bool(value) => value.into(),
         Scalar::Int(value) => value as f64,

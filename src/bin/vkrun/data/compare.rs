@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Serialize, Serializer};
 use vkrun::{Result, Scalar};
 
-use super::{Array, array::to_f64};
+use super::{Array, array::as_f64};
 use crate::{
     error::require,
     output::{json_float, json_scalar},
@@ -31,7 +31,7 @@ impl Default for Tolerance {
 impl Tolerance {
     /// How far apart the values are, if that is too far. NaN matches NaN, and nothing else.
     fn excess(self, actual: Scalar, expected: Scalar) -> Option<f64> {
-        let (a, e) = (to_f64(actual), to_f64(expected));
+        let (a, e) = (as_f64(actual), as_f64(expected));
         let (error, allowed) = match (actual, expected) {
             // Above 2^53, different integers can be equal as floats.
             (Scalar::Int(a), Scalar::Int(e)) => (a.abs_diff(e) as f64, self.atol),

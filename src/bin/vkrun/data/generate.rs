@@ -5,7 +5,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
     Array,
-    array::{full_scale, to_f64},
+    array::{as_f64, full_scale},
 };
 use crate::error::{invalid, require};
 
@@ -76,7 +76,7 @@ fn random_floats(
     bounds: Option<(Scalar, Scalar)>,
     stream: u64,
 ) -> Result<Array> {
-    let rounded = |value| literal_bits(value, ty).map(|bits| to_f64(Scalar::from_bits(bits, ty)));
+    let rounded = |value| literal_bits(value, ty).map(|bits| as_f64(Scalar::from_bits(bits, ty)));
     let (low, high) = bounds.unwrap_or((0.into(), 1.into()));
     let (low, high) = (rounded(low)?, rounded(high)?);
     require!(low < high && (high - low).is_finite(), "{low:?} to {high:?} is no finite range");
@@ -85,7 +85,7 @@ fn random_floats(
         let unit = (random_bits(stream, index) >> 11) as f64 / (1u64 << 53) as f64;
         let bits = Scalar::Float(low + unit * (high - low)).to_bits(ty)?;
         // What rounds up to `high` wraps to `low`, which rounding gives only half a share.
-        Ok(if to_f64(Scalar::from_bits(bits, ty)) < high { bits } else { low_bits })
+        Ok(if as_f64(Scalar::from_bits(bits, ty)) < high { bits } else { low_bits })
     })
 }
 
@@ -116,7 +116,7 @@ mod tests {
 
     fn values(source: &str) -> Vec<f64> {
         let array = load(source);
-        (0..array.len()).map(|index| to_f64(array.get(index))).collect()
+        (0..array.len()).map(|index| as_f64(array.get(index))).collect()
     }
 
     #[test]

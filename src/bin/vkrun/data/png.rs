@@ -7,7 +7,7 @@ use vkrun::{Result, ScalarType};
 
 use super::{
     Array, Meaning,
-    array::{read_error, to_f64},
+    array::{as_f64, read_error},
 };
 use crate::error::{invalid, require};
 
@@ -61,7 +61,7 @@ pub(super) fn write(array: &Array, out: impl Write) -> io::Result<()> {
         ),
         ty if ty.is_float() => (
             BitDepth::Eight,
-            indices.map(|i| (to_f64(array.get(i)) * 255.0).round() as u8).collect(),
+            indices.map(|i| (as_f64(array.get(i)) * 255.0).round() as u8).collect(),
         ),
         ty => {
             return refuse(format!(

@@ -6,7 +6,7 @@ use vkrun::{Format, Result, Scalar, ScalarType, ScalarType::*};
 
 use super::{
     Array, Meaning,
-    array::{full_scale, to_f64},
+    array::{as_f64, full_scale},
 };
 use crate::error::{At, invalid, require};
 
@@ -141,7 +141,7 @@ fn normalize(array: &Array, ty: ScalarType) -> Result<Array> {
     let from = if array.ty().is_float() { 1.0 } else { unit(array.ty()) as f64 };
     let range = if ty.is_signed_integer() { -1.0..=1.0 } else { 0.0..=1.0 };
     Array::from_bits(ty, array.shape().to_vec(), |index| {
-        let value = to_f64(array.get(index)) / from;
+        let value = as_f64(array.get(index)) / from;
         require!(range.contains(&value), "element {index} is {value}, outside {range:?}");
         Scalar::Int((value * unit(ty) as f64).round() as i128).to_bits(ty)
     })

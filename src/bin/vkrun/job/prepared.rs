@@ -1,9 +1,6 @@
 //! A job on a device.
 
-use vkrun::{
-    Buffer, Context, Dispatch, Extent, Image, Kernel, KernelBuilder, Result, Sampler, Scalar,
-    TexelBuffer,
-};
+use vkrun::{Buffer, Context, Dispatch, Extent, Image, Kernel, KernelBuilder, Result, Scalar};
 
 use super::{
     Job,
@@ -14,6 +11,7 @@ use super::{
 };
 use crate::{
     data::{self, Array, Mismatch, Tolerance},
+    descriptor::Descriptor,
     error::invalid,
     files::Staged,
 };
@@ -42,16 +40,7 @@ enum Memory {
 struct Launch {
     kernel: Kernel,
     /// One for each of the step's slots.
-    arguments: Vec<Argument>,
-}
-
-#[derive(Debug)]
-enum Argument {
-    Buffer(Buffer<u8>),
-    Texels(TexelBuffer),
-    Image(Image),
-    Sampler(Sampler),
-    Combined(Image, Sampler),
+    descriptors: Vec<Descriptor>,
 }
 
 impl Job {
@@ -67,27 +56,27 @@ impl Job {
         let memory = self.resources.iter().map(|r| r.origin.blame(Memory::upload(r, context)));
         let memory: Vec<Memory> = memory.collect::<Result<_>>()?;
         let launch = |(step, kernel): (&Step, Kernel)| {
-            let arguments = step.slots.iter().map(|slot| self.argument(slot, &memory, context));
-            Ok(Launch { kernel, arguments: step.origin.blame(arguments.collect())? })
+            let descriptors = step.slots.iter().map(|slot| self.descriptor(slot, &memory, context));
+            Ok(Launch { kernel, descriptors: step.origin.blame(descriptors.collect())? })
         };
         let launches = self.steps.iter().zip(kernels).map(launch).collect::<Result<_>>()?;
         let (job, context) = (self.clone(), context.clone());
         Ok(Prepared { job, context, memory, launches, originals: Vec::new() })
     }
 
-    fn argument(&self, slot: &Slot, memory: &[Memory], context: &Context) -> Result<Argument> {
+    fn descriptor(&self, slot: &Slot, memory: &[Memory], context: &Context) -> Result<Descriptor> {
         let sampler = slot.sampler.map(|config| context.sampler(config)).transpose()?;
         let format = slot.binding.image().and(slot.resource).and_then(|i| self.resources[i].format);
         Ok(match (slot.resource.map(|index| &memory[index]), sampler) {
             (Some(Memory::Buffer(buffer)), _) if let Some(format) = format => {
-                Argument::Texels(buffer.texels(format)?)
+                Descriptor::Texels(buffer.texels(format)?)
             }
-            (Some(Memory::Buffer(buffer)), _) => Argument::Buffer(buffer.clone()),
-            (Some(Memory::Image(image)), None) => Argument::Image(image.clone()),
+            (Some(Memory::Buffer(buffer)), _) => Descriptor::Buffer(buffer.clone()),
+            (Some(Memory::Image(image)), None) => Descriptor::Image(image.clone()),
             (Some(Memory::Image(image)), Some(sampler)) => {
-                Argument::Combined(image.clone(), sampler)
+                Descriptor::Combined(image.clone(), sampler)
             }
-            (None, Some(sampler)) if slot.binding.image().is_none() => Argument::Sampler(sampler),
+            (None, Some(sampler)) if slot.binding.image().is_none() => Descriptor::Sampler(sampler),
             (None, _) => return Err(invalid!("binding `{}` has no image", slot.binding.name())),
         })
     }
@@ -162,17 +151,8 @@ impl Prepared {
     fn dispatch(&self, step: &Step, launch: &Launch, context: &Context) -> Result<()> {
         let groups;
         let mut dispatch = context.dispatch(&launch.kernel);
-        for (slot, argument) in step.slots.iter().zip(&launch.arguments) {
-            let (key, element) = (key_of(&slot.binding), slot.element);
-            match argument {
-                Argument::Buffer(buffer) => dispatch.bind_element(key, element, buffer),
-                Argument::Texels(texels) => dispatch.bind_element(key, element, texels),
-                Argument::Image(image) => dispatch.bind_element(key, element, image),
-                Argument::Sampler(sampler) => dispatch.bind_element(key, element, sampler),
-                Argument::Combined(image, with) => {
-                    dispatch.bind_element(key, element, (image, with))
-                }
-            };
+        for (slot, descriptor) in step.slots.iter().zip(&launch.descriptors) {
+            descriptor.bind(&mut dispatch, key_of(&slot.binding), slot.element);
         }
         for member in &step.members {
             let values = match &member.value {

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     data::parse_count,
     error::{At, invalid, quoted_list, require},
-    session, spirv_val,
+    setup, spirv_val,
 };
 
 const MAX_REPEAT: u32 = 10_000_000;
@@ -49,7 +49,7 @@ fn origin(settings: &Settings) -> Result<&Setting> {
 }
 
 pub(super) fn compile(settings: &Settings) -> Result<Shader> {
-    let mut compiler = session::compiler();
+    let mut compiler = setup::compiler();
     for define in settings.all(Key::Define) {
         compiler = compiler.define(&define.name, &define.value);
     }

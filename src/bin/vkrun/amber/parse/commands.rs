@@ -9,8 +9,9 @@ use crate::{
     amber::{
         lexer::{number, unknown},
         script::{Check, Command, Measure, Relation, Step, Tolerance},
-        types::{DataType, as_f64, bits},
+        types::{DataType, bits},
     },
+    data::as_f64,
     error::require,
 };
 

@@ -7,9 +7,10 @@ use crate::{
     amber::{
         lexer::{number, unknown},
         script::{Buffer, Contents},
-        types::{DataType, as_f64, bits},
+        types::{DataType, bits},
         unsupported,
     },
+    data::as_f64,
     error::{invalid, require},
 };
 
