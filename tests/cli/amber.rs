@@ -116,12 +116,6 @@ fn a_wrong_script_is_bad_input_with_its_line() {
         (&format!("{OPEN}END\nRUN p 1 1 1"), ":11: pipeline `p` does not BIND `b` (0.0)"),
         (&format!("{OPEN}{}\nEND\nRUN p 1 1 1", BIND.replace("storage", "uniform")), "line 10"),
         (&format!("{OPEN}{BIND} DESCRIPTOR_RANGE 260\nEND\nRUN p 1 1 1"), "256 bytes"),
-        // The limits.
-        (&format!("{OPEN}END\nREPEAT 500001\nRUN p 1 1 1\nRUN p 1 1 1\nEND"), "1000000 commands"),
-        ("REPEAT 2\nREPEAT 2", "`REPEAT` is not known here"),
-        ("BUFFER b DATA_TYPE mat4x4<double> SIZE 0xffffffffffffffff FILL 0", "1 GiB"),
-        ("IMAGE i DATA_TYPE uint8 DIM_3D WIDTH 4096 HEIGHT 4096 DEPTH 4096", "1 GiB"),
-        (&(0..1025).map(|i| format!("SAMPLER s{i}\n")).collect::<String>(), "1024 samplers"),
     ];
     assert_all(&scripts, "failed", 2);
 }

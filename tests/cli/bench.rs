@@ -165,7 +165,7 @@ fn mistakes_in_the_flags_are_refused() {
     for (arguments, words) in [
         ("--sweep WG=1,2", "nothing uses the sweep variable `WG`"),
         ("--sweep WG=1 -D WG={WH}", "no --sweep defines `WH`"),
-        ("--sweep A=1..100 --sweep B=1..100 -D A={A+B}", "limit of 4096 variants"),
+        ("--repeat 100001", "above the limit of 100000 for a job that is timed"),
         ("--bytes 4*", "--bytes: in `4*`"),
         ("--bytes 0", "must be above 0"),
         ("--check z", "`z`"),

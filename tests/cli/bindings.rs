@@ -114,4 +114,7 @@ fn a_required_subgroup_size_is_what_the_shader_gets() {
         assert_eq!(outputs["size"], json!([size]));
     }
     tool.call(&format!("run {line} --subgroup-size 1024")).says(3, "subgroup");
+    let job = "[[dispatch]]\nshader = 'shaders/nothing.comp'\ngroups = 1\nsubgroup_size = 1024";
+    tool.write("job.toml", job);
+    tool.call("run job.toml").says(3, "subgroup");
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::tool::{Ended, Tool};
+use crate::tool::Tool;
 
 const NOTHING: &str = "shaders/nothing.comp --groups 1";
 
@@ -163,41 +163,14 @@ fn a_file_that_cannot_be_read_gets_the_reason() {
     refuses("raw:f64:text.npy", "its 12 bytes are no whole number of f64 values");
 }
 
-/// Under a cap on memory, an attempt to allocate would give another error, or end the process.
-#[cfg(target_os = "linux")]
+#[cfg(unix)]
 #[test]
-fn a_header_that_claims_a_huge_array_allocates_nothing() {
+fn an_archive_can_come_through_a_pipe() {
     let tool = Tool::new();
-    let npy = |shape: &str| {
-        let header = format!("{{'descr': '<f4', 'fortran_order': True, 'shape': {shape}}}");
-        [b"\x93NUMPY\x01\x00", &[header.len() as u8, 0][..], header.as_bytes()].concat()
-    };
-    tool.write("large.npy", npy("(4000000000,)"));
-    tool.write("wrapping.npy", npy("(4294967296, 4294967296)"));
-    tool.write("header.npy", b"\x93NUMPY\x02\x00\xff\xff\xff\xff");
-    let header = r#"{"a":{"dtype":"U8","shape":[9000000000],"data_offsets":[0,9000000000]}}"#;
-    tool.write(
-        "large.safetensors",
-        [&(header.len() as u64).to_le_bytes(), header.as_bytes()].concat(),
-    );
-    let mut picture = Vec::new();
-    let mut writer = png::Encoder::new(&mut picture, 100_000, 100_000).write_header().unwrap();
-    writer.write_chunk(png::chunk::IDAT, &[0; 8]).unwrap();
+    std::os::unix::fs::symlink("/dev/stdin", tool.path("piped.npz")).unwrap();
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    std::io::Write::write_all(&mut writer, &tool.read("data/stored.npz")).unwrap();
     drop(writer);
-    tool.write("large.png", picture);
-
-    let cases = [
-        ("large.npy", 2, "cut short"),
-        ("wrapping.npy", 2, "above the limit of 64 GiB"),
-        ("header.npy", 2, "above the limit of 1 MiB"),
-        ("large.safetensors", 2, "cut short"),
-        ("large.png", 2, "cut short"),
-        ("iota:f32:1e12", 2, "above the limit of 64 GiB"),
-        ("iota:f32:1e9", 3, "the host cannot allocate 4000000000 bytes"),
-    ];
-    for (source, status, words) in cases {
-        let script = format!(r#"ulimit -v 500000; exec "$0" run {NOTHING} --buffer b={source}"#);
-        let mut shell = tool.command_of("sh");
-        Ended::of(shell.args(["-c", &script]).arg(crate::tool::program())).says(status, words);
-    }
+    let mut command = tool.command(&format!("run {NOTHING} --buffer b=piped.npz:b --print b"));
+    assert_eq!(crate::tool::Ended::of(command.stdin(reader)).text(0), "b = [4, 5]\n");
 }

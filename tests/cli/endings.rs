@@ -95,6 +95,15 @@ fn a_saved_file_keeps_its_permissions_and_its_link() {
 }
 
 #[test]
+fn a_write_protected_file_is_not_replaced() {
+    let tool = Tool::new();
+    tool.write("x.npy", "old");
+    fs::set_permissions(tool.path("x.npy"), Permissions::from_mode(0o444)).unwrap();
+    tool.call(&format!("{DOUBLE} --bind x=list:f32:1 --save x=x.npy")).says(2, "write-protected");
+    assert_eq!(tool.read("x.npy"), b"old");
+}
+
+#[test]
 fn the_cache_is_used_where_it_can_be_and_never_needed() {
     let tool = Tool::new();
     let run = |variable: &str, folder: &str| {

@@ -27,12 +27,13 @@ threads = 2
 #[test]
 fn the_sample_of_version_1_still_runs() {
     let tool = Tool::new();
-    let outputs = tool.outputs("jobs/version-1.toml");
+    tool.write("jobs/job-1.toml", std::fs::read("tests/formats/job-1.toml").unwrap());
+    let outputs = tool.outputs("jobs/job-1.toml");
     assert_eq!(outputs["y"], json!([6.0, 10.0, 14.0, 18.0, 22.0, 26.0]));
     // Users' references depend on the random values, so they are part of the format.
     assert_eq!(outputs["noise"], json!([0.80909467, 0.38903916]));
     assert_eq!(outputs["dice"], json!([2, 1, 5, 3]));
-    tool.outputs("jobs/version-1.toml --expect y=y.npy --expect y=all.npz:result");
+    tool.outputs("jobs/job-1.toml --expect y=y.npy --expect y=all.npz:result");
 }
 
 #[test]

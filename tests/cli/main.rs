@@ -12,6 +12,7 @@ mod endings;
 mod info;
 mod inspect;
 mod jobs;
+mod limits;
 mod manual;
 mod run;
 #[path = "../support/mod.rs"]

@@ -135,7 +135,6 @@ fn mistakes_in_the_arguments_are_named_without_a_device() {
         ("--threads 4", "--threads 1,024", "leave out those for thousands"),
         ("--threads 4", "--threads 1,1,1,1", "more than three axes"),
         ("--threads", "--groups 1 --threads", "give only one of"),
-        ("--threads", "--repeat 1e9 --threads", "above the limit of 10000000"),
         ("--threads", "--spec N=1 --threads", "--spec N: "),
         ("--threads", "--entry other --threads", "other"),
         ("--threads", "--print y --threads", "there is no buffer or image `y`"),

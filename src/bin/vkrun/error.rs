@@ -97,7 +97,8 @@ pub fn suggest<T: AsRef<str>>(
     let names = || choices.iter().map(T::as_ref);
     let word = word.to_lowercase();
     let nearest = names()
-        .filter(|name| name.len().abs_diff(word.len()) <= 3)
+        // The distance takes time by the square of the length.
+        .filter(|name| name.len() <= 128 && name.len().abs_diff(word.len()) <= 3)
         .map(|name| (strsim::osa_distance(&word, &name.to_lowercase()), name))
         .min();
     match nearest {

@@ -1,8 +1,8 @@
-//! Reading text files, and writing any file so that it is either whole or as it was before.
+//! Reading files within limits, and writing any file so that it is either whole or as it was before.
 
 use std::{
     fs::{self, File},
-    io::{self, BufWriter, Read, Write},
+    io::{self, BufRead, BufReader, BufWriter, Cursor, Read, Seek, Write},
     path::{Path, PathBuf},
 };
 
@@ -10,10 +10,10 @@ use parking_lot::Mutex;
 use tempfile::TempPath;
 use vkrun::Result;
 
-use crate::error::{invalid, io_error, require};
+use crate::error::{invalid, io_error};
 
-/// The largest job, script or result file.
-const MAX_TEXT_MIB: u64 = 64;
+/// The most that is read from a pipe or a device, which may never end.
+const MAX_STREAM_MIB: u64 = 256;
 
 /// The temporary files that Ctrl-C has to remove.
 static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
@@ -23,15 +23,41 @@ pub fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
 }
 
-/// The text of a UTF-8 file, less its byte-order mark.
-pub fn read_text(path: &Path) -> Result<String> {
-    let limit = MAX_TEXT_MIB << 20;
+/// The contents of a file, which have an end.
+pub trait Input: BufRead + Seek {}
+
+impl<T: BufRead + Seek> Input for T {}
+
+/// Opens a file of data. One that does not tell its size is read into memory first.
+pub fn open(path: &Path) -> Result<Box<dyn Input>> {
+    if fs::metadata(path).is_ok_and(|found| found.is_file() && found.len() > 0) {
+        let file = File::open(path).map_err(|cause| io_error("read", path, &cause))?;
+        return Ok(Box::new(BufReader::new(file)));
+    }
+    let bytes = read_at_most(path, MAX_STREAM_MIB << 20)?.ok_or_else(|| {
+        invalid!(
+            "`{}` is above the limit of {MAX_STREAM_MIB} MiB for a pipe or a device; save the data \
+             as a file",
+            path.display()
+        )
+    })?;
+    Ok(Box::new(Cursor::new(bytes)))
+}
+
+/// None if the file has more than `limit` bytes.
+pub fn read_at_most(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
         .map_err(|cause| io_error("read", path, &cause))?;
+    Ok((bytes.len() as u64 <= limit).then_some(bytes))
+}
+
+/// The text of a UTF-8 file, less its byte-order mark.
+pub fn read_text(path: &Path, limit_mib: u64) -> Result<String> {
     let name = path.display();
-    require!(bytes.len() as u64 <= limit, "`{name}` is above the limit of {MAX_TEXT_MIB} MiB");
+    let bytes = read_at_most(path, limit_mib << 20)?
+        .ok_or_else(|| invalid!("`{name}` is above the limit of {limit_mib} MiB"))?;
     let text = str::from_utf8(&bytes).map_err(|error| {
         let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
         invalid!("{name}:{line}: this is not UTF-8 text; save the file as UTF-8")
@@ -86,6 +112,10 @@ impl Staged {
             let file = File::options().write(true).open(path)?;
             return Ok((Self { destination: path.to_owned(), temporary: None }, file));
         }
+        // A rename would not ask.
+        if old.as_ref().is_some_and(|old| old.permissions().readonly()) {
+            return Err(io::Error::other("it is write-protected"));
+        }
         // A symbolic link stays, and the file that it points to is replaced.
         let destination = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let folder = destination.parent().unwrap_or(&destination);
@@ -128,7 +158,7 @@ mod tests {
             Err(io::ErrorKind::StorageFull.into())
         });
         assert!(failed.unwrap_err().to_string().starts_with("cannot write"));
-        assert_eq!(read_text(&path).unwrap(), "old");
+        assert_eq!(read_text(&path, 1).unwrap(), "old");
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
     }
 }

@@ -1,12 +1,19 @@
 //! Seeded fuzz tests of the tool's parsers. Damaged input must give a value or an error.
+//!
+//! `VKRUN_TEST_ROUNDS` makes them longer, and `VKRUN_TEST_SEED` gives other input.
 
-use std::{fs, path::Path};
+use std::{env, fs, ops::Range, path::Path};
 
 use fastrand::Rng;
 
 use crate::{data::Source, job::JobSpec};
 
-const ROUNDS: u64 = 2000;
+/// One seed for each round, of which there are `rounds` by default.
+pub fn seeds(rounds: u64) -> Range<u64> {
+    let setting = |name, default| env::var(name).map_or(default, |text| text.parse().unwrap());
+    let first = setting("VKRUN_TEST_SEED", 0) << 32;
+    first..first + setting("VKRUN_TEST_ROUNDS", rounds)
+}
 
 /// Words that mean something to one parser or another.
 const TOKENS: &[&str] = &[
@@ -72,8 +79,8 @@ pub fn fuzz(samples: &[&[u8]], mut accepts: impl FnMut(&[u8]) -> bool) {
     for sample in samples {
         let name = String::from_utf8_lossy(sample);
         assert!(accepts(sample), "{name}");
-        let accepted = (0..ROUNDS).filter(|&seed| accepts(&mutate(sample, seed))).count() as u64;
-        assert!(0 < accepted && accepted < ROUNDS, "{accepted} variants of {name}");
+        let accepted = seeds(2000).filter(|&seed| accepts(&mutate(sample, seed))).count();
+        assert!(0 < accepted && accepted < seeds(2000).count(), "{accepted} variants of {name}");
     }
 }
 
@@ -124,7 +131,7 @@ fn damaged_data_files_never_panic() {
 #[test]
 fn a_damaged_job_that_still_reads_can_be_saved_and_read_again() {
     let path = Path::new("job.toml");
-    fuzz(&[&fs::read("tests/cli/jobs/version-1.toml").unwrap()], |bytes| {
+    fuzz(&[&fs::read("tests/formats/job-1.toml").unwrap()], |bytes| {
         let job = JobSpec::from_toml(&String::from_utf8_lossy(bytes), path);
         let Ok(saved) = job.and_then(|job| job.to_toml(Path::new(""))) else { return false };
         JobSpec::from_toml(&saved, path).unwrap_or_else(|error| panic!("{error} in\n{saved}"));

@@ -14,6 +14,9 @@ use crate::{files, output};
 /// The most distinct messages that are kept for the tally and for `--json`.
 const MAX_KEPT: usize = 100_000;
 
+/// The largest source that a line is quoted from.
+const MAX_SOURCE_MIB: u64 = 64;
+
 /// It outlives the runtime, whose teardown can still bring messages.
 static TALLY: LazyLock<Mutex<Tally>> = LazyLock::new(Mutex::default);
 
@@ -113,7 +116,7 @@ fn source_text(message: &Message) -> Option<String> {
         let source = message.location()?;
         let path = Some(Path::new(source.file())).filter(|path| path.is_file())?;
         let index = source.line().checked_sub(1)? as usize;
-        files::read_text(path).ok()?.lines().nth(index).map(str::to_owned)
+        files::read_text(path, MAX_SOURCE_MIB).ok()?.lines().nth(index).map(str::to_owned)
     })
 }
 

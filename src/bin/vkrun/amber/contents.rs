@@ -1,17 +1,18 @@
 //! The first contents of a script's buffers.
 
-use std::{fs::File, io::Read, path::Path};
+use std::path::Path;
 
 use vkrun::{Extent, Result, Scalar, ScalarType};
 
 use super::{
+    MAX_TEXT_MIB,
     lexer::{Lexer, number},
     script::{Buffer, Contents},
     types::{DataType, bits},
 };
 use crate::{
-    data::{Source, as_f64},
-    error::{At, invalid, io_error, require},
+    data::{DataFile, as_f64, zeroed},
+    error::{At, invalid, require},
     files,
 };
 
@@ -45,7 +46,7 @@ pub fn load(
         &Contents::Fill(bits) => pack(buffer, std::iter::repeat(Ok(bits)))?,
         &Contents::Series { start, step } => pack(buffer, series(start, step, ty.scalar)?)?,
         Contents::TextFile(name) => {
-            let text = files::read_text(&folder.join(name))?;
+            let text = files::read_text(&folder.join(name), MAX_TEXT_MIB)?;
             let mut words = Lexer::new(&text);
             let mut numbers = std::iter::from_fn(|| words.next_anywhere())
                 .map(|word| bits(number(word)?, ty.scalar));
@@ -55,8 +56,7 @@ pub fn load(
         }
         Contents::BinaryFile(name) => read_exactly(&folder.join(name), size)?,
         Contents::PngFile(name) => {
-            let (bytes, extent) = read_png(name, folder, ty)?;
-            allowance.take(bytes.len())?;
+            let (bytes, extent) = read_png(name, folder, ty, allowance)?;
             return Ok((bytes, Some(extent)));
         }
     };
@@ -66,7 +66,7 @@ pub fn load(
 fn pack(buffer: &Buffer, mut numbers: impl Iterator<Item = Result<u64>>) -> Result<Vec<u8>> {
     let ty = &buffer.ty;
     let (count, size) = (buffer.elements * ty.numbers(), ty.scalar.size_bytes());
-    let mut bytes = vec![0; buffer.elements * ty.stride()];
+    let mut bytes = zeroed(buffer.elements * ty.stride())?;
     for index in 0..count {
         let bits =
             numbers.next().ok_or_else(|| invalid!("it has {index} numbers of {count}"))??;
@@ -91,18 +91,19 @@ fn series(
 }
 
 fn read_exactly(path: &Path, size: usize) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(size as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|cause| io_error("read", path, &cause))?;
-    require!(bytes.len() == size, "`{}` does not have the {size} bytes of SIZE", path.display());
-    Ok(bytes)
+    let bytes = files::read_at_most(path, size as u64)?.filter(|bytes| bytes.len() == size);
+    bytes.ok_or_else(|| invalid!("`{}` does not have the {size} bytes of SIZE", path.display()))
 }
 
 /// Grey and opaque images are widened to four channels where the format has four.
-fn read_png(name: &Path, folder: &Path, ty: &DataType) -> Result<(Vec<u8>, Extent)> {
+fn read_png(
+    name: &Path,
+    folder: &Path,
+    ty: &DataType,
+    allowance: &mut Allowance,
+) -> Result<(Vec<u8>, Extent)> {
     let (name, not_png) = (name.to_string_lossy(), || invalid!("it is not a `.png` file"));
-    let image = Source::parse(&name, folder)?.ok_or_else(not_png)?.load(&name, 0)?;
+    let image = DataFile::parse(&name, folder)?.ok_or_else(not_png)?.load()?;
     let &[height, width, channels] = image.shape() else { return Err(not_png()) };
     let picks: &[usize] = match (channels, ty.numbers()) {
         (1 | 2, 4) => &[0, 0, 0, 1],
@@ -116,6 +117,7 @@ fn read_png(name: &Path, folder: &Path, ty: &DataType) -> Result<(Vec<u8>, Exten
         image.ty(),
         ty.format
     );
+    allowance.take(height * width * ty.stride())?;
     let (size, mut bytes) = (ty.scalar.size_bytes(), Vec::new());
     for pixel in image.bytes().chunks_exact(channels * size) {
         for &channel in picks {

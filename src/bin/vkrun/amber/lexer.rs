@@ -4,6 +4,9 @@ use vkrun::{Result, Scalar};
 
 use crate::error::{invalid, require, suggest};
 
+/// Each derived pipeline has a copy of its parent's names.
+const MAX_WORD_BYTES: usize = 1024;
+
 /// A statement is one line of words. `\` continues it, and `#` starts a comment.
 #[derive(Clone, Copy)]
 pub struct Lexer<'a> {
@@ -85,7 +88,13 @@ impl<'a> Lexer<'a> {
 
     /// `what` is what should follow, as in "a name".
     pub fn word(&mut self, what: &str) -> Result<&'a str> {
-        self.next().ok_or_else(|| invalid!("the line ends where {what} should follow"))
+        let word =
+            self.next().ok_or_else(|| invalid!("the line ends where {what} should follow"))?;
+        require!(
+            word.len() <= MAX_WORD_BYTES,
+            "{what} is above the limit of {MAX_WORD_BYTES} bytes"
+        );
+        Ok(word)
     }
 
     /// Takes the next word if it is `keyword`.

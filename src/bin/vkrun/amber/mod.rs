@@ -30,6 +30,9 @@ use crate::{
     messages, output, setup,
 };
 
+/// The largest script, and the largest text file that one names.
+const MAX_TEXT_MIB: u64 = 16;
+
 const AFTER_HELP: &str = "\
 A script that needs graphics, or something that the device lacks, is skipped.
 
@@ -114,7 +117,7 @@ impl Case {
 }
 
 fn read(path: &Path) -> Result<Script> {
-    parse::parse(&files::read_text(path)?, path)
+    parse::parse(&files::read_text(path, MAX_TEXT_MIB)?, path)
 }
 
 /// The runtime starts with the first script that needs it. Its failure ends the command.

@@ -5,7 +5,10 @@ use std::{fs, path::Path};
 use tempfile::TempDir;
 use vkrun::{Compiler, Language, Result, Shader};
 
-use super::script::{self, Script, ShaderFormat, ShaderSource};
+use super::{
+    MAX_TEXT_MIB,
+    script::{self, Script, ShaderFormat, ShaderSource},
+};
 use crate::{
     error::{At, invalid, io_error},
     files, setup, spirv_val,
@@ -52,7 +55,7 @@ impl<'a> Shaders<'a> {
                     return compiler.file(path);
                 }
                 compiler = compiler.include_dir(path.parent().unwrap_or(Path::new("")));
-                (path.display().to_string(), files::read_text(&path)?)
+                (path.display().to_string(), files::read_text(&path, MAX_TEXT_MIB)?)
             }
         };
         match shader.format {

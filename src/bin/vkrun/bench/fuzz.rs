@@ -7,8 +7,9 @@ use super::{
     expression::{Expression, Number},
     sweep,
 };
+use crate::fuzz::seeds;
 
-const ROUNDS: usize = 20_000;
+const ROUNDS: u64 = 20_000;
 
 fn pick<'a>(rng: &mut Rng, words: &'a str) -> &'a str {
     let words: Vec<&str> = words.split(' ').collect();
@@ -32,9 +33,9 @@ fn expression(rng: &mut Rng, depth: u32) -> String {
 
 #[test]
 fn any_expression_has_a_finite_value_that_reads_back_or_an_error() {
-    let rng = &mut Rng::with_seed(1);
     let mut values = 0;
-    for _ in 0..ROUNDS {
+    for seed in seeds(ROUNDS) {
+        let rng = &mut Rng::with_seed(seed);
         let text = expression(rng, 4);
         match Expression::parse(&text).unwrap().evaluate(|_| Ok(Number::Int(3))) {
             Ok(value) => {
@@ -44,15 +45,15 @@ fn any_expression_has_a_finite_value_that_reads_back_or_an_error() {
             Err(error) => assert_eq!(error.kind(), ErrorKind::InvalidArgument, "{text}"),
         }
     }
-    assert!(values > ROUNDS / 10, "only {values} expressions had a value");
+    assert!(values > seeds(ROUNDS).count() / 10, "only {values} expressions had a value");
 }
 
 #[test]
 fn any_text_is_a_bounded_sweep_or_an_error() {
     const PIECES: &str = "{ } {{ }} {A} ( ) , .. . + - * ** / << = 0 1 9 0x 1e A min( é \u{a0} \0";
-    let rng = &mut Rng::with_seed(2);
     let mut sweeps = 0;
-    for _ in 0..ROUNDS {
+    for seed in seeds(ROUNDS) {
+        let rng = &mut Rng::with_seed(seed);
         let text: String = (0..rng.usize(..9)).map(|_| pick(rng, PIECES)).collect();
         let text = if rng.bool() { format!("B={text}") } else { format!("B={{{text}}}") };
         match sweep::variants(&["A=1,x".into(), text.clone()], vec!["A".into(), "B".into()]) {
@@ -63,5 +64,5 @@ fn any_text_is_a_bounded_sweep_or_an_error() {
             Err(error) => assert_eq!(error.kind(), ErrorKind::InvalidArgument, "{text}"),
         }
     }
-    assert!(sweeps > ROUNDS / 10, "only {sweeps} texts were sweeps");
+    assert!(sweeps > seeds(ROUNDS).count() / 10, "only {sweeps} texts were sweeps");
 }

@@ -22,6 +22,9 @@ use crate::{
     report::results::{Check, Row},
 };
 
+/// A job that is timed becomes a graph, which takes memory for every repeat.
+const MAX_DISPATCHES: u64 = 100_000;
+
 /// Loads variants, and keeps what they share.
 pub struct Loader<'a> {
     pub plan: &'a Plan,
@@ -57,7 +60,13 @@ impl<'a> Loader<'a> {
         let context = self.machine.context(selector.as_deref())?;
         row.device = context.physical_device().name().to_owned();
         let spec = spec.map_text(|text| variables.fill(text))?;
-        let mut prepared = Job::load(&spec, &mut self.data)?.prepare(&context)?;
+        let job = Job::load(&spec, &mut self.data)?;
+        let count = job.dispatch_count();
+        require!(
+            count <= MAX_DISPATCHES,
+            "{count} dispatches are above the limit of {MAX_DISPATCHES} for a job that is timed"
+        );
+        let mut prepared = job.prepare(&context)?;
         prepared.keep_originals()?;
         row.kernels = prepared.kernels().into_iter().map(usage::of).collect();
         let work = self.plan.work(variables, likely_arithmetic(&prepared))?;

@@ -320,4 +320,17 @@ mod tests {
         let b = file(vec![with(r#"{"B":1,"A":2}"#, 2.0), with(r#"{"B":2,"A":1}"#, 1.0)]);
         assert_eq!(compared(a, b), ("same same".into(), true));
     }
+
+    #[test]
+    fn a_damaged_file_that_still_reads_can_be_compared_and_shown() {
+        let sample = std::fs::read_to_string("tests/formats/results-1-failures.json").unwrap();
+        let a = Results::parse(&sample).unwrap();
+        crate::fuzz::fuzz(&[sample.as_bytes()], |bytes| {
+            let Ok(b) = Results::parse(&String::from_utf8_lossy(bytes)) else { return false };
+            let mut outcome = Outcome::new("a".into(), "b".into());
+            let is_compared = outcome.add_files(&a, &b).is_ok();
+            outcome.gate(Some(0.05));
+            outcome.html().is_ok() && is_compared
+        });
+    }
 }

@@ -52,6 +52,13 @@ pub(super) fn checked_size(element: usize, shape: &[usize]) -> Result<usize> {
     }
 }
 
+/// Zero bytes, or an error where `vec!` would end the process.
+pub fn zeroed(size: usize) -> Result<Vec<u8>> {
+    bytemuck::allocation::try_zeroed_vec(size).map_err(|()| {
+        Error::new(ErrorKind::OutOfMemory, format!("the host cannot allocate {size} bytes"))
+    })
+}
+
 /// Reads `size` bytes. Memory grows with what arrives, whatever a header has claimed.
 pub(super) fn read_bytes(reader: impl Read, size: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
@@ -79,10 +86,7 @@ impl Array {
     }
 
     pub fn zeros(ty: ScalarType, shape: Vec<usize>) -> Result<Self> {
-        let size = checked_size(ty.size_bytes(), &shape)?;
-        let bytes = bytemuck::allocation::try_zeroed_vec(size).map_err(|()| {
-            Error::new(ErrorKind::OutOfMemory, format!("the host cannot allocate {size} bytes"))
-        })?;
+        let bytes = zeroed(checked_size(ty.size_bytes(), &shape)?)?;
         Self::new(ty, shape, bytes)
     }
 
@@ -108,8 +112,11 @@ impl Array {
         Self { meaning, ..self }
     }
 
-    pub fn with_shape(self, shape: Vec<usize>) -> Result<Self> {
-        Ok(Self::new(self.ty, shape, self.bytes)?.with_meaning(self.meaning))
+    /// A copy in another shape.
+    pub fn reshaped(&self, shape: Vec<usize>) -> Result<Self> {
+        let mut bytes = zeroed(self.bytes.len())?;
+        bytes.copy_from_slice(&self.bytes);
+        Ok(Self::new(self.ty, shape, bytes)?.with_meaning(self.meaning))
     }
 
     pub fn ty(&self) -> ScalarType {

@@ -13,7 +13,7 @@ mod source;
 mod texels;
 
 pub use self::{
-    array::{Array, Meaning, as_f64},
+    array::{Array, Meaning, as_f64, zeroed},
     compare::{Mismatch, Tolerance, compare},
     save::stage,
     source::{DataFile, SYNTAX, Source, parse_count, parse_shape},

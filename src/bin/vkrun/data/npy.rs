@@ -9,7 +9,7 @@ use vkrun::{Result, ScalarType, ScalarType::*};
 
 use super::{
     Array, Meaning,
-    array::{checked_size, read_bytes, read_error},
+    array::{checked_size, read_bytes, read_error, zeroed},
     pyliteral::Literal,
 };
 use crate::error::{invalid, require};
@@ -113,7 +113,7 @@ pub(super) fn read(mut reader: impl Read) -> Result<Array> {
     // Reaching the end makes an archive check its checksum.
     reader.read(&mut [0]).map_err(read_error)?;
     if *order == "True" && !bytes.is_empty() {
-        bytes = to_row_major(&bytes, &shape, element.size());
+        bytes = to_row_major(&bytes, &shape, element.size())?;
     }
     let (ty, meaning) = match element {
         Element::Number(Bool) => return Array::from_bools(shape, &bytes),
@@ -131,8 +131,8 @@ pub(super) fn read(mut reader: impl Read) -> Result<Array> {
 }
 
 /// Reorders elements of `size` bytes from Fortran's order, where the first axis is fastest.
-fn to_row_major(bytes: &[u8], shape: &[usize], size: usize) -> Vec<u8> {
-    let mut reordered = vec![0; bytes.len()];
+fn to_row_major(bytes: &[u8], shape: &[usize], size: usize) -> Result<Vec<u8>> {
+    let mut reordered = zeroed(bytes.len())?;
     for (mut from, element) in bytes.chunks_exact(size).enumerate() {
         let mut to = 0;
         for &length in shape {
@@ -141,7 +141,7 @@ fn to_row_major(bytes: &[u8], shape: &[usize], size: usize) -> Vec<u8> {
         }
         reordered[to * size..][..size].copy_from_slice(element);
     }
-    reordered
+    Ok(reordered)
 }
 
 pub(super) fn write(array: &Array, out: &mut impl Write) -> io::Result<()> {

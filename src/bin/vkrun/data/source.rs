@@ -2,8 +2,7 @@
 
 use std::{
     fmt,
-    fs::File,
-    io::{BufReader, Read},
+    io::{Read, Seek, SeekFrom},
     path::{Path, PathBuf},
 };
 
@@ -11,13 +10,13 @@ use vkrun::{Result, Scalar, ScalarType};
 
 use super::{
     Array, Meaning,
-    array::{checked_size, read_error},
+    array::{checked_size, read_bytes, read_error},
     generate::{Generator, Pattern},
     npy, npz, png, safetensors,
 };
 use crate::{
-    error::{At, invalid, io_error, quoted_list, require, suggest},
-    files::has_extension,
+    error::{At, invalid, quoted_list, require, suggest},
+    files::{self, has_extension},
 };
 
 /// Every form of source, for messages.
@@ -154,9 +153,8 @@ impl DataFile {
         }
     }
 
-    fn load(&self) -> Result<Array> {
-        let file = File::open(&self.path).map_err(|cause| io_error("read", &self.path, &cause))?;
-        let (reader, key) = (BufReader::new(file), self.key.as_deref());
+    pub fn load(&self) -> Result<Array> {
+        let (reader, key) = (files::open(&self.path)?, self.key.as_deref());
         match self.format {
             FileFormat::Npy => npy::read(reader),
             FileFormat::Npz => npz::read(reader, key),
@@ -179,18 +177,17 @@ impl fmt::Display for DataFile {
     }
 }
 
-fn read_raw(mut reader: BufReader<File>, ty: ScalarType) -> Result<Array> {
-    let size = reader.get_ref().metadata().map_err(read_error)?.len();
-    checked_size(1, &[usize::try_from(size).unwrap_or(usize::MAX)])?;
-    let mut bytes = Vec::new();
-    reader.read_to_end(&mut bytes).map_err(read_error)?;
-    let size = bytes.len();
+fn read_raw(mut reader: impl Read + Seek, ty: ScalarType) -> Result<Array> {
+    let size = reader.seek(SeekFrom::End(0)).map_err(read_error)?;
+    reader.rewind().map_err(read_error)?;
+    let size = checked_size(1, &[usize::try_from(size).unwrap_or(usize::MAX)])?;
     require!(
         size.is_multiple_of(ty.size_bytes()),
         "its {size} bytes are no whole number of {ty} values"
     );
     let meaning = if ty == ScalarType::U8 { Meaning::Bytes } else { Meaning::Numbers };
-    Ok(Array::new(ty, vec![size / ty.size_bytes()], bytes)?.with_meaning(meaning))
+    Ok(Array::new(ty, vec![size / ty.size_bytes()], read_bytes(reader, size)?)?
+        .with_meaning(meaning))
 }
 
 /// The array of an archive that `key` names. An archive of one array needs no key.

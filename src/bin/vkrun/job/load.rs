@@ -66,6 +66,11 @@ impl Job {
         Ok(job)
     }
 
+    /// With every repeat counted.
+    pub fn dispatch_count(&self) -> u64 {
+        self.steps.iter().map(|step| u64::from(step.repeat)).sum()
+    }
+
     /// The index of a resource, by its name or by that of its binding.
     pub(super) fn find(&self, name: &str) -> Result<usize> {
         resources::find(&self.resources, &self.aliases, name)

@@ -83,7 +83,7 @@ impl<'a> Resources<'a> {
         }
         let mut data = self.load(name, setting)?;
         if let Some(shape) = self.job.named(Key::Shape, name) {
-            let reshaped = |text: &str| Array::clone(&data).with_shape(data::parse_shape(text)?);
+            let reshaped = |text: &str| data.reshaped(data::parse_shape(text)?);
             data = Arc::new(shape.parse(reshaped)?);
         }
         log::info!("`{name}` is {} {:?}", data.ty(), data.shape());

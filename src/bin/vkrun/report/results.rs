@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Map, Value};
 use vkrun::{
     Result,
@@ -16,6 +16,11 @@ use crate::{
 };
 
 pub const FORMAT_VERSION: u64 = 1;
+
+const MAX_FILE_MIB: u64 = 64;
+/// A value takes far more memory than text, and a row more still.
+const MAX_VALUES: usize = 4_000_000;
+const MAX_ROWS: usize = 10_000;
 
 /// Enough to draw a distribution, and few enough that the largest sweep can be read back.
 const MAX_STORED_SAMPLES: usize = 200;
@@ -152,14 +157,18 @@ pub struct KernelUsage {
 
 impl Results {
     pub fn read(path: &Path) -> Result<Self> {
-        Self::parse(&files::read_text(path)?).at(path.display())
+        Self::parse(&files::read_text(path, MAX_FILE_MIB)?).at(path.display())
     }
 
-    fn parse(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self> {
         #[derive(Deserialize)]
         struct Header {
             #[serde(default)]
             format_version: u64,
+        }
+        #[derive(Deserialize)]
+        struct Outline {
+            results: Vec<IgnoredAny>,
         }
         let malformed = |cause| invalid!("this is not a result file of `vkrun bench`: {cause}");
         let Header { format_version } = serde_json::from_str(text).map_err(malformed)?;
@@ -168,6 +177,10 @@ impl Results {
             "this file has format {format_version}, and this vkrun reads up to \
              {FORMAT_VERSION}; update vkrun"
         );
+        let values = text.bytes().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count();
+        require!(values <= MAX_VALUES, "the file is above the limit of {MAX_VALUES} values");
+        let rows = serde_json::from_str::<Outline>(text).map_err(malformed)?.results.len();
+        require!(rows <= MAX_ROWS, "the file is above the limit of {MAX_ROWS} rows");
         let results: Self = serde_json::from_str(text).map_err(malformed)?;
         for row in &results.results {
             require!(
@@ -252,6 +265,28 @@ mod tests {
             "check": "none", "time_ns": {"median": 2, "low": 1, "high": 3}, "later": 1}]}"#;
         let row = &Results::parse(text).unwrap().results[0];
         assert_eq!((row.label(), row.time()), ("k N=4".into(), Estimate::new(2.0, 1.0, 3.0)));
+    }
+
+    /// Whether `whole` has every key and value of `part`.
+    fn holds(whole: &Value, part: &Value) -> bool {
+        match (whole, part) {
+            (Value::Object(whole), Value::Object(part)) => {
+                part.iter().all(|(key, part)| whole.get(key).is_some_and(|it| holds(it, part)))
+            }
+            (Value::Array(whole), Value::Array(part)) => {
+                whole.len() == part.len() && whole.iter().zip(part).all(|(a, b)| holds(a, b))
+            }
+            _ => whole == part,
+        }
+    }
+
+    #[test]
+    fn the_samples_of_format_1_are_read_whole() {
+        for name in ["results-1", "results-1-failures"] {
+            let text = std::fs::read_to_string(format!("tests/formats/{name}.json")).unwrap();
+            let written = serde_json::to_value(Results::parse(&text).unwrap()).unwrap();
+            assert!(holds(&written, &text.parse().unwrap()), "{name} became {written}");
+        }
     }
 
     #[test]

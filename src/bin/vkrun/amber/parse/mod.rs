@@ -13,6 +13,7 @@ use std::{
 use vkrun::{Language, Result, Version};
 
 use super::{
+    contents::Allowance,
     lexer::{Lexer, unknown},
     script::{Need, Script, Shader, ShaderFormat, ShaderSource},
     unsupported,
@@ -53,6 +54,7 @@ pub fn parse(text: &str, path: &Path) -> Result<Script> {
         samplers: Names::new("sampler"),
         pipelines: Names::new("pipeline"),
         commands: 0,
+        allowance: Allowance::FULL,
     };
     let outcome = parser.all(text);
     outcome.at(parser.script.place(parser.words.line()))?;
@@ -68,6 +70,8 @@ struct Parser<'a> {
     pipelines: Names<'a>,
     /// How many commands will run.
     commands: u64,
+    /// What the declared sizes leave. Pictures and copies are counted when the script runs.
+    allowance: Allowance,
 }
 
 /// The names of one kind of thing, each with its index in the script.

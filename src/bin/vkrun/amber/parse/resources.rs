@@ -78,6 +78,7 @@ impl Parser<'_> {
             (Contents::PngFile(_) | Contents::Unsized, _) => 0,
             (_, elements) => elements.ok_or_else(|| invalid!("`{name}` needs a SIZE"))?,
         };
+        self.allowance.take(elements.saturating_mul(ty.stride()))?;
         self.script.buffers.push(Buffer { name, line, ty, elements, extent, contents });
         Ok(())
     }
