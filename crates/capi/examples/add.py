@@ -2,7 +2,7 @@
 
 import ctypes
 import sys
-from ctypes import POINTER, byref, c_bool, c_char_p, c_size_t, c_void_p
+from ctypes import POINTER, byref, c_char_p, c_size_t, c_uint32, c_void_p, sizeof
 
 import numpy as np
 
@@ -23,13 +23,14 @@ class Binding(ctypes.Structure):
 
 class Arguments(ctypes.Structure):
     _fields_ = (
+        ("struct_size", c_size_t),
         ("bindings", POINTER(Binding)),
         ("binding_count", c_size_t),
         ("constants", c_void_p),
         ("constant_count", c_size_t),
-        ("dimensions", c_size_t),
-        ("size", c_size_t * 3),
-        ("size_is_groups", c_bool),
+        ("grid_unit", c_uint32),
+        ("grid_dimensions", c_uint32),
+        ("grid", c_size_t * 3),
     )
 
 
@@ -49,17 +50,17 @@ def create(name: str, *arguments: object) -> c_void_p:
 
 
 def main() -> None:
-    runtime, device = create("runtime_create", c_bool(False), None, None), c_size_t()
+    runtime, device = create("runtime_create", None), c_size_t()
     call("device_select", runtime, None, byref(device))
     context = create("context_create", runtime, device)
     shader = create("shader_from_glsl", SOURCE)
-    kernel = create("kernel_create", context, shader, None, None, c_size_t(0))
+    kernel = create("kernel_create", context, shader, None)
 
     x, y = np.random.default_rng(0).random((2, 1000), dtype=np.float32)
     size = c_size_t(y.nbytes)
     buffers = [create("buffer_upload", context, a.ctypes, size) for a in (x, y)]
     bindings = (Binding * 2)(Binding(b"x", buffers[0]), Binding(b"y", buffers[1]))
-    arguments = Arguments(bindings, len(bindings), dimensions=1, size=(y.size,))
+    arguments = Arguments(sizeof(Arguments), bindings, 2, grid_dimensions=1, grid=(y.size,))
     call("dispatch", context, kernel, byref(arguments))
     total = np.empty_like(y)
     call("buffer_read", buffers[1], c_size_t(0), total.ctypes, size)

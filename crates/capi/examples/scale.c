@@ -27,25 +27,26 @@ int main(void) {
     VkrunRuntime *runtime;
     VkrunContext *context;
     size_t device;
-    check(vkrun_runtime_create(false, NULL, NULL, &runtime));
+    check(vkrun_runtime_create(NULL, &runtime));
     check(vkrun_device_select(runtime, NULL, &device));
     check(vkrun_context_create(runtime, device, &context));
 
     VkrunShader *shader;
     VkrunKernel *kernel;
     check(vkrun_shader_from_glsl(source, &shader));
-    check(vkrun_kernel_create(context, shader, NULL, NULL, 0, &kernel));
+    check(vkrun_kernel_create(context, shader, NULL, &kernel));
 
     float values[] = {1, 2, 3}, factor = 2;
     VkrunBuffer *x;
     check(vkrun_buffer_upload(context, values, sizeof values, &x));
     VkrunArguments arguments = {
+        .struct_size = sizeof arguments,
         .bindings = &(VkrunBinding){"x", x},
         .binding_count = 1,
         .constants = &(VkrunConstant){"factor", VKRUN_TYPE_FLOAT, &factor, 1},
         .constant_count = 1,
-        .dimensions = 1,
-        .size = {3},
+        .grid_dimensions = 1,
+        .grid = {3},
     };
     check(vkrun_dispatch(context, kernel, &arguments));
     check(vkrun_buffer_read(x, 0, values, sizeof values));

@@ -2,12 +2,31 @@
 //
 // Generated from the crate beside it: `UPDATE_HEADER=1 cargo test -p vkrun-capi`.
 //
+// Errors
 // - A function that can fail returns a status, and vkrun_last_error() says why. A function that
 //   fails to make a handle sets it to NULL.
 // - A null pointer is VKRUN_STATUS_INVALID_ARGUMENT, unless it is an array of 0 elements or the
-//   comment allows it. Destroying NULL does nothing. Any other pointer must be valid.
-// - Text is UTF-8 and ends with a NUL. Nothing that is passed in is kept after the call.
-// - Handles may be used from any thread, and destroyed in any order, also with work in flight.
+//   comment allows it. Any other pointer must be valid, and aligned for its type; what a `void *`
+//   points to needs no alignment.
+//
+// Ownership
+// - Each handle has a destroy function, which ignores NULL and may wait for queued work. Handles
+//   may be destroyed in any order, also with work in flight.
+// - Text is UTF-8 and ends with a NUL. Data and text are copied during the call.
+//
+// Threads
+// - Several threads may use a handle at once, unless one passes it without `const`.
+// - A callback must return: it may neither throw nor call longjmp.
+//
+// Later versions
+// - They add functions, enum values, and members at the end of each struct that has `struct_size`.
+//   Nothing else changes.
+// - Zero such a struct and set `struct_size` before a call, also one that only fills it in:
+//
+//       VkrunDeviceInfo info = {.struct_size = sizeof info};
+//
+//   A library that is older than the header leaves the members that it does not know zero, and
+//   returns VKRUN_STATUS_UNSUPPORTED where it would have to read one that is not zero.
 
 #ifndef VKRUN_H
 #define VKRUN_H
@@ -16,7 +35,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// The outcome of a call. Later versions may add values.
+#define VKRUN_VERSION_MAJOR 0
+#define VKRUN_VERSION_MINOR 1
+#define VKRUN_VERSION_PATCH 0
+
+// The outcome of a call. Every value but 0 is a failure.
 enum VkrunStatus
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
   : uint32_t
@@ -33,12 +56,17 @@ enum VkrunStatus
   VKRUN_STATUS_IO = 4,
   // A check found a bug in the program.
   VKRUN_STATUS_VALIDATION = 5,
+  // No Vulkan loader could be opened.
   VKRUN_STATUS_NO_LOADER = 6,
+  // The loader found no driver.
   VKRUN_STATUS_NO_DRIVER = 7,
+  // No device matches the selector.
   VKRUN_STATUS_NO_DEVICE = 8,
+  // The validation layer was asked for, and is missing.
   VKRUN_STATUS_NO_LAYER = 9,
+  // Shader source was given, and `glslc` does not run.
   VKRUN_STATUS_NO_COMPILER = 10,
-  // The device lacks a feature.
+  // The device, or this version of the library, lacks a feature.
   VKRUN_STATUS_UNSUPPORTED = 11,
   // The request is above one of the device's limits.
   VKRUN_STATUS_LIMIT_EXCEEDED = 12,
@@ -61,23 +89,7 @@ typedef uint32_t VkrunStatus;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
-enum VkrunSeverity
-#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
-  : uint32_t
-#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
- {
-  VKRUN_SEVERITY_INFO = 0,
-  VKRUN_SEVERITY_WARNING = 1,
-  VKRUN_SEVERITY_ERROR = 2,
-};
-#ifndef __cplusplus
-#if __STDC_VERSION__ >= 202311L
-typedef enum VkrunSeverity VkrunSeverity;
-#else
-typedef uint32_t VkrunSeverity;
-#endif // __STDC_VERSION__ >= 202311L
-#endif // __cplusplus
-
+// What sort of hardware a device is.
 enum VkrunDeviceKind
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
   : uint32_t
@@ -94,6 +106,27 @@ enum VkrunDeviceKind
 typedef enum VkrunDeviceKind VkrunDeviceKind;
 #else
 typedef uint32_t VkrunDeviceKind;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// How much a message matters.
+enum VkrunSeverity
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  // Output that was asked for, such as a shader's `debugPrintfEXT`.
+  VKRUN_SEVERITY_INFO = 0,
+  // Something that may be a mistake.
+  VKRUN_SEVERITY_WARNING = 1,
+  // A bug in the program.
+  VKRUN_SEVERITY_ERROR = 2,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum VkrunSeverity VkrunSeverity;
+#else
+typedef uint32_t VkrunSeverity;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
@@ -118,6 +151,24 @@ typedef uint32_t VkrunType;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
+// What the sides of a grid count.
+enum VkrunGridUnit
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  // Invocations, which are rounded up to whole workgroups.
+  VKRUN_GRID_UNIT_THREADS = 0,
+  VKRUN_GRID_UNIT_GROUPS = 1,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum VkrunGridUnit VkrunGridUnit;
+#else
+typedef uint32_t VkrunGridUnit;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
 // Device memory, or a range of it. It belongs to the context that made it.
 typedef struct VkrunBuffer VkrunBuffer;
 
@@ -127,7 +178,7 @@ typedef struct VkrunContext VkrunContext;
 // Recorded work. It keeps alive what it uses.
 typedef struct VkrunGraph VkrunGraph;
 
-// A shader, compiled for one device. Every context on that device can use it.
+// A shader, compiled for one device. Every context of its runtime on that device can use it.
 typedef struct VkrunKernel VkrunKernel;
 
 // A dispatch in a graph, whose arguments can be changed.
@@ -139,14 +190,37 @@ typedef struct VkrunRuntime VkrunRuntime;
 // SPIR-V and its interface. It needs no device.
 typedef struct VkrunShader VkrunShader;
 
-// What vkrun holds of a device's memory, over all its contexts, in bytes.
+// What vkrun holds of a device's memory, over all the runtime's contexts on it.
 typedef struct VkrunMemoryStats {
-  uint64_t live;
+  size_t struct_size;
+  uint64_t live_bytes;
   // Kept from destroyed buffers, for reuse.
-  uint64_t cached;
-  uint64_t peak;
+  uint64_t cached_bytes;
+  uint64_t peak_bytes;
 } VkrunMemoryStats;
 
+// What does not change about a device.
+typedef struct VkrunDeviceInfo {
+  size_t struct_size;
+  char name[256];
+  uint8_t uuid[16];
+  VkrunDeviceKind kind;
+  // Whether vkrun can run on it.
+  bool is_supported;
+} VkrunDeviceInfo;
+
+// A device's memory, and its use by all programs.
+typedef struct VkrunMemoryInfo {
+  size_t struct_size;
+  uint64_t total_bytes;
+  // 0 unless `is_use_known`.
+  uint64_t used_bytes;
+  // The part of the total that is shared with the host.
+  uint64_t unified_bytes;
+  bool is_use_known;
+} VkrunMemoryInfo;
+
+// A buffer for one of a shader's storage or uniform blocks.
 typedef struct VkrunBinding {
   // The shader's name for it, or "BINDING" or "SET.BINDING" in digits.
   const char *name;
@@ -155,9 +229,9 @@ typedef struct VkrunBinding {
 
 // A push constant or a specialisation constant. A `bool` is given as the integer 0 or 1.
 typedef struct VkrunConstant {
+  // The shader's name for it. A specialisation constant also answers to its id, in digits.
   const char *name;
-  // A `VkrunType`.
-  uint32_t value_type;
+  VkrunType value_type;
   const void *values;
   // 1 for a scalar, 3 for a `vec3`, and so on.
   size_t count;
@@ -165,97 +239,106 @@ typedef struct VkrunConstant {
 
 // What a kernel is run with.
 typedef struct VkrunArguments {
+  size_t struct_size;
   const struct VkrunBinding *bindings;
   size_t binding_count;
   // The push constants.
   const struct VkrunConstant *constants;
   size_t constant_count;
-  // How many of `size` are given: 1, 2 or 3.
-  size_t dimensions;
-  // The invocations along each axis, which are rounded up to whole groups.
-  size_t size[3];
-  // Makes `size` count groups.
-  bool size_is_groups;
+  VkrunGridUnit grid_unit;
+  // How many sides of `grid` are given: 1, 2 or 3.
+  uint32_t grid_dimensions;
+  size_t grid[3];
 } VkrunArguments;
 
-// Queues work on `recording`, which lasts until it returns. It returns false to give up.
-typedef bool (*VkrunCaptureCallback)(const struct VkrunContext *recording, void *user);
+// Queues work on `recording`, which is only lent to it until it returns.
+typedef VkrunStatus (*VkrunCaptureCallback)(const struct VkrunContext *recording, void *user);
 
-// What the validation layer or a shader said. Its texts last until the callback returns.
+// How to make a kernel of a shader.
+typedef struct VkrunKernelConfig {
+  size_t struct_size;
+  // Null stands for the only one, or else "main".
+  const char *entry_point;
+  // The specialisation constants, of one value each.
+  const struct VkrunConstant *constants;
+  size_t constant_count;
+} VkrunKernelConfig;
+
+// What the validation layer or a shader said. It lasts until the callback returns.
 typedef struct VkrunMessage {
+  // The library's size of this struct. Read no member beyond it.
+  size_t struct_size;
   VkrunSeverity severity;
+  // The rule's VUID, or the name of the check.
   const char *id;
+  // The finding in one line, or what a shader printed.
+  const char *summary;
+  // The layer's whole text.
   const char *text;
   // The kernel that it is about, or "".
   const char *kernel;
 } VkrunMessage;
 
-// Runs at the end of a call into vkrun, on that call's thread, with none of vkrun's locks held.
+// Runs at the end of a call into vkrun, on that call's thread, and so perhaps on several threads
+// at once. It must not call vkrun.
 typedef void (*VkrunMessageCallback)(const struct VkrunMessage *message, void *user);
 
-typedef struct VkrunDeviceInfo {
-  char name[256];
-  uint8_t uuid[16];
-  VkrunDeviceKind kind;
-  // Whether vkrun can run on it.
-  bool is_supported;
-} VkrunDeviceInfo;
-
-// Memory, in bytes.
-typedef struct VkrunMemory {
-  uint64_t total;
-  // 0 unless `used_is_known`.
-  uint64_t used;
-  // The part of `total` that is shared with the host.
-  uint64_t unified;
-  bool used_is_known;
-} VkrunMemory;
+// How to start a runtime. Every member but the first may be null.
+typedef struct VkrunRuntimeConfig {
+  size_t struct_size;
+  // What the validation layer checks: some of "core,sync,gpu,printf,best". The layer is then
+  // required. Null leaves it to `VKRUN_VALIDATE`.
+  const char *validation_modes;
+  // It and `user` must stay valid until every handle that came from the runtime is destroyed.
+  VkrunMessageCallback on_message;
+  void *user;
+} VkrunRuntimeConfig;
 
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
 
-// The library's version, as in "1.2.3".
+// The version of the library that is running, as in "1.2.3". The macros give the header's.
 const char *vkrun_version(void);
 
-// Makes a buffer of `size` zero bytes.
+// Makes a buffer of zeros.
 VkrunStatus vkrun_buffer_zeros(const struct VkrunContext *context,
-                               size_t size,
+                               size_t size_bytes,
                                struct VkrunBuffer **out);
 
 // Makes a buffer that holds a copy of `data`.
 VkrunStatus vkrun_buffer_upload(const struct VkrunContext *context,
                                 const void *data,
-                                size_t size,
+                                size_t size_bytes,
                                 struct VkrunBuffer **out);
 
 // Makes a view of a range of `buffer`. It is a buffer itself, and keeps the memory alive.
 VkrunStatus vkrun_buffer_slice(const struct VkrunBuffer *buffer,
-                               size_t offset,
-                               size_t size,
+                               size_t offset_bytes,
+                               size_t size_bytes,
                                struct VkrunBuffer **out);
 
 void vkrun_buffer_destroy(struct VkrunBuffer *buffer);
 
-// Its size in bytes.
-VkrunStatus vkrun_buffer_size(const struct VkrunBuffer *buffer, size_t *out);
+// The size of the buffer, or of the range that it views.
+VkrunStatus vkrun_buffer_size_bytes(const struct VkrunBuffer *buffer, size_t *out);
 
-// Queues a write of `size` bytes at `offset`.
+// Queues a write of `data` into a range of the buffer.
 VkrunStatus vkrun_buffer_write(const struct VkrunBuffer *buffer,
-                               size_t offset,
+                               size_t offset_bytes,
                                const void *data,
-                               size_t size);
+                               size_t size_bytes);
 
-// Waits for the buffer's last writer, and reads `size` bytes at `offset`.
+// Waits for the buffer's last writer, and reads a range of it into `data`.
 VkrunStatus vkrun_buffer_read(const struct VkrunBuffer *buffer,
-                              size_t offset,
+                              size_t offset_bytes,
                               void *data,
-                              size_t size);
+                              size_t size_bytes);
 
 // Queues setting every byte to `value`.
 VkrunStatus vkrun_buffer_fill(const struct VkrunBuffer *buffer, uint8_t value);
 
-// Queues a copy between buffers of one size, also across contexts and devices.
+// Queues a copy between buffers of one size_bytes, also across contexts and devices.
 VkrunStatus vkrun_buffer_copy(const struct VkrunBuffer *to, const struct VkrunBuffer *from);
 
 // Makes a context on the device of that index.
@@ -272,18 +355,45 @@ VkrunStatus vkrun_context_flush(const struct VkrunContext *context);
 VkrunStatus vkrun_context_wait(const struct VkrunContext *context);
 
 // Waits for all queued work, or returns `VKRUN_STATUS_TIMEOUT`.
-VkrunStatus vkrun_context_wait_timeout(const struct VkrunContext *context, uint64_t nanoseconds);
+VkrunStatus vkrun_context_wait_timeout(const struct VkrunContext *context, uint64_t timeout_ns);
 
+// What vkrun holds of the memory of the context's device.
 VkrunStatus vkrun_context_memory_stats(const struct VkrunContext *context,
                                        struct VkrunMemoryStats *out);
+
+// The number of devices, supported or not. Each is known by its index, from 0.
+VkrunStatus vkrun_device_count(const struct VkrunRuntime *runtime, size_t *out);
+
+// The index of the device that a selector picks: "best", "gpu:1", "name:nvidia|amd" and so on.
+// A null `selector` stands for `VKRUN_DEVICE`, or else "best".
+VkrunStatus vkrun_device_select(const struct VkrunRuntime *runtime,
+                                const char *selector,
+                                size_t *out);
+
+// Describes the device of that index.
+VkrunStatus vkrun_device_info(const struct VkrunRuntime *runtime,
+                              size_t device,
+                              struct VkrunDeviceInfo *out);
+
+// One device's memory, with the use at this moment.
+VkrunStatus vkrun_device_memory(const struct VkrunRuntime *runtime,
+                                size_t device,
+                                struct VkrunMemoryInfo *out);
+
+// The memory of all devices that are not software drivers, summed.
+VkrunStatus vkrun_runtime_gpu_memory(const struct VkrunRuntime *runtime,
+                                     struct VkrunMemoryInfo *out);
 
 // Queues a run of `kernel`. Every binding and push constant must be given. Barriers are automatic.
 VkrunStatus vkrun_dispatch(const struct VkrunContext *context,
                            const struct VkrunKernel *kernel,
                            const struct VkrunArguments *arguments);
 
-// Calls `record` once, and makes a graph of the dispatches, and the new buffers, that it asks of
-// the context which it is handed. Uploads, reads and waits are errors there. `user` may be null.
+// Calls `record` once, and makes a graph of the dispatches and the new buffers that it asks of
+// `recording`, and of its fills and copies. Uploads, writes, reads and waits are errors there.
+// `user` may be null.
+//
+// If `record` returns a failure, so does this, and the last error stays as `record` left it.
 VkrunStatus vkrun_graph_capture(const struct VkrunContext *context,
                                 VkrunCaptureCallback record,
                                 void *user,
@@ -295,8 +405,8 @@ VkrunStatus vkrun_dispatch_updatable(const struct VkrunContext *recording,
                                      const struct VkrunArguments *arguments,
                                      struct VkrunNode **out);
 
-// Changes the arguments that are given, for later replays. With 0 `dimensions` the size stays.
-// No other thread may use the graph meanwhile.
+// Changes the arguments that are given, for later replays. With 0 `grid_dimensions` the grid
+// stays. No other thread may use the graph meanwhile.
 VkrunStatus vkrun_graph_update(struct VkrunGraph *graph,
                                const struct VkrunNode *node,
                                const struct VkrunArguments *arguments);
@@ -314,60 +424,31 @@ VkrunStatus vkrun_shader_from_file(const char *path, struct VkrunShader **out);
 // Compiles GLSL, which needs `glslc` on the `PATH`.
 VkrunStatus vkrun_shader_from_glsl(const char *source, struct VkrunShader **out);
 
-// Reads `size` bytes of SPIR-V.
-VkrunStatus vkrun_shader_from_spirv(const void *code, size_t size, struct VkrunShader **out);
+// Loads SPIR-V, in either byte order.
+VkrunStatus vkrun_shader_from_spirv(const void *code, size_t size_bytes, struct VkrunShader **out);
 
 void vkrun_shader_destroy(struct VkrunShader *shader);
 
-// Compiles a shader for the context's device, with these specialisation constants.
-// `entry_point` may be null if there is only one.
+// Compiles a shader for the context's device. `config` may be null.
 //
 // This is not a sandbox. The caller promises that the shader is valid, and that in every dispatch
 // it ends, has no data race and stays inside its buffers, the surplus invocations of the last
 // group included.
 VkrunStatus vkrun_kernel_create(const struct VkrunContext *context,
                                 const struct VkrunShader *shader,
-                                const char *entry_point,
-                                const struct VkrunConstant *constants,
-                                size_t constant_count,
+                                const struct VkrunKernelConfig *config,
                                 struct VkrunKernel **out);
 
 void vkrun_kernel_destroy(struct VkrunKernel *kernel);
 
-// Starts a runtime. With `validate`, the validation layer is required; without, `VKRUN_VALIDATE`
-// decides.
-//
-// `on_message` and `user` may be null. They must stay valid until every handle that came from
-// this runtime is destroyed.
-VkrunStatus vkrun_runtime_create(bool validate,
-                                 VkrunMessageCallback on_message,
-                                 void *user,
+// Starts a runtime. `config` may be null.
+VkrunStatus vkrun_runtime_create(const struct VkrunRuntimeConfig *config,
                                  struct VkrunRuntime **out);
 
 void vkrun_runtime_destroy(struct VkrunRuntime *runtime);
 
-// The number of devices, supported or not.
-VkrunStatus vkrun_device_count(const struct VkrunRuntime *runtime, size_t *out);
-
-// The index of the device that a selector picks: "best", "gpu:1", "name:nvidia|amd" and so on.
-// A null `selector` stands for `VKRUN_DEVICE`, or else "best".
-VkrunStatus vkrun_device_select(const struct VkrunRuntime *runtime,
-                                const char *selector,
-                                size_t *out);
-
-VkrunStatus vkrun_device_info(const struct VkrunRuntime *runtime,
-                              size_t index,
-                              struct VkrunDeviceInfo *out);
-
-// One device's memory, with the use at this moment.
-VkrunStatus vkrun_device_memory(const struct VkrunRuntime *runtime,
-                                size_t index,
-                                struct VkrunMemory *out);
-
-// The memory of all devices that are not software drivers, summed.
-VkrunStatus vkrun_gpu_memory(const struct VkrunRuntime *runtime, struct VkrunMemory *out);
-
-// Why this thread's latest failed call failed, or "". It is valid until the next one fails.
+// Why this thread's latest failed call failed, or "". The text is for people, and may change
+// between versions. It lasts until another call fails on this thread, or the thread ends.
 const char *vkrun_last_error(void);
 
 #ifdef __cplusplus

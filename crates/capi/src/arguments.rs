@@ -1,8 +1,8 @@
 //! Reads what C passes in.
 
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{CStr, CString, c_char};
 
-use vkrun::{Error, ErrorKind, Result, Scalar, ScalarType};
+use vkrun::{Error, ErrorKind, Result};
 
 pub(crate) fn invalid(text: String) -> Error {
     Error::new(ErrorKind::InvalidArgument, text)
@@ -34,6 +34,9 @@ fn has_elements<T>(start: *const T, count: usize, name: &str) -> Result<bool> {
     if count > isize::MAX as usize / size_of::<T>() {
         return Err(invalid(format!("`{name}` cannot have {count} elements")));
     }
+    if count > 0 && !start.is_aligned() {
+        return Err(invalid(format!("`{name}` is not aligned to {} bytes", align_of::<T>())));
+    }
     required((count == 0 || !start.is_null()).then_some(count > 0), name)
 }
 
@@ -55,57 +58,17 @@ pub(crate) unsafe fn output<'a>(start: *mut u8, size: usize, name: &str) -> Resu
     Ok(unsafe { std::slice::from_raw_parts_mut(start, size) })
 }
 
-/// The C type of a constant's values. They are range-checked into the type that the shader declares.
-#[repr(u32)]
-#[derive(Clone, Copy, Debug)]
-pub enum Type {
-    Int32 = 1,
-    Uint32 = 2,
-    Int64 = 3,
-    Uint64 = 4,
-    Float = 5,
-    Double = 6,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Type {
-    const ALL: [(Self, ScalarType); 6] = [
-        (Self::Int32, ScalarType::I32),
-        (Self::Uint32, ScalarType::U32),
-        (Self::Int64, ScalarType::I64),
-        (Self::Uint64, ScalarType::U64),
-        (Self::Float, ScalarType::F32),
-        (Self::Double, ScalarType::F64),
-    ];
-}
-
-/// A push constant or a specialisation constant. A `bool` is given as the integer 0 or 1.
-#[repr(C)]
-#[derive(Debug)]
-pub struct Constant {
-    pub name: *const c_char,
-    /// A `VkrunType`.
-    pub value_type: u32,
-    pub values: *const c_void,
-    /// 1 for a scalar, 3 for a `vec3`, and so on.
-    pub count: usize,
-}
-
-impl Constant {
-    /// Its pointers must be null or valid.
-    pub(crate) unsafe fn read(&self) -> Result<(&str, Vec<Scalar>)> {
-        // SAFETY: the caller's promise.
-        let name = unsafe { text(self.name, "constants[].name")? };
-        let known = Type::ALL.into_iter().find(|&(tag, _)| tag as u32 == self.value_type);
-        let (_, ty) = known.ok_or_else(|| {
-            invalid(format!("the type of `{name}` is {}, which is no VkrunType", self.value_type))
-        })?;
-        let size = self.count.saturating_mul(ty.size_bytes());
-        // SAFETY: the caller's promise.
-        let bytes = unsafe { array(self.values.cast::<u8>(), size, "constants[].values")? };
-        let bits: Vec<u64> = match ty.size_bytes() {
-            4 => bytes.as_chunks().0.iter().map(|&word| u32::from_ne_bytes(word).into()).collect(),
-            _ => bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)).collect(),
-        };
-        Ok((name, bits.into_iter().map(|bits| Scalar::from_bits(bits, ty)).collect()))
+    #[test]
+    fn a_misaligned_or_impossible_array_is_refused() {
+        let words = [0u64; 2];
+        let askew = words.as_ptr().wrapping_byte_add(1);
+        let error = has_elements(askew, 1, "a").unwrap_err();
+        assert_eq!(error.to_string(), format!("`a` is not aligned to {} bytes", align_of::<u64>()));
+        assert!(!has_elements(askew, 0, "a").unwrap());
+        assert!(has_elements(words.as_ptr(), usize::MAX / 8, "a").is_err());
     }
 }

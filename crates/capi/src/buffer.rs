@@ -17,14 +17,14 @@ fn range(buffer: Option<&Buffer>, offset: usize, size: usize) -> Result<vkrun::B
     required(buffer, "buffer")?.0.slice(offset..offset.checked_add(size).ok_or_else(overflow)?)
 }
 
-/// Makes a buffer of `size` zero bytes.
+/// Makes a buffer of zeros.
 #[unsafe(no_mangle)]
 pub extern "C" fn vkrun_buffer_zeros(
     context: Option<&Context>,
-    size: usize,
+    size_bytes: usize,
     out: Option<&mut MaybeUninit<*mut Buffer>>,
 ) -> Status {
-    create(out, || required(context, "context")?.0.zeros(size).map(Buffer))
+    create(out, || required(context, "context")?.0.zeros(size_bytes).map(Buffer))
 }
 
 /// Makes a buffer that holds a copy of `data`.
@@ -32,12 +32,12 @@ pub extern "C" fn vkrun_buffer_zeros(
 pub unsafe extern "C" fn vkrun_buffer_upload(
     context: Option<&Context>,
     data: *const c_void,
-    size: usize,
+    size_bytes: usize,
     out: Option<&mut MaybeUninit<*mut Buffer>>,
 ) -> Status {
     create(out, || {
         // SAFETY: the header's rules.
-        let data = unsafe { array(data.cast::<u8>(), size, "data")? };
+        let data = unsafe { array(data.cast::<u8>(), size_bytes, "data")? };
         required(context, "context")?.0.upload(data).map(Buffer)
     })
 }
@@ -46,11 +46,11 @@ pub unsafe extern "C" fn vkrun_buffer_upload(
 #[unsafe(no_mangle)]
 pub extern "C" fn vkrun_buffer_slice(
     buffer: Option<&Buffer>,
-    offset: usize,
-    size: usize,
+    offset_bytes: usize,
+    size_bytes: usize,
     out: Option<&mut MaybeUninit<*mut Buffer>>,
 ) -> Status {
-    create(out, || range(buffer, offset, size).map(Buffer))
+    create(out, || range(buffer, offset_bytes, size_bytes).map(Buffer))
 }
 
 #[unsafe(no_mangle)]
@@ -58,37 +58,43 @@ pub extern "C" fn vkrun_buffer_destroy(buffer: Option<Box<Buffer>>) {
     destroy(buffer);
 }
 
-/// Its size in bytes.
+/// The size of the buffer, or of the range that it views.
 #[unsafe(no_mangle)]
-pub extern "C" fn vkrun_buffer_size(
+pub extern "C" fn vkrun_buffer_size_bytes(
     buffer: Option<&Buffer>,
     out: Option<&mut MaybeUninit<usize>>,
 ) -> Status {
     answer(out, || Ok(required(buffer, "buffer")?.0.len()))
 }
 
-/// Queues a write of `size` bytes at `offset`.
+/// Queues a write of `data` into a range of the buffer.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkrun_buffer_write(
     buffer: Option<&Buffer>,
-    offset: usize,
+    offset_bytes: usize,
     data: *const c_void,
-    size: usize,
+    size_bytes: usize,
 ) -> Status {
-    // SAFETY: the header's rules.
-    call(|| range(buffer, offset, size)?.write(unsafe { array(data.cast(), size, "data")? }))
+    call(|| {
+        // SAFETY: the header's rules.
+        let data = unsafe { array(data.cast(), size_bytes, "data")? };
+        range(buffer, offset_bytes, size_bytes)?.write(data)
+    })
 }
 
-/// Waits for the buffer's last writer, and reads `size` bytes at `offset`.
+/// Waits for the buffer's last writer, and reads a range of it into `data`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkrun_buffer_read(
     buffer: Option<&Buffer>,
-    offset: usize,
+    offset_bytes: usize,
     data: *mut c_void,
-    size: usize,
+    size_bytes: usize,
 ) -> Status {
-    // SAFETY: the header's rules.
-    call(|| range(buffer, offset, size)?.read_into(unsafe { output(data.cast(), size, "data")? }))
+    call(|| {
+        // SAFETY: the header's rules.
+        let data = unsafe { output(data.cast(), size_bytes, "data")? };
+        range(buffer, offset_bytes, size_bytes)?.read_into(data)
+    })
 }
 
 /// Queues setting every byte to `value`.
@@ -97,7 +103,7 @@ pub extern "C" fn vkrun_buffer_fill(buffer: Option<&Buffer>, value: u8) -> Statu
     call(|| required(buffer, "buffer")?.0.fill(value))
 }
 
-/// Queues a copy between buffers of one size, also across contexts and devices.
+/// Queues a copy between buffers of one size_bytes, also across contexts and devices.
 #[unsafe(no_mangle)]
 pub extern "C" fn vkrun_buffer_copy(to: Option<&Buffer>, from: Option<&Buffer>) -> Status {
     call(|| required(to, "to")?.0.copy_from(&required(from, "from")?.0))

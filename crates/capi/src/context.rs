@@ -5,22 +5,28 @@ use std::{mem::MaybeUninit, time::Duration};
 use vkrun::Select;
 
 use crate::arguments::required;
+use crate::device::mapping;
+use crate::growing::{Growing, fill};
 use crate::runtime::Runtime;
-use crate::status::{Status, answer, call, create, destroy};
+use crate::status::{Status, call, create, destroy};
 
 /// An ordered stream of work on one device.
 #[derive(Debug)]
 pub struct Context(pub(crate) vkrun::Context);
 
-/// What vkrun holds of a device's memory, over all its contexts, in bytes.
+/// What vkrun holds of a device's memory, over all the runtime's contexts on it.
 #[repr(C)]
 #[derive(Debug)]
 pub struct MemoryStats {
-    pub live: u64,
+    pub struct_size: usize,
+    pub live_bytes: u64,
     /// Kept from destroyed buffers, for reuse.
-    pub cached: u64,
-    pub peak: u64,
+    pub cached_bytes: u64,
+    pub peak_bytes: u64,
 }
+
+// SAFETY: it is `repr(C)`, and holds numbers.
+unsafe impl Growing for MemoryStats {}
 
 /// Makes a context on the device of that index.
 #[unsafe(no_mangle)]
@@ -30,6 +36,8 @@ pub extern "C" fn vkrun_context_create(
     out: Option<&mut MaybeUninit<*mut Context>>,
 ) -> Status {
     create(out, || {
+        // A wrong index is the same error here as in the other functions.
+        mapping(runtime, device)?;
         let adapter = required(runtime, "runtime")?.0.create_adapter(Select::index(device))?;
         vkrun::Context::with_adapter(&adapter).map(Context)
     })
@@ -54,20 +62,25 @@ pub extern "C" fn vkrun_context_wait(context: Option<&Context>) -> Status {
 
 /// Waits for all queued work, or returns `VKRUN_STATUS_TIMEOUT`.
 #[unsafe(no_mangle)]
-pub extern "C" fn vkrun_context_wait_timeout(
-    context: Option<&Context>,
-    nanoseconds: u64,
-) -> Status {
-    call(|| required(context, "context")?.0.wait_timeout(Duration::from_nanos(nanoseconds)))
+pub extern "C" fn vkrun_context_wait_timeout(context: Option<&Context>, timeout_ns: u64) -> Status {
+    call(|| required(context, "context")?.0.wait_timeout(Duration::from_nanos(timeout_ns)))
 }
 
+/// What vkrun holds of the memory of the context's device.
 #[unsafe(no_mangle)]
-pub extern "C" fn vkrun_context_memory_stats(
+pub unsafe extern "C" fn vkrun_context_memory_stats(
     context: Option<&Context>,
-    out: Option<&mut MaybeUninit<MemoryStats>>,
+    out: *mut MemoryStats,
 ) -> Status {
-    answer(out, || {
+    let stats = || {
         let stats = required(context, "context")?.0.adapter().memory_stats();
-        Ok(MemoryStats { live: stats.live, cached: stats.cached, peak: stats.peak })
-    })
+        Ok(MemoryStats {
+            struct_size: size_of::<MemoryStats>(),
+            live_bytes: stats.live,
+            cached_bytes: stats.cached,
+            peak_bytes: stats.peak,
+        })
+    };
+    // SAFETY: the header's rules.
+    unsafe { fill(out, stats) }
 }

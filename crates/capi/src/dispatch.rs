@@ -4,10 +4,12 @@ use std::ffi::c_char;
 
 use vkrun::{Result, Scalar};
 
-use crate::arguments::{Constant, array, invalid, required, text};
+use crate::arguments::{array, invalid, required, text};
+use crate::growing::{self, Growing};
 use crate::status::{Status, call};
-use crate::{buffer::Buffer, context::Context, kernel::Kernel};
+use crate::{buffer::Buffer, constant::Constant, context::Context, kernel::Kernel};
 
+/// A buffer for one of a shader's storage or uniform blocks.
 #[repr(C)]
 #[derive(Debug)]
 pub struct Binding {
@@ -16,42 +18,64 @@ pub struct Binding {
     pub buffer: *const Buffer,
 }
 
+/// What the sides of a grid count.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug)]
+pub enum GridUnit {
+    /// Invocations, which are rounded up to whole workgroups.
+    Threads = 0,
+    Groups = 1,
+}
+
+pub type RawGridUnit = u32;
+
 /// What a kernel is run with.
 #[repr(C)]
 #[derive(Debug)]
 pub struct Arguments {
+    pub struct_size: usize,
     pub bindings: *const Binding,
     pub binding_count: usize,
     /// The push constants.
     pub constants: *const Constant,
     pub constant_count: usize,
-    /// How many of `size` are given: 1, 2 or 3.
-    pub dimensions: usize,
-    /// The invocations along each axis, which are rounded up to whole groups.
-    pub size: [usize; 3],
-    /// Makes `size` count groups.
-    pub size_is_groups: bool,
+    pub grid_unit: RawGridUnit,
+    /// How many sides of `grid` are given: 1, 2 or 3.
+    pub grid_dimensions: u32,
+    pub grid: [usize; 3],
+}
+
+// SAFETY: it is `repr(C)`, and holds numbers and raw pointers.
+unsafe impl Growing for Arguments {}
+
+impl Arguments {
+    fn grid(&self) -> Result<Option<(GridUnit, [usize; 3])>> {
+        let (unit, dimensions) = (self.grid_unit, self.grid_dimensions as usize);
+        let known = [GridUnit::Threads, GridUnit::Groups].into_iter().find(|&u| u as u32 == unit);
+        let unit = known
+            .ok_or_else(|| invalid(format!("`grid_unit` is {unit}, which is no VkrunGridUnit")))?;
+        if dimensions > 3 {
+            return Err(invalid(format!("`grid_dimensions` is {dimensions}, and the most is 3")));
+        }
+        let sides = std::array::from_fn(|axis| if axis < dimensions { self.grid[axis] } else { 1 });
+        Ok((dimensions > 0).then_some((unit, sides)))
+    }
 }
 
 /// [`Arguments`], with every pointer followed.
 pub(crate) struct Parsed<'a> {
     bindings: Vec<(&'a str, &'a vkrun::Buffer<u8>)>,
     constants: Vec<(&'a str, Vec<Scalar>)>,
-    size: Option<[usize; 3]>,
-    size_is_groups: bool,
+    grid: Option<(GridUnit, [usize; 3])>,
 }
 
 impl<'a> Parsed<'a> {
-    /// The pointers in `arguments` must be null or valid.
-    pub(crate) unsafe fn new(arguments: Option<&'a Arguments>) -> Result<Self> {
-        let arguments = required(arguments, "arguments")?;
-        let &Arguments { dimensions, size, size_is_groups, .. } = arguments;
-        if dimensions > 3 {
-            return Err(invalid(format!("`dimensions` is {dimensions}, and the most is 3")));
-        }
-        let size = std::array::from_fn(|axis| if axis < dimensions { size[axis] } else { 1 });
-        let size = (dimensions > 0).then_some(size);
-        let mut parsed = Self { bindings: Vec::new(), constants: Vec::new(), size, size_is_groups };
+    /// `arguments`, and the pointers in it, must be null or valid for `'a`.
+    pub(crate) unsafe fn new(arguments: *const Arguments) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        let arguments = unsafe { growing::read(arguments, "arguments")? };
+        let mut parsed =
+            Self { bindings: Vec::new(), constants: Vec::new(), grid: arguments.grid()? };
         // SAFETY: the caller's promise.
         unsafe {
             for binding in array(arguments.bindings, arguments.binding_count, "bindings")? {
@@ -72,9 +96,9 @@ impl<'a> Parsed<'a> {
         for (name, values) in &self.constants {
             dispatch.push(name, &values[..]);
         }
-        match self.size {
-            Some(size) if self.size_is_groups => dispatch.groups(size),
-            Some(size) => dispatch.threads(size),
+        match self.grid {
+            Some((GridUnit::Threads, sides)) => dispatch.threads(sides),
+            Some((GridUnit::Groups, sides)) => dispatch.groups(sides),
             None => dispatch,
         };
     }
@@ -85,7 +109,7 @@ impl<'a> Parsed<'a> {
 pub unsafe extern "C" fn vkrun_dispatch(
     context: Option<&Context>,
     kernel: Option<&Kernel>,
-    arguments: Option<&Arguments>,
+    arguments: *const Arguments,
 ) -> Status {
     call(|| {
         // SAFETY: the header's rules.

@@ -4,7 +4,7 @@ use std::{ffi::c_void, mem::MaybeUninit};
 
 use crate::arguments::{invalid, required};
 use crate::dispatch::{Arguments, Parsed};
-use crate::status::{Status, call, create, destroy};
+use crate::status::{RawStatus, Status, call, create, destroy, last_error};
 use crate::{context::Context, kernel::Kernel};
 
 /// Recorded work. It keeps alive what it uses.
@@ -15,28 +15,34 @@ pub struct Graph(vkrun::Graph);
 #[derive(Debug)]
 pub struct Node(vkrun::Node);
 
-/// Queues work on `recording`, which lasts until it returns. It returns false to give up.
+/// Queues work on `recording`, which is only lent to it until it returns.
 pub type CaptureCallback =
-    Option<unsafe extern "C" fn(recording: &Context, user: *mut c_void) -> bool>;
+    Option<unsafe extern "C" fn(recording: &Context, user: *mut c_void) -> RawStatus>;
 
-/// Calls `record` once, and makes a graph of the dispatches, and the new buffers, that it asks of
-/// the context which it is handed. Uploads, reads and waits are errors there. `user` may be null.
+/// Calls `record` once, and makes a graph of the dispatches and the new buffers that it asks of
+/// `recording`, and of its fills and copies. Uploads, writes, reads and waits are errors there.
+/// `user` may be null.
+///
+/// If `record` returns a failure, so does this, and the last error stays as `record` left it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkrun_graph_capture(
     context: Option<&Context>,
     record: CaptureCallback,
     user: *mut c_void,
     out: Option<&mut MaybeUninit<*mut Graph>>,
-) -> Status {
-    create(out, || {
+) -> RawStatus {
+    const OK: RawStatus = Status::Ok as RawStatus;
+    let mut recorded = OK;
+    let status = create(out, || {
         let record = required(record, "record")?;
         let (graph, ()) = required(context, "context")?.0.capture(|recording| {
             // SAFETY: the header's rules.
-            let is_done = unsafe { record(&Context(recording.clone()), user) };
-            is_done.then_some(()).ok_or_else(|| invalid("the capture's callback gave up".into()))
+            recorded = unsafe { record(&Context(recording.clone()), user) };
+            if recorded == OK { Ok(()) } else { Err(invalid(last_error())) }
         })?;
         Ok(Graph(graph))
-    })
+    });
+    if recorded == OK { status as RawStatus } else { recorded }
 }
 
 /// As `vkrun_dispatch`, in a capture, for a dispatch that `vkrun_graph_update` may change.
@@ -44,7 +50,7 @@ pub unsafe extern "C" fn vkrun_graph_capture(
 pub unsafe extern "C" fn vkrun_dispatch_updatable(
     recording: Option<&Context>,
     kernel: Option<&Kernel>,
-    arguments: Option<&Arguments>,
+    arguments: *const Arguments,
     out: Option<&mut MaybeUninit<*mut Node>>,
 ) -> Status {
     create(out, || {
@@ -57,13 +63,13 @@ pub unsafe extern "C" fn vkrun_dispatch_updatable(
     })
 }
 
-/// Changes the arguments that are given, for later replays. With 0 `dimensions` the size stays.
-/// No other thread may use the graph meanwhile.
+/// Changes the arguments that are given, for later replays. With 0 `grid_dimensions` the grid
+/// stays. No other thread may use the graph meanwhile.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkrun_graph_update(
     graph: Option<&mut Graph>,
     node: Option<&Node>,
-    arguments: Option<&Arguments>,
+    arguments: *const Arguments,
 ) -> Status {
     call(|| {
         // SAFETY: the header's rules.

@@ -3,15 +3,16 @@
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 
-use crate::arguments::{Constant, array, invalid, optional_text, required, text};
-use crate::context::Context;
+use crate::arguments::{array, invalid, optional_text, required, text};
+use crate::growing::{Growing, read_or_zeros};
 use crate::status::{Status, create, destroy};
+use crate::{constant::Constant, context::Context};
 
 /// SPIR-V and its interface. It needs no device.
 #[derive(Debug)]
 pub struct Shader(vkrun::Shader);
 
-/// A shader, compiled for one device. Every context on that device can use it.
+/// A shader, compiled for one device. Every context of its runtime on that device can use it.
 #[derive(Debug)]
 pub struct Kernel(pub(crate) vkrun::Kernel);
 
@@ -35,16 +36,16 @@ pub unsafe extern "C" fn vkrun_shader_from_glsl(
     create(out, || vkrun::Shader::from_glsl(unsafe { text(source, "source")? }).map(Shader))
 }
 
-/// Reads `size` bytes of SPIR-V.
+/// Loads SPIR-V, in either byte order.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkrun_shader_from_spirv(
     code: *const c_void,
-    size: usize,
+    size_bytes: usize,
     out: Option<&mut MaybeUninit<*mut Shader>>,
 ) -> Status {
     create(out, || {
         // SAFETY: the header's rules.
-        vkrun::Shader::from_spirv(unsafe { array(code.cast(), size, "code")? }).map(Shader)
+        vkrun::Shader::from_spirv(unsafe { array(code.cast(), size_bytes, "code")? }).map(Shader)
     })
 }
 
@@ -53,8 +54,22 @@ pub extern "C" fn vkrun_shader_destroy(shader: Option<Box<Shader>>) {
     destroy(shader);
 }
 
-/// Compiles a shader for the context's device, with these specialisation constants.
-/// `entry_point` may be null if there is only one.
+/// How to make a kernel of a shader.
+#[repr(C)]
+#[derive(Debug)]
+pub struct KernelConfig {
+    pub struct_size: usize,
+    /// Null stands for the only one, or else "main".
+    pub entry_point: *const c_char,
+    /// The specialisation constants, of one value each.
+    pub constants: *const Constant,
+    pub constant_count: usize,
+}
+
+// SAFETY: it is `repr(C)`, and holds numbers and raw pointers.
+unsafe impl Growing for KernelConfig {}
+
+/// Compiles a shader for the context's device. `config` may be null.
 ///
 /// This is not a sandbox. The caller promises that the shader is valid, and that in every dispatch
 /// it ends, has no data race and stays inside its buffers, the surplus invocations of the last
@@ -63,9 +78,7 @@ pub extern "C" fn vkrun_shader_destroy(shader: Option<Box<Shader>>) {
 pub unsafe extern "C" fn vkrun_kernel_create(
     context: Option<&Context>,
     shader: Option<&Shader>,
-    entry_point: *const c_char,
-    constants: *const Constant,
-    constant_count: usize,
+    config: *const KernelConfig,
     out: Option<&mut MaybeUninit<*mut Kernel>>,
 ) -> Status {
     create(out, || {
@@ -73,10 +86,11 @@ pub unsafe extern "C" fn vkrun_kernel_create(
         let mut builder = adapter.kernel(&required(shader, "shader")?.0);
         // SAFETY: the header's rules, and the promise above.
         unsafe {
-            if let Some(name) = optional_text(entry_point, "entry_point")? {
+            let config = read_or_zeros(config, "config")?;
+            if let Some(name) = optional_text(config.entry_point, "entry_point")? {
                 builder = builder.entry_point(name);
             }
-            for constant in array(constants, constant_count, "constants")? {
+            for constant in array(config.constants, config.constant_count, "constants")? {
                 let (name, values) = constant.read()?;
                 let [value] = values[..] else {
                     return Err(invalid(format!("`{name}` takes 1 value, not {}", values.len())));

@@ -2,22 +2,25 @@
 //! that every function follows.
 //!
 //! A pointer that C may leave null arrives as an `Option` of a reference or a box, so that only
-//! text and arrays need `unsafe`.
+//! text, arrays and structs need `unsafe`.
 
 #![allow(clippy::missing_safety_doc, reason = "the header states the one rule: pointers are valid")]
 
 mod arguments;
 mod buffer;
+mod constant;
 mod context;
+mod device;
 mod dispatch;
 mod graph;
+mod growing;
 mod kernel;
 mod runtime;
 mod status;
 
 use std::ffi::c_char;
 
-/// The library's version, as in "1.2.3".
+/// The version of the library that is running, as in "1.2.3". The macros give the header's.
 #[unsafe(no_mangle)]
 pub extern "C" fn vkrun_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
@@ -30,8 +33,17 @@ mod tests {
     #[test]
     fn the_header_is_current() {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR"));
+        let version = concat!(
+            "\n#define VKRUN_VERSION_MAJOR ",
+            env!("CARGO_PKG_VERSION_MAJOR"),
+            "\n#define VKRUN_VERSION_MINOR ",
+            env!("CARGO_PKG_VERSION_MINOR"),
+            "\n#define VKRUN_VERSION_PATCH ",
+            env!("CARGO_PKG_VERSION_PATCH"),
+        );
         let bindings = cbindgen::Builder::new()
             .with_config(cbindgen::Config::from_root_or_default(folder))
+            .with_after_include(version)
             .with_src(folder.join("src/lib.rs"))
             .generate()
             .unwrap();

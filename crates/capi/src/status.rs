@@ -9,7 +9,7 @@ use vkrun::{ErrorKind, Result};
 
 use crate::arguments::{c_string, required};
 
-/// The outcome of a call. Later versions may add values.
+/// The outcome of a call. Every value but 0 is a failure.
 #[repr(u32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -24,12 +24,17 @@ pub enum Status {
     Io = 4,
     /// A check found a bug in the program.
     Validation = 5,
+    /// No Vulkan loader could be opened.
     NoLoader = 6,
+    /// The loader found no driver.
     NoDriver = 7,
+    /// No device matches the selector.
     NoDevice = 8,
+    /// The validation layer was asked for, and is missing.
     NoLayer = 9,
+    /// Shader source was given, and `glslc` does not run.
     NoCompiler = 10,
-    /// The device lacks a feature.
+    /// The device, or this version of the library, lacks a feature.
     Unsupported = 11,
     /// The request is above one of the device's limits.
     LimitExceeded = 12,
@@ -44,6 +49,8 @@ pub enum Status {
     /// A bug in vkrun. Destroy the handles that the call was given.
     Internal = 17,
 }
+
+pub type RawStatus = u32;
 
 impl From<ErrorKind> for Status {
     fn from(kind: ErrorKind) -> Self {
@@ -73,10 +80,15 @@ thread_local! {
     static LAST_ERROR: RefCell<CString> = RefCell::default();
 }
 
-/// Why this thread's latest failed call failed, or "". It is valid until the next one fails.
+/// Why this thread's latest failed call failed, or "". The text is for people, and may change
+/// between versions. It lasts until another call fails on this thread, or the thread ends.
 #[unsafe(no_mangle)]
 pub extern "C" fn vkrun_last_error() -> *const c_char {
     LAST_ERROR.try_with(|text| text.borrow().as_ptr()).unwrap_or(c"".as_ptr())
+}
+
+pub(crate) fn last_error() -> String {
+    LAST_ERROR.try_with(|text| text.borrow().to_string_lossy().into_owned()).unwrap_or_default()
 }
 
 /// Runs the body of an exported function.
@@ -127,14 +139,7 @@ pub(crate) fn destroy<T>(handle: Option<Box<T>>) {
 
 #[cfg(test)]
 mod tests {
-    use std::ffi::CStr;
-
     use super::*;
-
-    fn last_error() -> String {
-        // SAFETY: the text is terminated, and no call fails while it is copied.
-        unsafe { CStr::from_ptr(vkrun_last_error()) }.to_str().unwrap().to_owned()
-    }
 
     #[test]
     fn a_panic_becomes_a_status() {

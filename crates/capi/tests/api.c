@@ -1,7 +1,5 @@
 // Calls every function of the library under validation: `api affine.comp affine.spv VERSION`.
 
-#define _POSIX_C_SOURCE 200112L // for setenv
-
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +9,7 @@
 #define OK(call) EXPECT((call) == VKRUN_STATUS_OK)
 #define FAILS(call, status, text) EXPECT((call) == (status) && strstr(vkrun_last_error(), text))
 #define INVALID(call, text) FAILS(call, VKRUN_STATUS_INVALID_ARGUMENT, text)
+#define MAKE(Type, ...) ((Type){.struct_size = sizeof(Type), __VA_ARGS__})
 #define HOLDS(buffer, ...) EXPECT(holds(buffer, (int32_t[8]){__VA_ARGS__}))
 
 static void expect(bool holds, const char *condition, int line) {
@@ -33,14 +32,15 @@ static void count_message(const VkrunMessage *message, void *count) {
 
 static void keep_output(const VkrunMessage *message, void *line) {
     if (message->severity == VKRUN_SEVERITY_INFO) {
-        snprintf(line, 256, "%s", message->text);
+        snprintf(line, 256, "%s", message->summary);
     }
+    EXPECT(message->struct_size == sizeof *message);
 }
 
 static size_t devices_are_listed_and_selected(const VkrunRuntime *runtime) {
     size_t count, chosen, again;
-    VkrunDeviceInfo info;
-    VkrunMemory memory, gpus;
+    VkrunDeviceInfo info = {.struct_size = sizeof info};
+    VkrunMemoryInfo memory = {.struct_size = sizeof memory}, gpus = memory;
     char selector[300];
     OK(vkrun_device_count(runtime, &count));
     OK(vkrun_device_select(runtime, NULL, &chosen));
@@ -50,11 +50,13 @@ static size_t devices_are_listed_and_selected(const VkrunRuntime *runtime) {
     OK(vkrun_device_select(runtime, selector, &again));
     EXPECT(again == chosen);
     OK(vkrun_device_memory(runtime, chosen, &memory));
-    OK(vkrun_gpu_memory(runtime, &gpus));
-    EXPECT(memory.total > 0 && memory.unified <= memory.total);
-    EXPECT(info.kind == VKRUN_DEVICE_KIND_CPU || gpus.total >= memory.total);
+    OK(vkrun_runtime_gpu_memory(runtime, &gpus));
+    EXPECT(memory.total_bytes > 0 && memory.unified_bytes <= memory.total_bytes);
+    EXPECT(info.kind == VKRUN_DEVICE_KIND_CPU || gpus.total_bytes >= memory.total_bytes);
 
     INVALID(vkrun_device_info(runtime, count, &info), "there is no device");
+    VkrunContext *context;
+    INVALID(vkrun_context_create(runtime, count, &context), "there is no device");
     INVALID(vkrun_device_select(runtime, "fastest", &again), "fastest");
     INVALID(vkrun_device_select(runtime, "\xff", &again), "not UTF-8");
     FAILS(vkrun_device_select(runtime, "name:no such card", &again), VKRUN_STATUS_NO_DEVICE, "no such");
@@ -63,7 +65,7 @@ static size_t devices_are_listed_and_selected(const VkrunRuntime *runtime) {
 
 static void buffers_are_written_sliced_and_copied(const VkrunContext *context) {
     VkrunBuffer *whole, *front, *back, *empty;
-    VkrunMemoryStats stats;
+    VkrunMemoryStats stats = {.struct_size = sizeof stats};
     size_t size;
     OK(vkrun_buffer_zeros(context, 32, &whole));
     OK(vkrun_buffer_write(whole, 4, (int32_t[]){5, 6}, 8));
@@ -72,9 +74,9 @@ static void buffers_are_written_sliced_and_copied(const VkrunContext *context) {
     OK(vkrun_buffer_copy(back, front));
     OK(vkrun_buffer_fill(front, 0xff));
     HOLDS(whole, -1, -1, -1, -1, 0, 5, 6, 0);
-    OK(vkrun_buffer_size(back, &size));
+    OK(vkrun_buffer_size_bytes(back, &size));
     OK(vkrun_context_memory_stats(context, &stats));
-    EXPECT(size == 16 && stats.live >= 32 && stats.peak >= stats.live);
+    EXPECT(size == 16 && stats.live_bytes >= 32 && stats.peak_bytes >= stats.live_bytes);
 
     OK(vkrun_buffer_upload(context, NULL, 0, &empty));
     OK(vkrun_buffer_read(empty, 0, NULL, 0));
@@ -101,14 +103,18 @@ static VkrunKernel *shaders_load_from_files_and_bytes(const VkrunContext *contex
     FAILS(vkrun_shader_from_file("missing.comp", &shader), VKRUN_STATUS_IO, "missing.comp");
     FAILS(vkrun_shader_from_glsl("#version 450\nvoid main() { oops; }", &shader), VKRUN_STATUS_COMPILE, "oops");
     OK(vkrun_shader_from_spirv(code, size, &shader));
-    INVALID(vkrun_kernel_create(context, shader, "other", NULL, 0, &kernel), "other");
+    INVALID(vkrun_kernel_create(context, shader, &MAKE(VkrunKernelConfig, .entry_point = "other"), &kernel), "other");
     vkrun_shader_destroy(shader);
 
     OK(vkrun_shader_from_file(paths[0], &shader));
     VkrunConstant factor = {"FACTOR", VKRUN_TYPE_INT64, (int64_t[]){2, 2}, 2};
-    INVALID(vkrun_kernel_create(context, shader, NULL, &factor, 1, &kernel), "takes 1 value");
+    VkrunKernelConfig config = {sizeof config, "main", &factor, 1};
+    INVALID(vkrun_kernel_create(context, shader, &config, &kernel), "takes 1 value");
     factor.count = 1;
-    OK(vkrun_kernel_create(context, shader, "main", &factor, 1, &kernel));
+    OK(vkrun_kernel_create(context, shader, &config, &kernel));
+    factor.name = "0";
+    vkrun_kernel_destroy(kernel);
+    OK(vkrun_kernel_create(context, shader, &config, &kernel));
     vkrun_shader_destroy(shader);
     return kernel;
 }
@@ -119,16 +125,20 @@ typedef struct {
     VkrunNode *node;
 } Job;
 
-static bool record_twice(const VkrunContext *recording, void *user) {
+static VkrunStatus record_twice(const VkrunContext *recording, void *user) {
     Job *job = user;
     OK(vkrun_dispatch(recording, job->kernel, job->arguments));
-    OK(vkrun_dispatch_updatable(recording, job->kernel, job->arguments, &job->node));
-    return true;
+    return vkrun_dispatch_updatable(recording, job->kernel, job->arguments, &job->node);
 }
 
-static bool record_a_wait(const VkrunContext *recording, void *user) {
+static VkrunStatus record_a_wait(const VkrunContext *recording, void *user) {
     (void)user;
-    return vkrun_context_wait(recording) == VKRUN_STATUS_OK;
+    return vkrun_context_wait(recording);
+}
+
+static VkrunStatus give_up(const VkrunContext *recording, void *status) {
+    (void)recording;
+    return *(VkrunStatus *)status;
 }
 
 static void kernels_run_eagerly_and_in_graphs(const VkrunContext *context, const VkrunKernel *kernel) {
@@ -137,7 +147,7 @@ static void kernels_run_eagerly_and_in_graphs(const VkrunContext *context, const
     OK(vkrun_buffer_upload(context, (int32_t[]){1, 2, 3, 4, 5, 6, 7, 8}, 32, &buffer));
     int32_t values[] = {3, -2};
     VkrunConstant terms = {"terms", VKRUN_TYPE_INT32, values, 2};
-    VkrunArguments arguments = {&x, 1, &terms, 1, .dimensions = 1, .size = {1}, .size_is_groups = true};
+    VkrunArguments arguments = {sizeof arguments, &x, 1, &terms, 1, VKRUN_GRID_UNIT_GROUPS, 1, {1}};
 
     INVALID(vkrun_dispatch(context, kernel, &arguments), "`bindings[].buffer` is null");
     x = (VkrunBinding){"y", buffer};
@@ -146,26 +156,31 @@ static void kernels_run_eagerly_and_in_graphs(const VkrunContext *context, const
     terms.value_type = 99;
     INVALID(vkrun_dispatch(context, kernel, &arguments), "no VkrunType");
     terms.value_type = VKRUN_TYPE_INT32;
-    for (arguments.dimensions = 0; arguments.dimensions <= 4; arguments.dimensions += 4) {
+    arguments.grid_unit = 2;
+    INVALID(vkrun_dispatch(context, kernel, &arguments), "no VkrunGridUnit");
+    arguments.grid_unit = VKRUN_GRID_UNIT_GROUPS;
+    for (arguments.grid_dimensions = 0; arguments.grid_dimensions <= 4; arguments.grid_dimensions += 4) {
         INVALID(vkrun_dispatch(context, kernel, &arguments), "");
     }
-    arguments.dimensions = 1;
+    arguments.grid_dimensions = 1;
     OK(vkrun_dispatch(context, kernel, &arguments));
     OK(vkrun_context_flush(context));
     OK(vkrun_context_wait_timeout(context, UINT64_MAX));
     HOLDS(buffer, 3, 5, 7, 9, 5, 6, 7, 8);
 
     VkrunGraph *graph;
-    arguments.size[0] = 8;
-    arguments.size_is_groups = false;
+    arguments.grid[0] = 8;
+    arguments.grid_unit = VKRUN_GRID_UNIT_THREADS;
     Job job = {kernel, &arguments, NULL};
-    INVALID(vkrun_graph_capture(context, record_a_wait, NULL, &graph), "gave up");
+    INVALID(vkrun_graph_capture(context, record_a_wait, NULL, &graph), "wait");
+    VkrunStatus own = 1000;
+    EXPECT(vkrun_graph_capture(context, give_up, &own, &graph) == own && graph == NULL);
     OK(vkrun_graph_capture(context, record_twice, &job, &graph));
     HOLDS(buffer, 3, 5, 7, 9, 5, 6, 7, 8);
     OK(vkrun_graph_replay(graph));
     HOLDS(buffer, 15, 23, 31, 39, 23, 27, 31, 35);
     values[0] = 100;
-    OK(vkrun_graph_update(graph, job.node, &(VkrunArguments){.constants = &terms, .constant_count = 1}));
+    OK(vkrun_graph_update(graph, job.node, &MAKE(VkrunArguments, .constants = &terms, .constant_count = 1)));
     OK(vkrun_buffer_fill(buffer, 0));
     OK(vkrun_graph_replay(graph));
     HOLDS(buffer, 100, 100, 100, 100, 100, 100, 100, 100);
@@ -180,22 +195,22 @@ static void kernels_run_eagerly_and_in_graphs(const VkrunContext *context, const
 
 static void null_pointers_are_errors(const VkrunContext *context, const VkrunKernel *kernel) {
     size_t number;
-    VkrunDeviceInfo info;
-    VkrunMemory memory;
-    VkrunMemoryStats stats;
+    VkrunDeviceInfo info = {.struct_size = sizeof info};
+    VkrunMemoryInfo memory = {.struct_size = sizeof memory};
+    VkrunMemoryStats stats = {.struct_size = sizeof stats};
     VkrunContext *no_context;
     VkrunBuffer *buffer;
     VkrunShader *shader;
     VkrunKernel *no_kernel;
     VkrunGraph *graph;
     VkrunNode *node;
-    VkrunArguments none = {0};
-    INVALID(vkrun_runtime_create(false, NULL, NULL, NULL), "`out` is null");
+    VkrunArguments none = {.struct_size = sizeof none};
+    INVALID(vkrun_runtime_create(NULL, NULL), "`out` is null");
     INVALID(vkrun_device_count(NULL, &number), "`runtime` is null");
     INVALID(vkrun_device_select(NULL, "best", &number), "`runtime` is null");
     INVALID(vkrun_device_info(NULL, 0, &info), "`runtime` is null");
     INVALID(vkrun_device_memory(NULL, 0, &memory), "`runtime` is null");
-    INVALID(vkrun_gpu_memory(NULL, &memory), "`runtime` is null");
+    INVALID(vkrun_runtime_gpu_memory(NULL, &memory), "`runtime` is null");
     INVALID(vkrun_context_create(NULL, 0, &no_context), "`runtime` is null");
     INVALID(vkrun_context_flush(NULL), "`context` is null");
     INVALID(vkrun_context_wait(NULL), "`context` is null");
@@ -205,7 +220,7 @@ static void null_pointers_are_errors(const VkrunContext *context, const VkrunKer
     INVALID(vkrun_buffer_zeros(NULL, 4, &buffer), "`context` is null");
     INVALID(vkrun_buffer_upload(context, NULL, 4, &buffer), "`data` is null");
     INVALID(vkrun_buffer_slice(NULL, 0, 0, &buffer), "`buffer` is null");
-    INVALID(vkrun_buffer_size(NULL, &number), "`buffer` is null");
+    INVALID(vkrun_buffer_size_bytes(NULL, &number), "`buffer` is null");
     INVALID(vkrun_buffer_fill(NULL, 0), "`buffer` is null");
     OK(vkrun_buffer_zeros(context, 4, &buffer));
     INVALID(vkrun_buffer_write(buffer, 0, NULL, 4), "`data` is null");
@@ -215,15 +230,41 @@ static void null_pointers_are_errors(const VkrunContext *context, const VkrunKer
     INVALID(vkrun_shader_from_file(NULL, &shader), "`path` is null");
     INVALID(vkrun_shader_from_glsl(NULL, &shader), "`source` is null");
     INVALID(vkrun_shader_from_spirv(NULL, 4, &shader), "`code` is null");
-    INVALID(vkrun_kernel_create(context, NULL, NULL, NULL, 0, &no_kernel), "`shader` is null");
+    INVALID(vkrun_kernel_create(context, NULL, NULL, &no_kernel), "`shader` is null");
     INVALID(vkrun_dispatch(context, NULL, &none), "`kernel` is null");
     INVALID(vkrun_dispatch(context, kernel, NULL), "`arguments` is null");
-    INVALID(vkrun_dispatch(context, kernel, &(VkrunArguments){.binding_count = 1}), "`bindings` is null");
+    INVALID(vkrun_dispatch(context, kernel, &MAKE(VkrunArguments, .binding_count = 1)), "`bindings` is null");
     INVALID(vkrun_dispatch_updatable(NULL, kernel, &none, &node), "`recording` is null");
     INVALID(vkrun_graph_capture(context, NULL, NULL, &graph), "`record` is null");
     INVALID(vkrun_graph_update(NULL, NULL, &none), "`graph` is null");
     INVALID(vkrun_graph_replay(NULL), "`graph` is null");
     vkrun_buffer_destroy(NULL);
+}
+
+static void a_later_headers_structs_work_while_their_new_members_are_zero(const VkrunContext *context) {
+    struct {
+        VkrunMemoryStats known;
+        uint64_t later, beyond;
+    } stats = {{.struct_size = sizeof stats.known + sizeof stats.later}, 7, 7};
+    OK(vkrun_context_memory_stats(context, &stats.known));
+    EXPECT(stats.known.peak_bytes > 0 && stats.later == 0 && stats.beyond == 7);
+    EXPECT(stats.known.struct_size == sizeof stats.known + sizeof stats.later);
+    stats.known.struct_size = 0;
+    INVALID(vkrun_context_memory_stats(context, &stats.known), "`out->struct_size` is 0");
+
+    VkrunShader *shader;
+    VkrunKernel *kernel;
+    struct {
+        VkrunKernelConfig known;
+        uint64_t later;
+    } config = {{.struct_size = sizeof config}, 1};
+    OK(vkrun_shader_from_glsl("#version 450\nvoid main() {}", &shader));
+    FAILS(vkrun_kernel_create(context, shader, &config.known, &kernel), VKRUN_STATUS_UNSUPPORTED, "newer");
+    config.later = 0;
+    OK(vkrun_kernel_create(context, shader, &config.known, &kernel));
+    INVALID(vkrun_dispatch(context, kernel, &(VkrunArguments){.struct_size = SIZE_MAX}), "struct_size");
+    vkrun_kernel_destroy(kernel);
+    vkrun_shader_destroy(shader);
 }
 
 static void what_a_shader_prints_reaches_the_callback(size_t device) {
@@ -236,26 +277,32 @@ static void what_a_shader_prints_reaches_the_callback(size_t device) {
     VkrunContext *context;
     VkrunShader *shader;
     VkrunKernel *kernel;
-    setenv("VKRUN_VALIDATE", "printf", true);
-    OK(vkrun_runtime_create(false, keep_output, line, &runtime));
+    VkrunRuntimeConfig config = {sizeof config, "print", keep_output, line};
+    INVALID(vkrun_runtime_create(&config, &runtime), "`print` is not a validation mode");
+    config.validation_modes = "printf";
+    OK(vkrun_runtime_create(&config, &runtime));
     OK(vkrun_context_create(runtime, device, &context));
     OK(vkrun_shader_from_glsl(source, &shader));
-    OK(vkrun_kernel_create(context, shader, NULL, NULL, 0, &kernel));
-    OK(vkrun_dispatch(context, kernel, &(VkrunArguments){.dimensions = 1, .size = {1}}));
+    OK(vkrun_kernel_create(context, shader, NULL, &kernel));
+    OK(vkrun_dispatch(context, kernel, &MAKE(VkrunArguments, .grid_dimensions = 1, .grid = {1})));
     OK(vkrun_context_wait(context));
     vkrun_kernel_destroy(kernel);
     vkrun_shader_destroy(shader);
     vkrun_context_destroy(context);
     vkrun_runtime_destroy(runtime);
-    EXPECT(strstr(line, "the answer is 42") != NULL);
+    EXPECT(strcmp(line, "the answer is 42") == 0);
 }
 
 int main(int count, char **arguments) {
     EXPECT(count == 4 && strcmp(vkrun_version(), arguments[3]) == 0);
+    char version[64];
+    snprintf(version, sizeof version, "%d.%d.%d", VKRUN_VERSION_MAJOR, VKRUN_VERSION_MINOR, VKRUN_VERSION_PATCH);
+    EXPECT(strncmp(vkrun_version(), version, strlen(version)) == 0);
     int messages = 0;
     VkrunRuntime *runtime;
     VkrunContext *context;
-    OK(vkrun_runtime_create(true, count_message, &messages, &runtime));
+    VkrunRuntimeConfig config = {sizeof config, "core,sync", count_message, &messages};
+    OK(vkrun_runtime_create(&config, &runtime));
     size_t device = devices_are_listed_and_selected(runtime);
     OK(vkrun_context_create(runtime, device, &context));
     vkrun_runtime_destroy(runtime);
@@ -264,6 +311,7 @@ int main(int count, char **arguments) {
     VkrunKernel *kernel = shaders_load_from_files_and_bytes(context, arguments + 1);
     kernels_run_eagerly_and_in_graphs(context, kernel);
     null_pointers_are_errors(context, kernel);
+    a_later_headers_structs_work_while_their_new_members_are_zero(context);
     vkrun_context_destroy(context);
     vkrun_kernel_destroy(kernel);
     EXPECT(messages == 0);
