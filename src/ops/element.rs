@@ -6,7 +6,7 @@ use crate::{Pod, bf16, f16};
 
 /// How a kernel reads and writes elements. The numbers are those of `tensor.glsl`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Storage {
+pub(super) enum Storage {
     F32,
     I32,
     U32,
@@ -16,7 +16,7 @@ pub enum Storage {
 }
 
 impl Storage {
-    pub(super) fn size(self) -> usize {
+    pub fn size(self) -> usize {
         match self {
             Self::F32 | Self::I32 | Self::U32 => 4,
             Self::F16 | Self::Bf16 | Self::Bits16 => 2,
@@ -24,17 +24,18 @@ impl Storage {
     }
 
     /// The type in which elements are moved without changing a bit.
-    pub(super) fn bits(self) -> Self {
+    pub fn bits(self) -> Self {
         if self.size() == 2 { Self::Bits16 } else { Self::U32 }
     }
 
     /// The type in which elements are computed.
-    pub(super) fn widened(self) -> Self {
+    pub fn widened(self) -> Self {
         if self.size() == 2 { Self::F32 } else { self }
     }
 }
 
-pub trait Sealed {
+/// Private, so that its items are out of reach even through a bound on [`Element`].
+pub(super) trait Sealed {
     const STORAGE: Storage;
 
     /// The value as a kernel holds it in a register.
@@ -42,7 +43,16 @@ pub trait Sealed {
 }
 
 /// A type that a [`Tensor`](crate::Tensor) can hold: `f32`, [`f16`](struct@f16), [`bf16`], `i32`
-/// or `u32`.
+/// or `u32`. No other crate can implement it, and later versions may add types.
+///
+/// It has no items of its own:
+///
+/// ```compile_fail,E0624
+/// fn word<T: vkrun::ops::Element>(value: T) -> u32 {
+///     value.to_word()
+/// }
+/// ```
+#[expect(private_bounds, reason = "this is the seal")]
 pub trait Element: Sealed + Pod + Debug + Send + Sync {}
 
 /// A floating-point [`Element`].

@@ -24,7 +24,7 @@ enum Source<'a> {
 
 /// A tensor or a number, as the operand of an elementwise function.
 #[derive(Clone, Copy, Debug)]
-pub struct Operand<'a, T>(Source<'a>, PhantomData<T>);
+pub struct Operand<'a, T: Element>(Source<'a>, PhantomData<T>);
 
 impl<'a, T: Element> From<&'a Tensor<T>> for Operand<'a, T> {
     fn from(tensor: &'a Tensor<T>) -> Self {
@@ -41,7 +41,7 @@ impl<T: Element> From<T> for Operand<'_, T> {
 /// An elementwise operation with a result of type `T`, ready to run.
 #[derive(Clone, Debug)]
 #[must_use = "an operation does nothing until `run` or `run_into`"]
-pub struct Elementwise<'a, T> {
+pub struct Elementwise<'a, T: Element> {
     name: &'static str,
     function: Function,
     sources: [Source<'a>; 2],
@@ -56,7 +56,8 @@ pub fn copy<T: Element>(x: &Tensor<T>) -> Elementwise<'_, T> {
 }
 
 /// `x` converted to `T`, as Rust's `as` does it: floats round to the nearest float, or toward zero
-/// to an integer, which saturates; NaN becomes the integer 0; integers wrap.
+/// to an integer, which saturates; NaN becomes the integer 0; integers wrap. Only the rounding to
+/// `f16` is the driver's choice.
 pub fn cast<T: Element>(x: &Tensor<impl Element>) -> Elementwise<'_, T> {
     let source = Operand(Source::Tensor(x.view()), PhantomData);
     Elementwise::new("cast", Function::Identity, source, None)

@@ -18,17 +18,30 @@ pub(super) enum Function {
 #[non_exhaustive]
 pub enum Activation {
     /// As [`relu`].
-    Relu = Function::Relu as isize,
+    Relu,
     /// As [`gelu`].
-    Gelu = Function::Gelu as isize,
+    Gelu,
     /// As [`gelu_tanh`].
-    GeluTanh = Function::GeluTanh as isize,
+    GeluTanh,
     /// As [`silu`].
-    Silu = Function::Silu as isize,
+    Silu,
     /// As [`sigmoid`].
-    Sigmoid = Function::Sigmoid as isize,
+    Sigmoid,
     /// As [`tanh`].
-    Tanh = Function::Tanh as isize,
+    Tanh,
+}
+
+impl Activation {
+    pub(super) fn function(self) -> Function {
+        match self {
+            Self::Relu => Function::Relu,
+            Self::Gelu => Function::Gelu,
+            Self::GeluTanh => Function::GeluTanh,
+            Self::Silu => Function::Silu,
+            Self::Sigmoid => Function::Sigmoid,
+            Self::Tanh => Function::Tanh,
+        }
+    }
 }
 
 macro_rules! unary {

@@ -17,9 +17,9 @@ const MAX_ELEMENTS: usize = 1 << 31;
 /// The most that a binding grows by when its start is aligned.
 const ALIGNMENT_SLACK: usize = 256;
 
-/// The ids of each binding's type and alignment constants, as in `tensor.glsl`.
-const BINDING_CONSTANTS: [(u32, &str, &str); 4] =
-    [(100, "100", "200"), (101, "101", "201"), (102, "102", "202"), (103, "103", "203")];
+/// The ids of the first binding's type and alignment constants, as in `tensor.glsl`.
+const TYPE_ID: u32 = 100;
+const ALIGNED_ID: u32 = 200;
 
 /// The tensors of a walk. A kernel that has no use for one is given none.
 pub(super) type Views<'a> = [Option<&'a View>; 3];
@@ -198,11 +198,11 @@ impl<'a> Launch<'a> {
         for &(name, value) in &self.constants {
             builder = builder.spec(name, value);
         }
-        for (format, (id, type_id, aligned_id)) in self.formats.iter().zip(BINDING_CONSTANTS) {
+        for (format, slot) in self.formats.iter().zip(0..) {
             if let Some((storage, aligned)) = *format
-                && declared.iter().any(|constant| constant.id() == id)
+                && declared.iter().any(|constant| constant.id() == TYPE_ID + slot)
             {
-                builder = builder.spec(type_id, storage).spec(aligned_id, aligned);
+                builder = builder.spec(TYPE_ID + slot, storage).spec(ALIGNED_ID + slot, aligned);
             }
         }
         if let Some(size) = self.subgroup_size {

@@ -23,27 +23,28 @@ enum Kind {
 #[must_use = "an operation does nothing until `run` or `run_into`"]
 pub struct Softmax<'a, T: Float> {
     x: &'a Tensor<T>,
-    scale: f32,
-    mask: Option<&'a View>,
+    rows: Rows<'a>,
 }
 
 /// The softmax of `x · scale + mask` along the last axis. For another axis, transpose `x`.
 pub fn softmax<T: Float>(x: &Tensor<T>) -> Softmax<'_, T> {
-    Softmax { x, scale: 1.0, mask: None }
+    Softmax { x, rows: Rows::plain(Kind::Softmax) }
 }
 
 runnable!(Softmax<Float>);
 
 impl<'a, T: Float> Softmax<'a, T> {
     /// Multiplies `x` by `scale` first.
-    pub fn scale(self, scale: f32) -> Self {
-        Self { scale, ..self }
+    pub fn scale(mut self, scale: f32) -> Self {
+        self.rows.scale = scale;
+        self
     }
 
     /// Adds `mask`, which broadcasts to the shape of `x`: 0 keeps an element, and −∞ hides it. A
     /// row that is hidden altogether gives zeros.
-    pub fn mask(self, mask: &'a Tensor<impl Float>) -> Self {
-        Self { mask: Some(mask.view()), ..self }
+    pub fn mask(mut self, mask: &'a Tensor<impl Float>) -> Self {
+        self.rows.addend = Some(mask.view());
+        self
     }
 
     fn name(&self) -> &'static str {
@@ -55,9 +56,7 @@ impl<'a, T: Float> Softmax<'a, T> {
     }
 
     fn record(&self, ctx: &Context, out: &View) -> Result<()> {
-        let Self { scale, mask: addend, .. } = *self;
-        let rows = Rows { kind: Kind::Softmax, addend, weight: None, scale, epsilon: 0.0 };
-        rows.record(ctx, self.x.view(), out)
+        self.rows.record(ctx, self.x.view(), out)
     }
 }
 
@@ -71,15 +70,12 @@ pub struct Norm<'a, T: Float> {
 
 /// `(x - mean) / sqrt(variance + epsilon)` along the last axis.
 pub fn layer_norm<T: Float>(x: &Tensor<T>, epsilon: f32) -> Norm<'_, T> {
-    Norm {
-        x,
-        rows: Rows { kind: Kind::LayerNorm, addend: None, weight: None, scale: 1.0, epsilon },
-    }
+    Norm { x, rows: Rows { epsilon, ..Rows::plain(Kind::LayerNorm) } }
 }
 
 /// `x / sqrt(mean(x²) + epsilon)` along the last axis.
 pub fn rms_norm<T: Float>(x: &Tensor<T>, epsilon: f32) -> Norm<'_, T> {
-    Norm { x, rows: Rows { kind: Kind::RmsNorm, addend: None, weight: None, scale: 1.0, epsilon } }
+    Norm { x, rows: Rows { epsilon, ..Rows::plain(Kind::RmsNorm) } }
 }
 
 runnable!(Norm<Float>);
@@ -119,7 +115,6 @@ const MAX_QUADS: usize = 8;
 const MIN_LANES: usize = 8;
 
 /// How a team of lanes shares a row.
-#[derive(Debug, PartialEq)]
 struct Plan {
     workgroup: usize,
     lanes: usize,
@@ -150,6 +145,10 @@ struct Rows<'a> {
 }
 
 impl Rows<'_> {
+    fn plain(kind: Kind) -> Self {
+        Self { kind, addend: None, weight: None, scale: 1.0, epsilon: 0.0 }
+    }
+
     fn record(&self, ctx: &Context, x: &View, out: &View) -> Result<()> {
         let axis = x.layout.last_axis()?;
         let addend = self.addend.map(|addend| addend.broadcast(x.shape())).transpose()?;

@@ -25,7 +25,7 @@ enum Kind {
 /// shape `[]`, unless [`axis`](Self::axis) is set.
 #[derive(Clone, Debug)]
 #[must_use = "an operation does nothing until `run` or `run_into`"]
-pub struct Reduce<'a, T> {
+pub struct Reduce<'a, T: Element> {
     name: &'static str,
     kind: Kind,
     is_mean: bool,
@@ -122,7 +122,6 @@ const MAX_STEPS: usize = 64;
 const NEIGHBOURS: usize = 32;
 
 /// How rows are shared among teams.
-#[derive(Debug, PartialEq)]
 struct Plan {
     workgroup: usize,
     lanes: usize,

@@ -9,7 +9,7 @@ use vkrun::{
 
 use crate::{
     reference::{Array, Number, Place, VIEWS, exact},
-    support::with_context,
+    support::{kernel, with_context},
 };
 
 const INF: f64 = f64::INFINITY;
@@ -233,6 +233,23 @@ fn a_number_may_stand_on_either_side_and_the_output_may_be_an_input() {
         assert_eq!(x.transpose(0, 1)?.to_vec()?, [10, 14, -1, -1, 30, 36]);
         let half = ops::fill(f16::from_f32(1.5), &[3]).run(ctx)?;
         assert_eq!(ops::mul(&half, f16::NEG_ONE).run(ctx)?.to_vec()?, [f16::from_f32(-1.5); 3]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_temporary_may_be_an_operand_or_a_binding() {
+    with_context(|ctx| {
+        let x = Tensor::upload(ctx, &[-1.0f32, 2.0, -3.0, 4.0, 5.0], &[5])?;
+        let y = ops::add(&ops::relu(&x).run(ctx)?, 1.0).run(ctx)?;
+        let negate = kernel(
+            ctx,
+            "#version 450
+            layout(binding = 0) buffer X { float x[]; };
+            void main() { x[gl_GlobalInvocationID.x] *= -1.0; }",
+        );
+        ctx.dispatch(&negate).bind(0, &y.buffer().slice(..4)?).threads(4).run()?;
+        assert_eq!(y.to_vec()?, [-1.0, -3.0, -1.0, -5.0, 6.0]);
         Ok(())
     });
 }

@@ -83,16 +83,15 @@ fn check_shapes_and_views<T: Number + Float>(ctx: &Context, path: MatmulPath) ->
 
 /// For each size of tile: whole tiles, a vector past them, and one element past them.
 fn check_tiles<T: Number + Float>(ctx: &Context, path: MatmulPath) -> Result<()> {
-    let on_gpu = ctx.physical_device().is_gpu();
-    let tiles = [[32, 32], [64, 64], [128, 128], [64, 128], [128, 256]];
-    let depth = if on_gpu { 1024 } else { 64 };
-    for [m, n] in tiles.into_iter().take(if on_gpu {
-        5
-    } else if path == MatmulPath::Registers {
-        3
-    } else {
-        1
-    }) {
+    // lavapipe takes minutes to compile a card's tiles, also where it poses as one.
+    let is_posing =
+        std::env::var("VKRUN_TEST_PROFILE").is_ok_and(|names| names.contains("discrete"));
+    let (sizes, depth) = match path {
+        _ if ctx.physical_device().is_gpu() && !is_posing => (5, 1024),
+        MatmulPath::Registers if !is_posing => (3, 64),
+        _ => (1, 64),
+    };
+    for [m, n] in [[32, 32], [64, 64], [128, 128], [64, 128], [128, 256]].into_iter().take(sizes) {
         check::<T>(ctx, path, [100, m, n, depth], [Dense; 3])?;
         check::<T>(ctx, path, [25, m + 8, n + 8, depth + 8], [Transposed, Transposed, Dense])?;
         check::<T>(ctx, path, [25, m + 1, n + 1, depth + 1], [Dense, Transposed, Dense])?;

@@ -61,7 +61,7 @@ impl Product<'_> {
         let [a_batch, b_batch] = [a, b].map(|operand| operand.batch.layout.broadcast(&batch.shape));
         let walk = Walk::new(Some(&a_batch?), Some(&b_batch?), batch);
         let (views, spans) = (matrices.map(|m| Some(&m.batch)), matrices.map(Matrices::span));
-        let activation = self.activation.map_or(Function::Identity as u32, |f| f as u32);
+        let activation = self.activation.map_or(Function::Identity, Activation::function) as u32;
 
         for piece in split(ctx, walk, views, spans, MAX_AXES)? {
             let mut launch = Launch::new(ctx, &piece, views, spans)?;
