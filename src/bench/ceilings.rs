@@ -84,12 +84,16 @@ impl Ceilings {
         Ok(ceilings)
     }
 
-    /// The ceilings that were stored for this device and driver.
+    /// The ceilings that were stored for this device and driver, unless they lack one that every
+    /// device has. It measures nothing.
     pub fn cached(adapter: &Adapter) -> Option<Self> {
-        Self::decode(&key(adapter).load(adapter.cache_dir()?)?)
+        let stored = Self::decode(&key(adapter).load(adapter.cache_dir()?)?)?;
+        let universal = [Ceiling::Memory, Ceiling::F32, Ceiling::Integer];
+        universal.iter().all(|ceiling| stored.0.contains_key(ceiling)).then_some(stored)
     }
 
-    /// The best rate among `figures` for each ceiling.
+    /// The best rate among `figures` for each ceiling, for a program that runs the [`Case`]s itself,
+    /// to show their progress or to choose its own [`Bench`].
     pub fn from_figures(figures: &[Figure]) -> Self {
         let mut rates = BTreeMap::new();
         for figure in figures {
@@ -101,7 +105,8 @@ impl Ceilings {
         Self(rates)
     }
 
-    /// Replaces the stored ceilings, if the adapter has a cache folder that can be written.
+    /// Makes these the ceilings that [`of`](Self::of) and [`cached`](Self::cached) find, if the
+    /// adapter has a cache folder that can be written.
     pub fn store(&self, adapter: &Adapter) {
         let values: Vec<_> = self.iter().map(|(c, rate)| (c.name(), rate.to_string())).collect();
         if let Some(dir) = adapter.cache_dir() {

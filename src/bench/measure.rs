@@ -85,9 +85,10 @@ impl Bench {
     }
 
     /// [Drops](Measurement::was_dropped) a workload as soon as it is surely 5% slower than
-    /// `rival`, a time in nanoseconds. It does not apply to [`compare`](Self::compare).
-    pub fn rival(mut self, rival: Option<Estimate>) -> Self {
-        self.rule.rival = rival;
+    /// `time_ns`. A search of your own passes its best time so far, as the [`Tuner`](super::Tuner)
+    /// does. It does not apply to [`compare`](Self::compare).
+    pub fn rival(mut self, time_ns: Option<Estimate>) -> Self {
+        self.rule.rival = time_ns;
         self
     }
 
@@ -166,7 +167,7 @@ impl Bench {
         let (mut series, began) = (Series::default(), Instant::now());
         loop {
             series.push(sample()?);
-            let estimate = || Estimate::of(&series.ns);
+            let estimate = || Estimate::from_samples(&series.ns);
             if let Some(stop) = self.rule.decide(series.ns.len(), self.elapsed(began), estimate) {
                 return series.finish(stop, batch, warnings);
             }
@@ -214,8 +215,8 @@ impl Series {
     fn finish(self, stop: Stop, batch: usize, mut warnings: Vec<Warning>) -> Result<Measurement> {
         warnings.extend(doubts(&self.ns, stop));
         Ok(Measurement {
-            time: Estimate::of(&self.ns).ok_or_else(unusable_times)?,
-            wall: Estimate::of(&self.wall_ns).ok_or_else(unusable_times)?,
+            time: Estimate::from_samples(&self.ns).ok_or_else(unusable_times)?,
+            wall: Estimate::from_samples(&self.wall_ns).ok_or_else(unusable_times)?,
             samples: self.ns,
             batch,
             dropped: stop == Stop::Beaten,

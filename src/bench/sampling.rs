@@ -129,7 +129,8 @@ pub(super) fn doubts(samples: &[f64], stop: Stop) -> impl Iterator<Item = Warnin
     let sorted = sorted(samples);
     let spread = (quantile(&sorted, 0.75) - quantile(&sorted, 0.25)) / quantile(&sorted, 0.5);
     let third = samples.len() / 3;
-    let ends = Estimate::of(&samples[..third]).zip(Estimate::of(&samples[samples.len() - third..]));
+    let ends = Estimate::from_samples(&samples[..third])
+        .zip(Estimate::from_samples(&samples[samples.len() - third..]));
     let change = ends.map(|(first, last)| Ratio::between(first, last).estimate());
     let drifts = change.is_some_and(|c| c.low() > 1.0 + DRIFTING || c.high() < 1.0 - DRIFTING);
     let noisy = spread > NOISY || stop == Stop::OutOfTime;
@@ -156,7 +157,9 @@ mod tests {
         loop {
             samples.push(sample());
             let elapsed = Duration::from_millis(samples.len() as u64);
-            if let Some(stop) = rule.decide(samples.len(), elapsed, || Estimate::of(&samples)) {
+            if let Some(stop) =
+                rule.decide(samples.len(), elapsed, || Estimate::from_samples(&samples))
+            {
                 return (samples, stop);
             }
         }
@@ -197,7 +200,8 @@ mod tests {
     fn stopping_early_keeps_the_stated_rate() {
         let rng = &mut Rng::with_seed(2);
         for shape in SHAPES {
-            let rate = rate(|| covers(Estimate::of(&run(&RULE, || shape(rng)).0).unwrap(), 1.0));
+            let rate =
+                rate(|| covers(Estimate::from_samples(&run(&RULE, || shape(rng)).0).unwrap(), 1.0));
             assert!(rate > 0.935, "{rate}");
         }
     }

@@ -22,7 +22,9 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    /// An estimate from stored figures. `None` unless `0 < low <= median <= high`, all finite.
+    /// An estimate from its three figures, such as a baseline that an earlier run saved.
+    ///
+    /// `None` unless `0 < low <= median <= high`, all finite.
     pub fn new(median: f64, low: f64, high: f64) -> Option<Self> {
         let ordered = 0.0 < low && low <= median && median <= high && high.is_finite();
         ordered.then_some(Self { median, low, high })
@@ -31,7 +33,7 @@ impl Estimate {
     /// The median of independent samples. The interval's ends are two of the samples.
     ///
     /// `None` for fewer than six samples, or if one is not positive and finite.
-    pub fn of(samples: &[f64]) -> Option<Self> {
+    pub fn from_samples(samples: &[f64]) -> Option<Self> {
         let usable = samples.iter().all(|sample| sample.is_finite() && *sample > 0.0);
         if samples.len() < FEWEST_SAMPLES || !usable {
             return None;
@@ -109,7 +111,8 @@ pub enum Verdict {
 }
 
 impl Ratio {
-    /// The ratio of two times that were measured apart.
+    /// `b` over `a`, for times that were measured apart, such as a saved baseline and today's run.
+    /// Where both can run now, [`Bench::compare`](super::Bench::compare) is surer.
     ///
     /// The intervals' relative widths add in quadrature, each side by itself, which keeps
     /// their skew. What changed on the machine between the two is not in the interval.
@@ -123,7 +126,7 @@ impl Ratio {
     /// The median ratio of samples that were taken in pairs, which cancels slow drift.
     pub(super) fn of_pairs(a: &[f64], b: &[f64]) -> Option<Self> {
         let ratios: Vec<f64> = a.iter().zip(b).map(|(a, b)| b / a).collect();
-        Estimate::of(&ratios).map(Self)
+        Estimate::from_samples(&ratios).map(Self)
     }
 
     /// The ratio and its interval.
@@ -191,7 +194,7 @@ pub(super) mod tests {
     }
 
     fn apart(a: &[f64], b: &[f64]) -> Ratio {
-        Ratio::between(Estimate::of(a).unwrap(), Estimate::of(b).unwrap())
+        Ratio::between(Estimate::from_samples(a).unwrap(), Estimate::from_samples(b).unwrap())
     }
 
     /// 95%, less three standard errors of 2,000 trials, and not so wide as to say nothing.
@@ -202,14 +205,14 @@ pub(super) mod tests {
         let outside = [6, 8, 9, 20, 100, 10_000].map(samples_outside);
         assert_eq!(outside, [0, 0, 1, 5, 39, 4901]);
         let ramp: Vec<f64> = (1..=20).rev().map(f64::from).collect();
-        assert_eq!(Estimate::of(&ramp), Estimate::new(10.5, 6.0, 15.0));
+        assert_eq!(Estimate::from_samples(&ramp), Estimate::new(10.5, 6.0, 15.0));
     }
 
     #[test]
     fn too_few_or_impossible_samples_give_no_estimate() {
-        assert_eq!(Estimate::of(&[1.0; 5]), None);
+        assert_eq!(Estimate::from_samples(&[1.0; 5]), None);
         for bad in [0.0, -1.0, f64::NAN, f64::INFINITY] {
-            assert_eq!(Estimate::of(&[1.0, 1.0, 1.0, 1.0, 1.0, bad]), None);
+            assert_eq!(Estimate::from_samples(&[1.0, 1.0, 1.0, 1.0, 1.0, bad]), None);
         }
         assert_eq!(Estimate::new(1.0, 2.0, 3.0), None);
     }
@@ -219,7 +222,9 @@ pub(super) mod tests {
         let rng = &mut Rng::with_seed(1);
         for shape in SHAPES {
             for n in [6, 20, 101] {
-                let rate = rate(|| covers(Estimate::of(&draw(rng, shape, n, 7.0)).unwrap(), 7.0));
+                let rate = rate(|| {
+                    covers(Estimate::from_samples(&draw(rng, shape, n, 7.0)).unwrap(), 7.0)
+                });
                 assert!(STATED_RATE.contains(&rate), "{rate} with {n} samples");
             }
         }

@@ -41,6 +41,7 @@ pub struct Tuner {
     problem: String,
     bench: Bench,
     dir: Option<PathBuf>,
+    cache: bool,
     validated: bool,
 }
 
@@ -53,6 +54,7 @@ impl Tuner {
             problem: String::new(),
             bench: Bench::new(),
             dir: context.adapter().cache_dir().map(Path::to_owned),
+            cache: true,
             validated: is_validated(context.adapter()),
         }
     }
@@ -75,16 +77,17 @@ impl Tuner {
         self
     }
 
-    /// Neither recalls nor remembers a winner, so that every call searches.
-    pub fn without_cache(mut self) -> Self {
-        self.dir = None;
+    /// Whether to recall and remember winners. On by default; without it, every call searches.
+    pub fn cache(mut self, cache: bool) -> Self {
+        self.cache = cache;
         self
     }
 
     /// The remembered winner, or else the fastest candidate that `prepare` accepts and that
     /// passes its workload's checks. Clear losers are dropped after a few samples.
     ///
-    /// Candidates are known by their `Debug` text. Another list of them is searched anew.
+    /// Candidates are known by their `Debug` text. Another list of them is searched anew, and so
+    /// is one in which another candidate has the winner's text.
     ///
     /// # Errors
     /// If no candidate works, or the device is lost.
@@ -117,11 +120,15 @@ impl Tuner {
         let (index, time) = best.ok_or_else(|| self.none_works(&labels, &trials))?;
         // A candidate that met a full device might win on another day.
         let starved = failures(&trials).any(|error| error.kind() == ErrorKind::OutOfMemory);
-        if let Some(dir) = self.dir.as_ref().filter(|_| !starved && !self.bench.is_interrupted()) {
+        if let Some(dir) = self.folder().filter(|_| !starved && !self.bench.is_interrupted()) {
             let values = [("winner", labels[index].clone()), ("ns", time.median().to_string())];
             self.key(&labels).store(dir, &values);
         }
         Ok(Tuned { winner: &candidates[index], trials })
+    }
+
+    fn folder(&self) -> Option<&Path> {
+        self.dir.as_deref().filter(|_| self.cache)
     }
 
     fn key(&self, labels: &[String]) -> Key {
@@ -135,9 +142,11 @@ impl Tuner {
     }
 
     fn recall(&self, labels: &[String]) -> Option<usize> {
-        let values = self.key(labels).load(self.dir.as_ref()?)?;
+        let values = self.key(labels).load(self.folder()?)?;
         let (_, winner) = values.iter().find(|(name, _)| name == "winner")?;
-        labels.iter().position(|label| escape(label) == *winner)
+        let mut named = (0..labels.len()).filter(|&index| escape(&labels[index]) == *winner);
+        // Its namesake may be the one that failed its checks.
+        named.next().filter(|_| named.next().is_none())
     }
 
     fn none_works(&self, labels: &[String], trials: &[Result<Measurement>]) -> Error {
@@ -183,6 +192,7 @@ mod tests {
             problem: "4096".into(),
             bench: Bench::new(),
             dir: Some("tests/formats".into()),
+            cache: true,
             validated: false,
         }
     }
@@ -198,6 +208,14 @@ mod tests {
     }
 
     #[test]
+    fn a_winner_is_not_recalled_by_a_text_that_two_candidates_have() {
+        let dir = tempfile::tempdir().unwrap();
+        let tuner = sample_tuner().cache_dir(dir.path());
+        tuner.key(&["7".into(), "7".into()]).store(dir.path(), &[("winner", "7".into())]);
+        assert_eq!(recalled(tuner, &[7, 7]), None);
+    }
+
+    #[test]
     fn a_record_is_not_used_for_anything_else() {
         let other_driver = Key::new("tuning").with("device", "Example GPU").with("driver", "1.3");
         let others = [
@@ -206,7 +224,8 @@ mod tests {
             Tuner { validated: true, ..sample_tuner() },
             sample_tuner().problem(8192),
             sample_tuner().bench(Bench::new().cold_cache(true)),
-            sample_tuner().without_cache(),
+            sample_tuner().cache(false),
+            sample_tuner().cache(false).cache_dir("tests/formats"),
         ];
         for tuner in others {
             assert_eq!(recalled(tuner, &[64, 128, 256]), None);

@@ -11,13 +11,13 @@ use std::{
 
 use vkrun::{
     Buffer, Context, DeviceKind, Error, ErrorKind, Kernel, Result,
-    bench::{Bench, Case, Tuner, Verdict, Warning, Workload},
+    bench::{Bench, Case, Ceilings, Tuner, Verdict, Warning, Workload},
 };
 
 use crate::support::{
-    assert_error, kernel,
+    assert_error, config, context, kernel,
     seam::{Gpu, Seam},
-    skip, with_context, with_context_on,
+    skip, with_context, with_context_on, with_runtime,
 };
 
 /// Adds `step` to `x[0]`, and keeps the largest value that it ever met in `seen[0]`.
@@ -218,6 +218,18 @@ fn the_tuner_finds_the_fastest_right_candidate_and_remembers_it() {
         assert_eq!(tuner.clone().problem(2).tune(&candidates, prepare)?.trials().len(), 5);
         let hopeless = tuner.tune(&[(2, 9)], prepare);
         assert_error(hopeless, ErrorKind::Validation, &["no candidate of `step`", "(2, 9)"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn ceilings_of_a_part_of_the_suite_do_not_pass_for_the_devices() {
+    let folder = tempfile::tempdir().unwrap();
+    with_runtime(config().cache_dir(folder.path()), |runtime| {
+        let ctx = context(runtime)?;
+        Ceilings::from_figures(&[]).store(ctx.adapter());
+        assert!(folder.path().join("ceilings").exists());
+        assert_eq!(Ceilings::cached(ctx.adapter()), None);
         Ok(())
     });
 }

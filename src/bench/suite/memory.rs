@@ -62,7 +62,7 @@ fn tile_sums(tile: &[u32]) -> impl Iterator<Item = u32> {
 }
 
 /// Reads a large buffer: to time that, or to push everything else out of the cache.
-pub struct Reader {
+pub(in crate::bench) struct Reader {
     kernel: Kernel,
     x: Buffer<u32>,
     sums: Buffer<u32>,

@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::{
     Figure, RAMP_PERIOD, Setting,
     dispatch::{Increment, LEN},
-    ramp,
+    ramp, repeats,
 };
 use crate::Result;
 
@@ -49,7 +49,7 @@ pub(super) fn bulk(on: Setting<'_>, direction: Direction) -> Result<Figure> {
         let uploaded = Instant::now();
         buffer.read_into(&mut found)?;
         let time = if direction == Direction::Up { uploaded - start } else { uploaded.elapsed() };
-        on.require_right(super::repeats(&found, &data)).map(|()| time)
+        on.require_right(repeats(&found, &data)).map(|()| time)
     });
     Ok(figure?.moving(bytes))
 }
