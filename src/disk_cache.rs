@@ -61,7 +61,9 @@ impl DiskCache {
     fn write(&self, key: u128, contents: &[u8]) -> io::Result<()> {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let (path, count) = (self.path(key), COUNT.fetch_add(1, Ordering::Relaxed));
-        let partial = path.with_extension(format!("{}-{count}.tmp", process::id()));
+        // In containers, processes that share the folder can have the same id.
+        let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+        let partial = path.with_extension(format!("{}-{count}-{time}.tmp", process::id()));
         fs::create_dir_all(&self.dir)?;
         let mut file = File::create_new(&partial)?;
         let written =
@@ -110,7 +112,12 @@ fn is_ours(path: &Path) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::{thread, time::Duration};
+    use std::{
+        env,
+        process::{Command, Stdio},
+        thread,
+        time::Duration,
+    };
 
     use super::*;
 
@@ -165,20 +172,46 @@ mod tests {
     }
 
     #[test]
-    fn racing_writers_never_show_a_mixed_file() {
+    fn what_a_killed_process_of_the_same_id_left_is_not_in_the_way() {
         let dir = tempfile::tempdir().unwrap();
-        thread::scope(|scope| {
-            for writer in 0..4u8 {
-                let cache = DiskCache::new(dir.path(), 1 << 20);
-                scope.spawn(move || {
-                    for _ in 0..50 {
-                        cache.put(7, &[writer; 20_000]);
-                        let read = cache.get(7).unwrap();
-                        assert_eq!(read, [read[0]; 20_000]);
-                    }
-                });
-            }
-        });
+        let cache = DiskCache::new(dir.path(), 1000);
+        for count in 0..100 {
+            let partial = cache.path(1).with_extension(format!("{}-{count}.tmp", process::id()));
+            fs::write(partial, "").unwrap();
+        }
+        cache.put(1, b"contents");
+        assert_eq!(cache.get(1).unwrap(), b"contents");
+    }
+
+    /// It runs itself in three processes, which start two threads each once their input ends.
+    #[test]
+    fn racing_processes_never_show_a_mixed_file() {
+        const FOLDER: &str = "VKRUN_TEST_CACHE";
+        if let Some(dir) = env::var_os(FOLDER) {
+            io::read_to_string(io::stdin()).unwrap();
+            let cache = DiskCache::new(dir, 1 << 20);
+            let race = |mark: u8| {
+                for _ in 0..50 {
+                    cache.put(7, &[mark; 20_000]);
+                    let read = cache.get(7).unwrap();
+                    assert!(read == [read[0]; 20_000]);
+                }
+            };
+            let mark = process::id() as u8;
+            return thread::scope(|scope| {
+                scope.spawn(|| race(mark));
+                race(!mark);
+            });
+        }
+        let dir = tempfile::tempdir().unwrap();
+        let mut command = Command::new(env::current_exe().unwrap());
+        command.args([thread::current().name().unwrap(), "--exact"]).env(FOLDER, dir.path());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut children = [(); 3].map(|()| command.spawn().unwrap());
+        children.iter_mut().for_each(|child| child.stdin = None);
+        for output in children.map(|child| child.wait_with_output().unwrap()) {
+            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+        }
         assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
     }
 }
