@@ -16,7 +16,3 @@ pub(super) fn get(name: &str) -> Result<Shader> {
         .map_err(|_| error!(InvalidArgument, "there is no built-in shader `{name}`"))?;
     LOADED[index].get_or_init(|| Ok(Shader::from_spirv(TABLE[index].1)?.named(name))).clone()
 }
-
-pub(super) fn names() -> impl Iterator<Item = &'static str> {
-    TABLE.iter().map(|&(name, _)| name)
-}

@@ -32,6 +32,9 @@ const OTHER_STAGES: [&str; 13] = [
 /// With the `shaderc` feature it compiles in this process, and otherwise through `glslc` on the
 /// `PATH`. Both give the same errors. Warnings go to `log`.
 ///
+/// `glslc` is stopped after two minutes, and on Linux at 4 GiB of memory. In this process nothing
+/// can stop the compiler, so give it only source that you trust.
+///
 /// ```no_run
 /// let compiler = vkrun::Compiler::new().define("T", "float").include_dir("include");
 /// let shader = compiler.file("saxpy.comp")?;

@@ -104,11 +104,6 @@ impl Shader {
         builtin::get(name)
     }
 
-    /// The names that [`builtin`](Self::builtin) takes, in order.
-    pub fn builtin_names() -> impl Iterator<Item = &'static str> {
-        builtin::names()
-    }
-
     /// `words` holds at least a header.
     fn new(name: &str, words: Vec<u32>, origin: Option<Origin>) -> Result<Self> {
         let version = Version::new(words[1] >> 16, words[1] >> 8 & 0xff);

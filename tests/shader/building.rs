@@ -1,4 +1,4 @@
-use vkrun::{ErrorKind, Shader, ShaderBuild};
+use vkrun::{ErrorKind, Feature, Shader, ShaderBuild};
 
 use crate::{support::assert_error, *};
 
@@ -41,11 +41,24 @@ fn checked_in_spirv_is_current() {
 }
 
 #[test]
-fn every_built_in_shader_loads_at_its_defaults() {
-    for name in Shader::builtin_names() {
-        let shader = Shader::builtin(name).unwrap();
+fn every_built_in_shader_loads_and_is_valid() {
+    let list = |dir: &Path| fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
+    let root = Path::new("shaders/spirv");
+    let files: Vec<_> = list(root).flat_map(|folder| list(&folder)).collect();
+    assert!(files.len() > 20, "{files:?}");
+    for file in files {
+        let name = file.strip_prefix(root).unwrap().with_extension("");
+        let name = name.to_str().unwrap().replace('\\', "/");
+        let shader = Shader::builtin(&name).unwrap();
         assert_eq!(shader.name(), name);
         assert!(main_of(&shader).local_size().iter().all(|&side| side > 0), "{name}");
+        let has_matrices = shader.requirements().features().contains(&Feature::CooperativeMatrix);
+        match objection(&shader) {
+            Some(text) if has_matrices && text.contains("Invalid capability operand") => {
+                support::skip(format!("this spirv-val is too old for `{name}`"));
+            }
+            objection => assert_eq!(objection, None, "{name}"),
+        }
     }
     assert_error(Shader::builtin("none"), ErrorKind::InvalidArgument, &["`none`"]);
 }

@@ -56,3 +56,29 @@ fn a_hit_is_not_compiled_and_written_again() {
     };
     assert_eq!(inode(), inode());
 }
+
+#[test]
+#[cfg(all(feature = "shaderc", target_os = "linux"))]
+fn another_build_of_the_compilers_library_has_entries_of_its_own() {
+    use support::process::{child, is_child, run};
+    if is_child() {
+        let compiler = Compiler::new().cache_dir(std::env::var_os("CACHE").unwrap());
+        compile(&compiler, "void main() {}").unwrap();
+        return;
+    }
+    let maps = fs::read_to_string("/proc/self/maps").unwrap();
+    let Some(library) = maps.split_whitespace().find(|word| word.contains("/libshaderc")) else {
+        return support::skip("shaderc is linked statically");
+    };
+    let dir = tempfile::tempdir().unwrap();
+    let copy = write(dir.path(), library.rsplit('/').next().unwrap(), fs::read(library).unwrap());
+    let usual = std::env::var("LD_LIBRARY_PATH").unwrap_or_default();
+    let libraries = format!("{}:{usual}", dir.path().display());
+    let entries_after_a_run = || {
+        run(child().env("CACHE", dir.path()).env("LD_LIBRARY_PATH", &libraries));
+        entries(dir.path()).len()
+    };
+    assert_eq!([entries_after_a_run(), entries_after_a_run()], [1, 1]);
+    fs::File::options().append(true).open(copy).unwrap().write_all(&[0]).unwrap();
+    assert_eq!(entries_after_a_run(), 2);
+}

@@ -40,6 +40,13 @@ fn defines_reach_the_source_as_text() {
 }
 
 #[test]
+#[cfg(not(feature = "shaderc"))]
+fn macros_too_long_for_a_command_line_are_not_taken_for_a_missing_compiler() {
+    let result = compile(&Compiler::new().define("A", "1".repeat(4 << 20)), "void main() {}");
+    assert_error(result, ErrorKind::InvalidArgument, &["too long"]);
+}
+
+#[test]
 fn hlsl_compiles_from_a_chosen_function() {
     let source = "
         StructuredBuffer<float> source : register(t0);

@@ -1,5 +1,6 @@
 //! Reflection must give an answer or an error for any bytes, in bounded time and memory.
 
+use spirv::Op;
 use vkrun::{ErrorKind::InvalidShader, Scalar, Shader};
 
 use crate::{support::assert_error, *};
@@ -25,6 +26,28 @@ fn exercise(words: &[u32], rng: &mut fastrand::Rng) -> bool {
     true
 }
 
+/// Repeats, moves or removes a whole instruction, or gives it an operand more or less.
+fn rearrange(words: &mut Vec<u32>, rng: &mut fastrand::Rng) {
+    let next = |&at: &usize| Some(at + (words[at] >> 16) as usize).filter(|&at| at < words.len());
+    let starts: Vec<_> = std::iter::successors(Some(5), next).collect();
+    let [at, other] = [(); 2].map(|()| starts[rng.usize(..starts.len())]);
+    let end = at + (words[at] >> 16) as usize;
+    let instruction = words[at..end].to_vec();
+    match rng.u8(..5) {
+        0 => drop(words.splice(other..other, instruction)),
+        1 if other <= at => words[other..end].rotate_right(instruction.len()),
+        2 => drop(words.drain(at..end)),
+        3 if end - at > 1 => {
+            words[at] -= 1 << 16;
+            words.remove(end - 1);
+        }
+        _ => {
+            words[at] += 1 << 16;
+            words.insert(end, rng.u32(..100));
+        }
+    }
+}
+
 fn mutate(words: &mut [u32], rng: &mut fastrand::Rng) {
     let (at, other) = (rng.usize(1..words.len()), rng.usize(1..words.len()));
     match rng.u8(..8) {
@@ -39,16 +62,18 @@ fn mutate(words: &mut [u32], rng: &mut fastrand::Rng) {
     }
 }
 
-/// `VKRUN_TEST_ROUNDS` makes it longer.
+/// `VKRUN_TEST_ROUNDS` makes it longer, and `VKRUN_TEST_SEED` is the first round's seed.
 #[test]
 fn mutated_modules_never_panic() {
-    let rounds = std::env::var("VKRUN_TEST_ROUNDS").map_or(4000, |n| n.parse().unwrap());
+    let setting = |name, default| std::env::var(name).map_or(default, |n| n.parse().unwrap());
+    let (first, rounds) = (setting("VKRUN_TEST_SEED", 0u64), setting("VKRUN_TEST_ROUNDS", 4000));
     let fixture = |name| Shader::from_file(format!("tests/shader/fixtures/{name}.spv")).unwrap();
     let seeds = [glsl(EVERYTHING), fixture("naga"), fixture("slang")];
     let mut loaded = 0;
-    for seed in 0..rounds {
+    for seed in first..first + rounds {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut words = seeds[seed as usize % seeds.len()].spirv().to_vec();
+        (0..rng.u8(..3)).for_each(|_| rearrange(&mut words, &mut rng));
         (0..rng.u8(1..8)).for_each(|_| mutate(&mut words, &mut rng));
         let outcome = std::panic::catch_unwind(move || exercise(&words, &mut rng));
         loaded += u64::from(outcome.unwrap_or_else(|_| panic!("seed {seed}")));
@@ -92,13 +117,40 @@ fn a_small_module_cannot_describe_a_huge_interface() {
 }
 
 #[test]
-fn a_recursive_function_ends_the_walk() {
-    let shader = assemble(ONE, "", "%nothing = OpFunctionCall %void %main").unwrap();
-    assert_eq!(main_of(&shader).bindings(), []);
+fn a_long_name_is_not_copied_without_bound() {
+    let annotations =
+        format!("{ONE}\nOpName %c \"{}\"\nOpDecorate %c SpecId 0", "n".repeat(60_000));
+    let mut words =
+        assemble(&annotations, "%c = OpSpecConstant %uint 1", "").unwrap().spirv().to_vec();
+    let at = words.iter().position(|&word| word == 4 << 16 | Op::SpecConstant as u32).unwrap();
+    let repeats = words[at..at + 4].repeat(3000);
+    words.splice(at..at, repeats);
+    assert_error(Shader::from_spirv(bytemuck::cast_slice(&words)), InvalidShader, &["too large"]);
 }
 
 #[test]
-#[cfg(unix)]
-fn an_endless_file_is_refused() {
-    assert_error(Shader::from_file("/dev/zero"), InvalidShader, &["64 MiB"]);
+#[cfg(target_os = "linux")]
+fn each_limit_is_met_within_512_mib() {
+    support::process::isolated(|| {
+        let cap = libc::rlimit { rlim_cur: 512 << 20, rlim_max: 512 << 20 };
+        // SAFETY: the pointer is to a local.
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_DATA, &raw const cap) }, 0);
+
+        assert_error(Shader::from_file("/dev/zero"), InvalidShader, &["64 MiB"]);
+        for language in [Language::Glsl, Language::Assembly] {
+            let text = " ".repeat((64 << 20) + 1);
+            assert_error(Compiler::new().source(language, "a", &text), InvalidShader, &["64 MiB"]);
+        }
+
+        let mut words = glsl("void main() {}").spirv().to_vec();
+        words.extend([1 << 16 | Op::Nop as u32].repeat(1 << 20));
+        let declarations = Shader::from_spirv(bytemuck::cast_slice(&words));
+        assert_error(declarations, InvalidShader, &["1048576 declarations"]);
+    });
+}
+
+#[test]
+fn a_recursive_function_ends_the_walk() {
+    let shader = assemble(ONE, "", "%nothing = OpFunctionCall %void %main").unwrap();
+    assert_eq!(main_of(&shader).bindings(), []);
 }

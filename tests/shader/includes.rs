@@ -74,6 +74,8 @@ fn endless_includes_are_refused() {
     assert_fails_at(once, "a", 1, "more than 64 deep");
     let twice = build("#include \"a\"", &[("a", "#include \"a\"\n#include \"a\"")]);
     assert_error(twice, ErrorKind::InvalidShader, &["10000 includes"]);
+    let missing = build(&"#include \"none\"\n".repeat(10_001), &[]);
+    assert_error(missing, ErrorKind::InvalidShader, &["10000 includes"]);
 }
 
 #[test]

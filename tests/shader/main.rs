@@ -72,15 +72,20 @@ fn write(dir: &Path, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
     path
 }
 
-/// Has `spirv-val` check the shader.
-#[track_caller]
-fn assert_valid(shader: &Shader) {
+/// What `spirv-val` has against the shader, for the oldest device that takes its version.
+fn objection(shader: &Shader) -> Option<String> {
+    let vulkan = if shader.version() < Version::new(1, 6) { "vulkan1.2" } else { "vulkan1.3" };
     let mut command = Command::new("spirv-val");
-    command.args(["--target-env", "vulkan1.3", "-"]).stdin(Stdio::piped()).stderr(Stdio::piped());
+    command.args(["--target-env", vulkan, "-"]).stdin(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().expect("the tests need spirv-val");
     child.stdin.take().unwrap().write_all(bytes_of(shader)).unwrap();
     let output = child.wait_with_output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    (!output.status.success()).then(|| String::from_utf8_lossy(&output.stderr).into_owned())
+}
+
+#[track_caller]
+fn assert_valid(shader: &Shader) {
+    assert_eq!(objection(shader), None);
 }
 
 /// A shader with every kind of resource, of which the code uses only `result`.

@@ -60,7 +60,7 @@ impl Module {
         );
         let budget = Budget::new();
         let layout = Layout::at_defaults(self, &budget)?;
-        let spec_constants: Arc<[_]> = self.spec_constants().into();
+        let spec_constants: Arc<[_]> = self.spec_constants(&budget)?.into();
         let compute = self.entries.iter().filter(|entry| is_compute(entry.model));
         compute
             .map(|declared| {
@@ -80,7 +80,7 @@ impl Module {
         Layout::specialized(self, &constants, &Budget::new())?.interface(entry, constants)
     }
 
-    fn spec_constants(&self) -> Vec<SpecConstant> {
+    fn spec_constants(&self, budget: &Budget) -> Result<Vec<SpecConstant>> {
         let axes = self.local_size_constants();
         let mut all = Vec::new();
         for (result, constant) in &self.constants {
@@ -88,6 +88,7 @@ impl Module {
                 (constant, self.decorations(*result).spec_id)
             {
                 let name = self.names.get(result).cloned();
+                budget.spend(name.as_ref().map_or(0, String::len))?;
                 let unnamed = || axes.get(result).map_or(id.to_string(), |&name| name.to_owned());
                 let named = name.is_some();
                 all.push((
@@ -100,6 +101,6 @@ impl Module {
         all.sort_by_key(|(named, constant)| (constant.id, !named));
         let mut seen = HashSet::new();
         all.retain(|(named, c)| seen.insert((c.id, c.ty, c.bits)) || *named);
-        all.into_iter().map(|(_, constant)| constant).collect()
+        Ok(all.into_iter().map(|(_, constant)| constant).collect())
     }
 }

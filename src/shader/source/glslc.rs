@@ -4,17 +4,28 @@ use std::{
     fs,
     io::{self, Write},
     path::PathBuf,
-    process::{self, Command, Stdio},
+    process::{self, Command},
     sync::{
         OnceLock,
         atomic::{AtomicU32, Ordering},
     },
-    thread,
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
-use super::{Language, Output, Request, binary};
-use crate::error::{Error, Result, ensure, error};
+use super::{
+    Language, Output, Request, binary,
+    child::{self, Bounds},
+};
+use crate::error::{Bytes, Error, Result, ensure, error};
+
+/// A few lines of macros can keep glslang busy for ever.
+const BOUNDS: Bounds = Bounds {
+    time: Duration::from_secs(120),
+    memory_bytes: 4 << 30,
+    output_bytes: binary::MAX_BYTES as u64 + 1,
+};
+
+const CURE: &str = "check the source's macros and sizes, or compile it yourself and give SPIR-V";
 
 /// Tells one compiler from another, for the cache.
 pub(crate) fn identity() -> Result<&'static str> {
@@ -22,7 +33,7 @@ pub(crate) fn identity() -> Result<&'static str> {
     if let Some(known) = IDENTITY.get() {
         return Ok(known);
     }
-    let output = Command::new("glslc").arg("--version").output().map_err(not_started)?;
+    let output = finish(Command::new("glslc").arg("--version"), "", BOUNDS)?;
     Ok(IDENTITY.get_or_init(|| String::from_utf8_lossy(&output.stdout).into_owned()))
 }
 
@@ -33,7 +44,7 @@ pub(super) fn run(request: &Request) -> Result<Output> {
     if request.language == Language::Assembly {
         // glslc knows assembly only by a file's extension.
         let file = TemporaryFile::new(request.text)?;
-        let output = finish(command.arg(&file.0), "")?;
+        let output = finish(command.arg(&file.0), "", BOUNDS)?;
         if output.status.success() {
             return interpret(output);
         }
@@ -45,13 +56,13 @@ pub(super) fn run(request: &Request) -> Result<Output> {
     }
     command.args(request.defines.iter().map(|(name, value)| format!("-D{name}={value}")));
     command.args(request.optimize.then_some("-O")).args(request.debug_info.then_some("-g"));
-    interpret(finish(command.args(["-fshader-stage=compute", "-"]), request.text)?)
+    interpret(finish(command.args(["-fshader-stage=compute", "-"]), request.text, BOUNDS)?)
 }
 
 /// glslc (2023.2 to 2026.3 at least) crashes where it should report an error in assembly. It has
 /// the same assembler as `spirv-as`, which can say what is wrong.
 fn assembler_log(text: &str) -> String {
-    match finish(Command::new("spirv-as").args(["-o", "-", "-"]), text) {
+    match finish(Command::new("spirv-as").args(["-o", "-", "-"]), text, BOUNDS) {
         Ok(output) if !output.status.success() => {
             String::from_utf8_lossy(&output.stderr).trim_start_matches("error: ").to_owned()
         }
@@ -60,25 +71,32 @@ fn assembler_log(text: &str) -> String {
     }
 }
 
-fn finish(command: &mut Command, input: &str) -> Result<process::Output> {
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.spawn().map_err(not_started)?;
-    let stdin = child.stdin.take();
-    let output = thread::scope(|scope| {
-        // If glslc stops reading, its own log says why.
-        let feed = || stdin.map(|mut stdin| stdin.write_all(input.as_bytes()));
-        let feeder = thread::Builder::new().spawn_scoped(scope, feed);
-        feeder.and(child.wait_with_output())
-    });
-    output.map_err(not_started)
+fn finish(command: &mut Command, input: &str, bounds: Bounds) -> Result<process::Output> {
+    child::run(command, input, bounds).map_err(|cause| match cause.kind() {
+        io::ErrorKind::TimedOut => {
+            error!(Compile, "`glslc` did not finish in {} s; {CURE}", bounds.time.as_secs())
+        }
+        io::ErrorKind::ArgumentListTooLong => error!(
+            InvalidArgument,
+            "the macros are too long for the command line of `glslc`; define them in the source"
+        ),
+        _ => not_started(cause),
+    })
 }
 
 fn interpret(output: process::Output) -> Result<Output> {
     let log = String::from_utf8_lossy(&output.stderr).into_owned();
     ensure!(
+        output.status.code() != Some(1) || !log.is_empty(),
+        Compile,
+        "`glslc` gave up without a reason, as it does when it needs more than its {} of memory; \
+         {CURE}",
+        Bytes(BOUNDS.memory_bytes)
+    );
+    ensure!(
         matches!(output.status.code(), Some(0 | 1)),
         NoCompiler,
-        "`glslc` failed ({}); try a newer one. {log}",
+        "`glslc` crashed ({}); try a newer one, or source that nests less deeply. {log}",
         output.status
     );
     let words = output.status.success().then(|| binary::words(&output.stdout)).transpose();
@@ -112,5 +130,42 @@ impl TemporaryFile {
 impl Drop for TemporaryFile {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ErrorKind;
+
+    /// Forty lines that double one another, and `main` with the last.
+    fn compile_doubled(seed: &str, bounds: Bounds) -> Error {
+        let macros: String = (1..=40).map(|i| format!("#define M{i} M{0} M{0}\n", i - 1)).collect();
+        let text = format!("#version 450\n#define M0 {seed}\n{macros}void main() {{ int n; M40 }}");
+        let mut command = Command::new("glslc");
+        command.args(["-fshader-stage=compute", "-o", "-", "-"]);
+        finish(&mut command, &text, bounds).and_then(interpret).err().unwrap()
+    }
+
+    #[test]
+    fn a_source_that_takes_for_ever_is_given_up() {
+        let error = compile_doubled("", Bounds { time: Duration::ZERO, ..BOUNDS });
+        assert_eq!(error.kind(), ErrorKind::Compile);
+        assert!(error.to_string().contains("did not finish"), "{error}");
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_source_that_takes_all_memory_is_given_up() {
+        let error = compile_doubled("n++;", Bounds { memory_bytes: 64 << 20, ..BOUNDS });
+        assert_eq!(error.kind(), ErrorKind::Compile);
+        assert!(error.to_string().contains("of memory"), "{error}");
+    }
+
+    #[test]
+    fn only_the_start_of_a_long_log_is_kept() {
+        let bounds = Bounds { output_bytes: 7, ..BOUNDS };
+        let output = finish(Command::new("glslc").arg("--help"), "", bounds).unwrap();
+        assert_eq!((output.status.success(), output.stdout.len()), (true, 7));
     }
 }

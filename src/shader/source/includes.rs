@@ -58,9 +58,9 @@ struct Condition {
 }
 
 impl Expander<'_> {
-    fn file(&mut self, file: usize, depth: usize) -> Result<()> {
-        let text = self.files[file].text.clone();
-        self.bytes += text.len();
+    /// Adds to the text that is held, and checks the limits.
+    fn count(&mut self, bytes: usize) -> Result<()> {
+        self.bytes += bytes;
         ensure!(
             self.bytes <= MAX_BYTES && self.includes <= MAX_INCLUDES,
             InvalidShader,
@@ -69,6 +69,12 @@ impl Expander<'_> {
             self.files[0].name,
             Bytes(MAX_BYTES as u64)
         );
+        Ok(())
+    }
+
+    fn file(&mut self, file: usize, depth: usize) -> Result<()> {
+        let text = self.files[file].text.clone();
+        self.count(text.len())?;
         let is_guarded = guard(&text).is_some();
         let mut open: Vec<Condition> = Vec::new();
         for (index, line) in lines(&text).enumerate() {
@@ -116,15 +122,21 @@ impl Expander<'_> {
 
     fn include(&mut self, from: usize, line: usize, target: &str, depth: usize) -> Result<()> {
         self.includes += 1;
+        self.count(0)?;
         let problem = match self.find(from, target) {
             Ok(path) => {
+                let known = self.files.len();
                 let (file, guard) = self.load(&path)?;
-                if guard.as_ref().is_some_and(|guard| self.guards.contains(guard)) {
-                    return Ok(());
-                } else if depth < MAX_DEPTH {
+                let is_guarded = guard.as_ref().is_some_and(|guard| self.guards.contains(guard));
+                if !is_guarded && depth < MAX_DEPTH {
                     self.guards.extend(guard);
                     self.mark(file, 1);
                     return self.file(file, depth + 1);
+                }
+                // A file that was read only to be left out is held all the same.
+                self.count(self.files.get(known).map_or(0, |new| new.text.len()))?;
+                if is_guarded {
+                    return Ok(());
                 }
                 format!("includes nest more than {MAX_DEPTH} deep")
             }

@@ -1,6 +1,11 @@
 //! Compiling in this process, through the `shaderc` crate.
 
-use std::sync::{LazyLock, OnceLock};
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+    sync::{LazyLock, OnceLock},
+};
 
 use shaderc::{
     CompileOptions, Compiler, OptimizationLevel, ShaderKind, SourceLanguage, SpirvVersion::*,
@@ -10,10 +15,30 @@ use shaderc::{
 use super::{Language, Output, Request, includes::label};
 use crate::error::{Error, Result, error};
 
-/// Tells one compiler from another, for the cache. The library has no version of its own.
+/// Tells one compiler from another, for the cache. The library has no version of its own, so it
+/// is known by the files that hold its code.
 pub(crate) fn identity() -> Result<&'static str> {
     static IDENTITY: OnceLock<String> = OnceLock::new();
-    Ok(IDENTITY.get_or_init(|| format!("shaderc for SPIR-V {:?}", shaderc::get_spirv_version())))
+    let describe = |path: &PathBuf| {
+        let file = fs::metadata(path).ok().map(|file| (file.len(), file.modified().ok()));
+        format!("{} {file:?}\n", path.display())
+    };
+    Ok(IDENTITY.get_or_init(|| files().iter().map(describe).collect()))
+}
+
+/// Its shared libraries where the system lists them, and else the program that it is linked into.
+fn files() -> BTreeSet<PathBuf> {
+    let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
+    let named = |prefix: &'static str| {
+        let paths = maps.lines().filter_map(|line| Some(Path::new(&line[line.find('/')?..])));
+        paths.filter(move |path| {
+            path.file_name().unwrap_or_default().to_string_lossy().starts_with(prefix)
+        })
+    };
+    let program = std::env::current_exe().ok().filter(|_| named("libshaderc").next().is_none());
+    // The optimiser's library is left out: whether it is listed depends on the drivers in use.
+    let shared = ["libshaderc", "libglslang"].into_iter().flat_map(named);
+    shared.map(PathBuf::from).chain(program).collect()
 }
 
 pub(super) fn run(request: &Request) -> Result<Output> {

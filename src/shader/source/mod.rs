@@ -5,6 +5,8 @@
 
 pub(crate) mod binary;
 mod build;
+#[cfg(not(feature = "shaderc"))]
+mod child;
 mod debug_info;
 mod diagnostics;
 #[cfg(not(feature = "shaderc"))]
@@ -18,6 +20,7 @@ mod variants;
 
 use std::{
     collections::BTreeMap,
+    fmt::Display,
     fs,
     io::Read,
     path::{Path, PathBuf},
@@ -112,6 +115,7 @@ pub(crate) struct File {
 impl File {
     /// Drops a byte-order mark and carriage returns, so that they change neither code nor hash.
     pub fn new(name: String, path: Option<PathBuf>, text: &str) -> Result<Self> {
+        check_size(&name, text.len())?;
         if let Some(at) = text.find('\0') {
             let location = SourceLocation::new(name, text[..at].matches('\n').count() as u32 + 1);
             let what = "the source contains a NUL character; save it as UTF-8";
@@ -132,14 +136,18 @@ pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
     fs::File::open(path)
         .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
         .map_err(|cause| Error::io("read", path, &cause))?;
+    check_size(path.display(), bytes.len())?;
+    Ok(bytes)
+}
+
+fn check_size(name: impl Display, bytes: usize) -> Result<()> {
     ensure!(
-        bytes.len() <= MAX_BYTES,
+        bytes <= MAX_BYTES,
         InvalidShader,
-        "`{}` is larger than {}, the most that a shader may have",
-        path.display(),
+        "`{name}` is larger than {}, the most that a shader may have",
         Bytes(MAX_BYTES as u64)
     );
-    Ok(bytes)
+    Ok(())
 }
 
 /// A shader's text with its includes in place. What is hashed is exactly what is compiled, and a
