@@ -64,10 +64,18 @@ pub mod interop {
     pub use crate::runtime::interop::{DeviceHandles, HostDevice, HostInstance, Wishes};
 }
 
-/// The programs in the manual that must not compile.
+/// The programs in the manual.
 #[cfg(doctest)]
-#[doc = include_str!("../docs/reliability.md")]
-mod reliability {}
+mod manual {
+    #[doc = include_str!("../docs/embedding.md")]
+    mod embedding {}
+    #[doc = include_str!("../docs/ops.md")]
+    mod ops {}
+    #[doc = include_str!("../docs/reliability.md")]
+    mod reliability {}
+    #[doc = include_str!("../docs/shaders.md")]
+    mod shaders {}
+}
 
 #[doc(no_inline)]
 pub use ash;
