@@ -14,7 +14,6 @@ pub(crate) use census::{Census, Resident};
 pub(crate) use inbox::Inbox;
 pub(crate) use journal::{Journal, Page, Site};
 pub(crate) use layer::{LAYER_NAME, LayerPlan};
-pub(crate) use modes::parse_request;
 pub use modes::{Validation, ValidationMode, ValidationModes};
 pub use profile::{KernelTime, Profile, Span, SpanKind};
 pub use sink::Collector;

@@ -54,7 +54,8 @@ impl fmt::Display for ValidationMode {
     }
 }
 
-/// A set of [`ValidationMode`]s. It parses from, and shows as, a list like `core,sync`.
+/// A set of [`ValidationMode`]s. It parses from, and shows as, a list like `core,sync`, or
+/// `off`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct ValidationModes(u8);
 
@@ -63,7 +64,7 @@ impl ValidationModes {
     pub const NONE: Self = Self(0);
     /// Core and synchronisation checks, which leave shaders as they are. The default.
     pub const STANDARD: Self = Self::NONE.with(ValidationMode::Core).with(ValidationMode::Sync);
-    /// Every check that finds bugs, and printf. It parses from `all`.
+    /// Every check that finds bugs, and printf. It parses from `all`, `on` and `1`.
     pub const THOROUGH: Self =
         Self::STANDARD.with(ValidationMode::Gpu).with(ValidationMode::Printf);
 
@@ -120,12 +121,18 @@ impl FromStr for ValidationModes {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        let text = text.trim().to_ascii_lowercase();
+        match text.as_str() {
+            "0" | "off" | "false" | "no" => return Ok(Self::NONE),
+            "1" | "on" | "true" | "yes" => return Ok(Self::THOROUGH),
+            _ => {}
+        }
         text.split(',').map(str::trim).try_fold(Self::NONE, |modes, word| match ValidationMode::ALL
             .into_iter()
-            .find(|mode| word.eq_ignore_ascii_case(mode.name()))
+            .find(|mode| mode.name() == word)
         {
             Some(mode) => Ok(modes.with(mode)),
-            None if word.eq_ignore_ascii_case("all") => Ok(Self(modes.0 | Self::THOROUGH.0)),
+            None if word == "all" => Ok(Self(modes.0 | Self::THOROUGH.0)),
             None => Err(error!(
                 InvalidArgument,
                 "`{word}` is not a validation mode; they are core, sync, gpu, printf and best"
@@ -147,22 +154,13 @@ impl fmt::Debug for ValidationModes {
     }
 }
 
-/// The modes that a value of `VKRUN_VALIDATE` asks for.
-pub(crate) fn parse_request(text: &str) -> Result<ValidationModes> {
-    match text.trim().to_ascii_lowercase().as_str() {
-        "0" | "off" | "false" | "no" => Ok(ValidationModes::NONE),
-        "1" | "on" | "true" | "yes" => Ok(ValidationModes::THOROUGH),
-        _ => text.parse(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn requests_parse_in_any_case_and_order() {
-        let shown = |text| parse_request(text).unwrap().to_string();
+        let shown = |text: &str| text.parse::<ValidationModes>().unwrap().to_string();
         assert_eq!(shown("Sync, CORE"), "core,sync");
         assert_eq!(shown("1"), "core,sync,gpu,printf");
         assert_eq!(shown("best,all"), "core,sync,gpu,printf,best");
@@ -171,6 +169,7 @@ mod tests {
 
     #[test]
     fn an_unknown_mode_is_named() {
-        assert!(parse_request("core,snyc").unwrap_err().to_string().starts_with("`snyc` is not"));
+        let error = "core,snyc".parse::<ValidationModes>().unwrap_err();
+        assert!(error.to_string().starts_with("`snyc` is not"));
     }
 }

@@ -4,7 +4,7 @@ use std::{fmt, path::PathBuf, sync::Arc};
 
 use super::{Select, Selector};
 use crate::{
-    debug::{self, Collector, Sinks, Validation, ValidationModes},
+    debug::{Collector, Sinks, Validation, ValidationModes},
     env::Environment,
     error::{Result, ensure},
     message::Message,
@@ -334,7 +334,7 @@ fn validation(
     let modes = match (level, modes, variable) {
         (Some(Validation::Off), ..) => None,
         (_, None, Some(text)) => {
-            let asked = debug::parse_request(&text).map_err(|e| e.context("VKRUN_VALIDATE"))?;
+            let asked = text.parse::<ValidationModes>().map_err(|e| e.context("VKRUN_VALIDATE"))?;
             Some(asked).filter(|asked| !asked.is_empty())
         }
         (_, modes, _) => modes,

@@ -183,7 +183,9 @@ fn mistakes_in_the_flags_are_refused() {
 fn every_format_is_written_and_names_stay_text() {
     let tool = Tool::new();
     let files = "-o r.json -o r.csv -o r.md -o r.HTML";
-    let line = format!("bench shaders/swept.comp {DATA} {QUICK} --name =<b>|1 {files}");
+    let line = format!(
+        "bench shaders/swept.comp {DATA} {QUICK} --name =<b>|{{batch}} --sweep batch=1 {files}"
+    );
     assert!(tool.call(&line).text(0).contains("=<b>|1"));
     let text = |name| String::from_utf8(tool.read(name)).unwrap();
     assert_eq!(
@@ -191,6 +193,7 @@ fn every_format_is_written_and_names_stay_text() {
         "=<b>|1"
     );
     assert!(text("r.csv").lines().nth(1).unwrap().starts_with("'=<b>|1,"));
+    assert!(text("r.csv").starts_with("name,params.batch,device,"));
     assert!(text("r.md").contains(r"| =\<b\>\|1 |"));
     assert!(text("r.HTML").contains("<h1>=&lt;b&gt;|1</h1>") && !text("r.HTML").contains("<b>"));
 }

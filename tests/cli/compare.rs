@@ -64,6 +64,24 @@ fn the_gate_says_why_files_cannot_be_compared() {
 }
 
 #[test]
+fn results_are_printed_even_if_a_file_cannot_be_written() {
+    let tool = with_files(|_| {});
+    fs::create_dir(tool.path("taken.csv")).unwrap();
+    let ended = tool.call("compare a.json b.json -o taken.csv --json");
+    ended.says(2, "cannot write `taken.csv`");
+    assert_eq!(ended.json(2)["results"][0]["verdict"], "same");
+}
+
+#[test]
+fn warnings_and_parameters_have_the_form_that_bench_gives_them() {
+    let tool = with_files(|file| file["environment"]["validation"] = true.into());
+    let report = tool.call("compare a.json b.json -o c.csv --json").json(0);
+    let text = "validation differs: off in A and on in B";
+    assert_eq!(report["warnings"], json!([{ "id": "conditions", "text": text }]));
+    assert!(tool.read("c.csv").starts_with(b"name,params.N,params.TILE,params.PER,a_ns,"));
+}
+
+#[test]
 fn what_bench_writes_compare_reads() {
     let tool = Tool::new();
     tool.call(&format!("bench shaders/swept.comp {DATA} {QUICK} -o new.json")).text(0);
@@ -84,4 +102,5 @@ fn two_jobs_are_checked_against_each_other_before_they_are_timed() {
     assert_eq!(json!([wrong["verdict"], wrong["ratio"]]), json!(["failed", null]));
     assert_eq!(report["messages"], json!([]));
     tool.call(&format!("compare {jobs} -D WG=13")).says(2, "thirteen does not compile");
+    tool.call(&format!("compare {jobs} --save y=y.npy")).says(2, "saves no data");
 }

@@ -69,9 +69,14 @@ fn a_nan_fails_the_run_only_when_asked() {
 }
 
 #[test]
-fn a_trace_has_the_dispatch_on_the_hosts_track_and_on_the_devices() {
+fn a_profile_is_a_result_and_its_trace_has_the_dispatch_on_both_tracks() {
     let tool = with_broken_shaders();
-    tool.call(&format!("{NORMALIZE} --profile --trace trace.json")).says(0, "100.0%");
+    let report = tool.call(&format!("{NORMALIZE} --profile --repeat 2 --json")).json(0);
+    let kernel = &report["profile"]["kernels"][0];
+    let ns = |key: &str| kernel[key].as_u64().unwrap();
+    assert!(kernel["count"] == 2 && ns("min_ns") + ns("max_ns") == ns("total_ns"), "{kernel}");
+    let ended = tool.call(&format!("{NORMALIZE} --profile --trace trace.json"));
+    assert!(ended.text(0).ends_with("100.0%\n"));
     let trace: Value = serde_json::from_slice(&tool.read("trace.json")).unwrap();
     let events = trace["traceEvents"].as_array().unwrap().iter();
     let dispatches =

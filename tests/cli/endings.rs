@@ -140,3 +140,22 @@ fn ctrl_c_removes_unfinished_files_and_keeps_the_old_ones() {
     assert_eq!(names_in(&tool, "out"), ["x.npy"]);
     assert_eq!(tool.read("out/x.npy"), b"old");
 }
+
+#[cfg(not(feature = "shaderc"))]
+#[test]
+fn a_compiler_that_ctrl_c_ends_is_no_failed_variant() {
+    let tool = Tool::with_empty_cache();
+    // It ends once the tool has said that it saw the signal.
+    let compiler = "#!/bin/sh\n[ $1 = --version ] && exit\nkill -INT $PPID
+        until grep -q interrupted log; do sleep 0.01; done; exit 130";
+    tool.write("glslc.sh", compiler);
+    // A file that this process wrote may still be open in another test's child, and so not run.
+    Ended::of(tool.command_of("install").args(["-D", "glslc.sh", "bin/glslc"])).text(0);
+    let path = format!("{}:{}", tool.path("bin").display(), std::env::var("PATH").unwrap());
+    for command in ["bench", "compare shaders/nothing.comp"] {
+        let mut command =
+            tool.command(&format!("{command} shaders/nothing.comp --groups 1 --json"));
+        command.env("PATH", &path).stderr(File::create(tool.path("log")).unwrap());
+        assert_eq!(Ended::of(&mut command).json(130)["results"], serde_json::json!([]));
+    }
+}

@@ -36,6 +36,8 @@ fn the_flag_overrides_the_environment() {
     let with_variable = |line| Ended::of(tool.command(line).env("VKRUN_DEVICE", "99"));
     with_variable("info").says(3, "99");
     assert_eq!(with_variable("--device 0 info --json").json(0)["selected"], 0);
+    let mut run = tool.command("run shaders/nothing.comp --groups 1 --validate=off");
+    Ended::of(run.env("VKRUN_VALIDATE", "1").env("VK_LAYER_PATH", "none")).text(0);
     let mut bench = tool.command("bench --only round-trip --device 99");
     Ended::of(bench.env("VKRUN_DEVICE", "nonsense")).says(3, "99");
 }
@@ -46,13 +48,17 @@ fn bad_global_flags_are_bad_usage() {
     tool.call("info --device fastest").says(2, "--device: ");
     tool.call("info --validate=everything").says(2, "--validate: ");
     tool.call("run").says(2, "SHADER|JOB.toml");
+    let error = tool.call("info --json --bogus").json(2);
+    assert!(error["status"] == 2 && error["error"].as_str().unwrap().contains("--bogus"));
 }
 
 #[test]
 fn help_and_completions_need_no_vulkan() {
     let tool = Tool::new();
     let call = |line: &str| Ended::of(tool.command(line).env("VKRUN_LOADER", "no-loader"));
-    for command in ["", "info", "inspect", "run", "completions"] {
+    for command in
+        ["", "info", "doctor", "inspect", "run", "test", "bench", "compare", "completions"]
+    {
         assert!(call(&format!("{command} --help")).text(0).contains("\nExample"), "{command}");
     }
     for shell in ["bash", "zsh", "fish", "powershell"] {

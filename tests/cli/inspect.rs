@@ -66,5 +66,6 @@ fn the_text_has_a_row_for_each_binding_and_member() {
 #[test]
 fn a_file_that_is_no_shader_is_bad_input() {
     inspect("data/grid.npy").says(2, "grid.npy");
+    inspect("job.toml").says(2, "`job.toml` is no shader; `vkrun run` takes it");
     inspect("gone.comp").says(2, "cannot read `gone.comp`");
 }

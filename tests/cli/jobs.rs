@@ -100,3 +100,18 @@ fn files_work_as_windows_editors_save_them() {
     let ended = Ended::of(tool.command("run").arg("été 1/JOB.TOML"));
     assert_eq!(ended.text(0), "x = [2.0, 4.0, 6.0]\n");
 }
+
+#[test]
+fn braces_in_a_job_file_mean_the_same_to_run_and_bench() {
+    let (tool, quick) = (Tool::new(), crate::bench::QUICK);
+    let shader = "#version 450\nlayout(binding = 0) buffer X { int x; };
+        void main() { int v[] = V; x = v[1]; }";
+    tool.write("pick.comp", shader);
+    let job = "pick.comp --bind x=zeros:i32:1 --groups 1 --expect x=list:i32:7";
+    tool.outputs(&format!("{job} -D V={{1,7}}"));
+    let tuning = "--sweep A=7 -D V={{1,{A}}} --tune --save-winner best.toml";
+    tool.call(&format!("bench {job} {tuning} {quick}")).text(0);
+    tool.outputs("best.toml");
+    tool.call(&format!("bench best.toml {quick}")).text(0);
+    tool.refuses("jobs/swept-reference.toml", "has a variable; set it with --sweep");
+}

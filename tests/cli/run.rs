@@ -35,7 +35,7 @@ fn results_go_to_standard_output_and_the_rest_to_standard_error() {
 #[test]
 fn a_binding_answers_to_each_of_its_names() {
     let outputs = Tool::new().outputs(&format!(
-        "{SAXPY} --bind 0=fill:f32:6:1 --bind Y=zeros:f32:6 --print result --print y --print 1.2"
+        "{SAXPY} --bind 0=fill:f32:6:1 --bind Y=zeros:f32:6 --print result,y --print 1.2"
     ));
     let twos = [2.0; 6];
     assert_eq!(outputs, json!({ "result": twos, "y": twos, "1.2": twos }));

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use vkrun::{Context, Result};
+use serde_json::{Value, json};
+use vkrun::{Context, KernelTime, Profile, Result};
 
-use crate::{files, output};
+use crate::files;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Debugging")]
@@ -23,17 +24,35 @@ pub struct Debugging {
 }
 
 impl Debugging {
-    /// Runs `work` to its end, in a profile if one was asked for.
-    pub fn watch(&self, context: &Context, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    /// Runs `work` to its end, and writes its trace if one was asked for. Gives the profile that
+    /// `--profile` asks for.
+    pub fn watch(
+        &self,
+        context: &Context,
+        work: impl FnOnce() -> Result<()>,
+    ) -> Result<Option<Profile>> {
         if !self.profile && self.trace.is_none() {
-            return work().and_then(|()| context.wait());
+            work()?;
+            return context.wait().map(|()| None);
         }
         context.start_profile()?;
         work()?;
         let profile = context.finish_profile()?;
-        if self.profile {
-            output::note(&profile);
+        if let Some(path) = &self.trace {
+            files::write(path, profile.to_trace())?;
         }
-        self.trace.iter().try_for_each(|path| files::write(path, profile.to_trace().as_bytes()))
+        Ok(self.profile.then_some(profile))
     }
+}
+
+pub fn profile_json(profile: &Profile) -> Value {
+    let kernel = |time: &KernelTime| {
+        let [total, min, max] = [time.total, time.min, time.max].map(|it| it.as_nanos() as u64);
+        json!({
+            "name": time.name, "count": time.count,
+            "total_ns": total, "min_ns": min, "max_ns": max,
+        })
+    };
+    let kernels = Value::from_iter(profile.kernels().iter().map(kernel));
+    json!({ "kernels": kernels, "dropped": profile.dropped() })
 }

@@ -9,8 +9,8 @@ pub struct Global {
     pub device: Option<String>,
 
     /// Run under the validation layer, with any of core, sync, gpu, printf and best; alone, with
-    /// the first four [default: VKRUN_VALIDATE, or off]
-    #[arg(long, global = true, value_name = "CHECKS")]
+    /// the first four; or `off` [default: VKRUN_VALIDATE, or off]
+    #[arg(long, global = true, value_name = "MODES")]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "core,sync,gpu,printf")]
     pub validate: Option<String>,
 

@@ -8,6 +8,8 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
+use vkrun::{Error, ErrorKind};
+
 use crate::{error::Status, files, output};
 
 static DEFERRED: AtomicBool = AtomicBool::new(false);
@@ -44,4 +46,9 @@ pub fn defer() {
 /// Whether Ctrl-C has been pressed.
 pub fn is_requested() -> bool {
     REQUESTED.load(Relaxed)
+}
+
+/// Whether the error may be only Ctrl-C's doing: a terminal sends it to the compiler too.
+pub fn may_have_caused(error: &Error) -> bool {
+    is_requested() && !matches!(error.kind(), ErrorKind::Validation | ErrorKind::DeviceLost)
 }

@@ -105,12 +105,25 @@ fn print_completions(shell: clap_complete::Shell) -> Result<Status> {
     Ok(Status::Success)
 }
 
+/// Ends as clap does, after the object that `--json` promises.
+fn refuse(error: &clap::Error) -> ! {
+    if error.use_stderr() && std::env::args_os().any(|word| word == "--json") {
+        let text = error.to_string();
+        let summary = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+        output::print_failure(summary, Status::BadInput);
+    }
+    error.exit()
+}
+
 fn main() -> ExitCode {
-    let Cli { command, global } = Cli::parse();
+    let Cli { command, global } = Cli::try_parse().unwrap_or_else(|error| refuse(&error));
     output::start_log(global.verbose);
     interrupt::install();
     let status = command.run(&global).unwrap_or_else(|error| {
-        output::report_error(&error, global.json);
+        output::note(format_args!("error: {error}"));
+        if global.json {
+            output::print_failure(&error.to_string(), Status::of(&error));
+        }
         Status::of(&error)
     });
     messages::print_repeats();

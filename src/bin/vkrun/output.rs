@@ -50,13 +50,11 @@ pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr().lock(), "{text}");
 }
 
-/// Reports the error that ends the command.
-pub fn report_error(error: &Error, json: bool) {
-    note(format_args!("error: {error}"));
-    if json && !HAS_PRINTED_JSON.load(Relaxed) {
-        let status = Status::of(error) as u8;
+/// Prints the object for `--json` of a command that failed, unless it has printed its result.
+pub fn print_failure(error: &str, status: Status) {
+    if !HAS_PRINTED_JSON.load(Relaxed) {
         // Standard output may be the very thing that failed.
-        let _ = print_json(&json!({ "error": error.to_string(), "status": status }));
+        let _ = print_json(&json!({ "error": error, "status": status as u8 }));
     }
 }
 

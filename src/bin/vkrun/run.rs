@@ -5,8 +5,9 @@ use serde_json::Value;
 use vkrun::{Result, Runtime};
 
 use crate::{
+    bench::variables::fill_constant,
     data::{Array, Mismatch, SYNTAX},
-    debugging::Debugging,
+    debugging::{Debugging, profile_json},
     error::Status,
     files::Staged,
     global::Global,
@@ -45,6 +46,7 @@ struct Report<'a> {
     #[serde(serialize_with = "as_map")]
     outputs: &'a [(&'a str, Array)],
     mismatches: &'a [Mismatch],
+    profile: Option<Value>,
     messages: Vec<Value>,
 }
 
@@ -54,12 +56,13 @@ fn as_map<S: Serializer>(outputs: &[(&str, Array)], serializer: S) -> Result<S::
 
 impl Args {
     pub fn run(self, global: &Global) -> Result<Status> {
-        let job = Job::load(&self.job.spec()?, &mut DataCache::default())?;
+        let spec = self.job.spec()?.map_file_text(fill_constant)?;
+        let job = Job::load(&spec, &mut DataCache::default())?;
         let config = setup::config(global)?.check_non_finite(self.debugging.check_nan);
         let runtime = Runtime::new(config)?;
         let context = setup::context(&runtime.default_adapter()?)?;
         let prepared = job.prepare(&context)?;
-        self.debugging.watch(&context, || prepared.record(&context))?;
+        let profile = self.debugging.watch(&context, || prepared.record(&context))?;
 
         let (outputs, mismatches) = (prepared.printed()?, prepared.check()?);
         let passed = mismatches.is_empty() && messages::error_count() == 0;
@@ -68,8 +71,10 @@ impl Args {
         if global.json {
             let (device, messages) = (context.physical_device().name(), messages::all_as_json());
             let (outputs, mismatches) = (&outputs, &mismatches);
-            output::print_json(&Report { device, passed, outputs, mismatches, messages })?;
+            let profile = profile.as_ref().map(profile_json);
+            output::print_json(&Report { device, passed, outputs, mismatches, profile, messages })?;
         } else {
+            profile.iter().try_for_each(output::print)?;
             for (name, array) in &outputs {
                 output::print(format_args!("{name} = {array}"))?;
             }

@@ -64,6 +64,7 @@ impl MeasureArgs {
 }
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("print", |print| print.hide(true)))]
 pub struct Args {
     /// Run only the built-in benchmarks whose name holds one of these words
     #[arg(long, value_name = "WORD", value_delimiter = ',', conflicts_with = "target")]

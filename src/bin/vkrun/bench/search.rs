@@ -66,6 +66,9 @@ impl<'a> Search<'a> {
             let mut row = self.loader.blank_row(self.spec, variables);
             self.bar.set_message(format!("timing {}", row.label()));
             let outcome = self.measure(index, variables, standings.get(&index), &mut row);
+            if outcome.as_ref().is_err_and(interrupt::may_have_caused) {
+                break;
+            }
             found.errors.extend(outcome.err().inspect(|error| fail(&mut row, error)));
             log::info!("finished {}", row.label());
             found.rows.push(row);
@@ -150,6 +153,6 @@ fn contest(trial: &Trial) -> Result<Contest> {
 }
 
 pub fn unchecked() -> Warning {
-    let text = "the values were not checked; use --expect, --reference, or --check on two or more variants";
-    Warning { id: "unchecked".into(), text: text.into() }
+    let cure = "use --expect, --reference, or --check on two or more variants";
+    Warning::new("unchecked", format!("the values were not checked; {cure}"))
 }

@@ -71,6 +71,15 @@ pub fn unknown_variable<'a>(name: &str, known: impl Iterator<Item = &'a String>)
     invalid!("no --sweep defines `{name}`; {}", suggest(name, "variables", known))
 }
 
+/// Fills in a job file's text for a command that has no `--sweep`.
+pub fn fill_constant(text: &str) -> Result<String> {
+    require!(
+        used_in(text)?.is_empty(),
+        "`{text}` has a variable; set it with --sweep in `vkrun bench` or `vkrun compare`"
+    );
+    Variables::default().fill(text)
+}
+
 /// The variables that `text` uses.
 pub fn used_in(text: &str) -> Result<Vec<String>> {
     let names = |part| match part {

@@ -44,6 +44,9 @@ pub fn interleave(
         bar.set_message(variables.to_string());
         let mut rows = specs.each_ref().map(|spec| loader.blank_row(spec, variables));
         let timed = time_pair(&mut loader, specs, variables, &args.sampling.bench(), &mut rows);
+        if timed.as_ref().is_err_and(interrupt::may_have_caused) {
+            break;
+        }
         outcome.results.push(Pair::new(Some(&rows[0]), Some(&rows[1]), timed.clone().ok()));
         warnings.extend(rows.into_iter().flat_map(|row| row.warnings));
         errors.extend(timed.err());
@@ -59,7 +62,7 @@ pub fn interleave(
     if let Some(error) = errors.iter().find(is_fatal) {
         return Err(error.clone());
     }
-    outcome.warnings.extend(distinct(warnings).iter().map(|w| format!("{}: {}", w.id, w.text)));
+    outcome.warnings.extend(distinct(warnings));
     outcome.messages = messages::all_as_json();
     Ok(())
 }

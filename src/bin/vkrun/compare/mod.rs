@@ -24,6 +24,7 @@ Examples:
   vkrun compare old.comp new.comp --bind x=random:f32:1000000 --threads 1000000 --check x";
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("save", |save| save.hide(true)), mut_arg("print", |print| print.hide(true)))]
 #[command(mut_arg("target", |target| {
     target.required(true).index(1).value_name("A").help("The baseline: a result file, a job or a shader")
 }))]
@@ -45,6 +46,7 @@ impl Args {
     pub fn run(self, global: &Global) -> Result<Status> {
         let MeasureArgs { job, report, .. } = &self.measure;
         let a = job.target.as_ref().ok_or_else(|| invalid!("two files are needed"))?;
+        require!(!job.has_save(), "`vkrun compare` saves no data; use --save with `vkrun run`");
         let b = &self.second;
         let mut outcome = Outcome::new(a.display().to_string(), b.display().to_string());
         match [a, b].map(|path| files::has_extension(path, "json")) {

@@ -10,7 +10,7 @@ use crate::{
     error::require,
     report::{
         self, Report, distinct,
-        results::{Check, FORMAT_VERSION, Interval, Results, Row, label, param_text},
+        results::{Check, FORMAT_VERSION, Interval, Results, Row, Warning, label, param_text},
         table::Table,
         units,
     },
@@ -23,7 +23,7 @@ pub struct Outcome {
     a: String,
     b: String,
     pub results: Vec<Pair>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     /// Why `--fail-above` fails; empty if it passes or was not given.
     pub failures: Vec<String>,
     /// The validation layer's messages.
@@ -165,12 +165,14 @@ impl Outcome {
             Some(limit) => {
                 self.failures.extend(self.results.iter().filter_map(|p| p.failure(limit)))
             }
-            None => self.warnings.append(&mut self.failures),
+            None => self
+                .warnings
+                .extend(self.failures.drain(..).map(|text| Warning::new("incomparable", text))),
         }
     }
 }
 
-fn other_differences(a: &Results, b: &Results) -> impl Iterator<Item = String> {
+fn other_differences(a: &Results, b: &Results) -> impl Iterator<Item = Warning> {
     let facts = |results: &Results| {
         let environment = &results.environment;
         let drivers = environment.devices.iter().map(|device| device.driver_version.as_str());
@@ -181,7 +183,9 @@ fn other_differences(a: &Results, b: &Results) -> impl Iterator<Item = String> {
         ]
     };
     let differing = facts(a).into_iter().zip(facts(b)).filter(|(a, b)| a != b);
-    differing.map(|((what, a), (_, b))| format!("{what} differs: {a} in A and {b} in B"))
+    differing.map(|((what, a), (_, b))| {
+        Warning::new("conditions", format!("{what} differs: {a} in A and {b} in B"))
+    })
 }
 
 fn median(side: Option<&Side>) -> Option<f64> {
@@ -210,9 +214,7 @@ impl Report for Outcome {
     fn for_programs(&self) -> Table {
         let pairs = &self.results;
         let exact = |value: Option<f64>| value.map(|value| value.to_string());
-        Table::default()
-            .text("name", pairs, |pair| Some(pair.name.clone()))
-            .text("params", pairs, |pair| Some(label("", &pair.params).trim_start().to_owned()))
+        report::identity(pairs, "params.", |pair| (&pair.name, &pair.params))
             .number("a_ns", pairs, |pair| exact(median(pair.a.as_ref())))
             .number("b_ns", pairs, |pair| exact(median(pair.b.as_ref())))
             .number("ratio", pairs, |pair| exact(pair.ratio))
@@ -224,7 +226,7 @@ impl Report for Outcome {
 
     fn warnings(&self) -> Vec<String> {
         let failures = self.failures.iter().map(|failure| format!("the gate fails: {failure}"));
-        self.warnings.iter().cloned().chain(failures).collect()
+        self.warnings.iter().map(Warning::to_string).chain(failures).collect()
     }
 
     fn html(&self) -> Result<String> {

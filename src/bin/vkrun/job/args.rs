@@ -87,7 +87,7 @@ struct InputArgs {
     convert: bool,
 
     /// Pass this data's bytes as they are, whatever type the shader declares
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
     untyped: Vec<String>,
 
     /// The seed of random data [default: 0]
@@ -130,8 +130,8 @@ struct OutputArgs {
     #[arg(long, value_name = "NAME=FILE")]
     save: Vec<String>,
 
-    /// Print a buffer or image
-    #[arg(long, value_name = "NAME")]
+    /// Print these buffers or images
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
     print: Vec<String>,
 
     /// Fail unless a buffer or image ends up with these values
@@ -187,6 +187,10 @@ impl JobArgs {
         Ok(job)
     }
 
+    pub fn has_save(&self) -> bool {
+        !self.outputs.save.is_empty()
+    }
+
     /// Whether no flag is given.
     pub fn is_empty(&self) -> bool {
         self.settings().is_ok_and(|settings| settings.0.is_empty())
@@ -239,10 +243,21 @@ fn setting(key: Key, text: &str) -> Result<Setting> {
         _ => return Err(invalid!("{flag} takes NAME=VALUE, and was given `{text}`")),
     };
     let place = format!("{flag} {name}").trim_end().to_owned();
-    Ok(Setting { key, name: name.into(), value: value.into(), place, folder: PathBuf::new() })
+    Ok(Setting {
+        key,
+        name: name.into(),
+        value: value.into(),
+        place,
+        folder: PathBuf::new(),
+        is_flag: true,
+    })
 }
 
 fn shader(path: &Path) -> Result<Setting> {
+    let others = [("toml", "run"), ("amber", "test"), ("json", "compare")];
+    if let Some((_, command)) = others.iter().find(|other| has_extension(path, other.0)) {
+        return Err(invalid!("`{}` is no shader; `vkrun {command}` takes it", path.display()));
+    }
     let text = path.to_str().ok_or_else(|| invalid!("the path {path:?} is not UTF-8"))?;
     Ok(Setting { place: String::new(), ..setting(Key::Shader, text)? })
 }

@@ -168,7 +168,14 @@ impl File<'_> {
                 );
                 let value = self.text(value, key.name())?;
                 let folder = self.path.parent().unwrap_or(self.path).to_owned();
-                into.push(Setting { key, name: name.to_owned(), value, place, folder });
+                into.push(Setting {
+                    key,
+                    name: name.to_owned(),
+                    value,
+                    place,
+                    folder,
+                    is_flag: false,
+                });
                 Ok(())
             }
         }

@@ -29,6 +29,7 @@ pub(super) struct Setting {
     pub place: String,
     /// Where a relative path in the value starts.
     pub folder: PathBuf,
+    pub is_flag: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -115,10 +116,23 @@ impl JobSpec {
     }
 
     /// The same job, with every name and value passed through `map`.
-    pub fn map_text(&self, mut map: impl FnMut(&str) -> Result<String>) -> Result<Self> {
+    pub fn map_text(&self, map: impl FnMut(&str) -> Result<String>) -> Result<Self> {
+        self.map_where(|_| true, map)
+    }
+
+    /// As [`map_text`](Self::map_text), for what came from the job file alone.
+    pub fn map_file_text(&self, map: impl FnMut(&str) -> Result<String>) -> Result<Self> {
+        self.map_where(|setting| !setting.is_flag, map)
+    }
+
+    fn map_where(
+        &self,
+        is_mapped: fn(&Setting) -> bool,
+        mut map: impl FnMut(&str) -> Result<String>,
+    ) -> Result<Self> {
         let mut job = self.clone();
         let sections = std::iter::once(&mut job.settings).chain(&mut job.dispatches);
-        for setting in sections.flat_map(|settings| &mut settings.0) {
+        for setting in sections.flat_map(|settings| &mut settings.0).filter(|it| is_mapped(it)) {
             setting.name = setting.blame(map(&setting.name))?;
             setting.value = setting.parse(&mut map)?;
         }

@@ -18,7 +18,7 @@ use crate::{
 };
 
 impl JobSpec {
-    /// Writes a job file that means the same from where it lies.
+    /// Writes a job file that means the same from where it lies. Its variables must be filled in.
     pub fn save(&self, path: &Path) -> Result<()> {
         files::write(path, self.to_toml(path.parent().unwrap_or(path))?)
     }
@@ -39,21 +39,27 @@ fn section(settings: &Settings, keys: &[Key], folder: &Path) -> Result<Table> {
     for &key in keys.iter().filter(|&&key| settings.one(key).is_some()) {
         let values = |name: &str| -> Result<Value> {
             let same = settings.all(key).filter(|setting| setting.name == name);
-            let mut values: Vec<Value> =
-                same.map(|setting| relocate(setting, folder).map(typed)).collect::<Result<_>>()?;
+            let mut values: Vec<Value> = same
+                .map(|setting| Ok(typed(escape(&relocate(setting, folder)?))))
+                .collect::<Result<_>>()?;
             let is_single = values.len() == 1 && key.form() != Form::List;
             Ok(if is_single { values.remove(0) } else { values.into() })
         };
         let value = match key.form() {
             Form::One | Form::List => values("")?,
             Form::Table | Form::MultiTable => {
-                let entries = settings.all(key).map(|s| Ok((s.name.clone(), values(&s.name)?)));
+                let entries = settings.all(key).map(|s| Ok((escape(&s.name), values(&s.name)?)));
                 entries.collect::<Result<Table>>()?.into()
             }
         };
         section.insert(key.name().to_owned(), value);
     }
     Ok(section)
+}
+
+/// In a job file, single braces hold an expression.
+fn escape(text: &str) -> String {
+    text.replace('{', "{{").replace('}', "}}")
 }
 
 /// A number or a truth value, if that reads back as the same text.

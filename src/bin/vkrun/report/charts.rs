@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use super::{
     columns::{distinct, param_names},
     plot::{Axis, GREY, Mark, PALETTE, Plot},
-    results::{Device, Interval, Results, Row, label, param_text},
+    results::{Device, Interval, Results, Row, param_text, params_text},
     table::one_line,
     units,
 };
@@ -30,8 +30,10 @@ pub fn all(results: &Results) -> Vec<Chart> {
     let devices = &results.environment.devices;
     let varies =
         |name: &&String| distinct(timed.iter().map(|(r, _)| r.params.get(*name))).len() > 1;
-    let variables: Vec<&String> =
-        param_names(&results.results).into_iter().filter(varies).collect();
+    let variables: Vec<&String> = param_names(results.results.iter().map(|row| &row.params))
+        .into_iter()
+        .filter(varies)
+        .collect();
     let sweeps = variables.iter().map(|name| sweep(name, &variables, &timed, devices));
     let rooflines = devices.iter().filter_map(|device| roofline(device, &timed));
     sweeps.chain(distributions(&timed, &variables)).chain(rooflines).collect()
@@ -41,7 +43,7 @@ pub fn all(results: &Results) -> Vec<Chart> {
 fn describe<'a>(row: &Row, variables: impl IntoIterator<Item = &'a &'a String>) -> String {
     let pair = |name: &&String| Some(((*name).clone(), row.params.get(*name)?.clone()));
     let params: Map<String, Value> = variables.into_iter().filter_map(pair).collect();
-    label("", &params).trim_start().to_owned()
+    params_text(&params)
 }
 
 fn shortened(text: &str, most: usize) -> String {

@@ -1,5 +1,7 @@
 //! Results as tables: one for people, and one for programs.
 
+use serde_json::{Map, Value};
+
 use super::{
     results::{KernelUsage, Results, Row, param_text},
     table::Table,
@@ -17,16 +19,20 @@ pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     seen
 }
 
-pub fn param_names(rows: &[Row]) -> Vec<&String> {
-    distinct(rows.iter().flat_map(|row| row.params.keys()))
+type Params = Map<String, Value>;
+
+pub fn param_names<'a>(rows: impl Iterator<Item = &'a Params>) -> Vec<&'a String> {
+    distinct(rows.flat_map(Map::keys))
 }
 
-fn identity(rows: &[Row]) -> Table {
-    let named = Table::default().text("name", rows, |row| Some(row.name.clone()));
+/// The rows' names and parameters. `prefix` keeps a variable such as `batch` apart from our own
+/// column of that name.
+pub fn identity<R>(rows: &[R], prefix: &str, of: fn(&R) -> (&str, &Params)) -> Table {
+    let named = Table::default().text("name", rows, |row| Some(of(row).0.to_owned()));
     let add = |table: Table, name: &String| {
-        table.text(name, rows, |row| row.params.get(name).map(param_text))
+        table.text(&format!("{prefix}{name}"), rows, |row| of(row).1.get(name).map(param_text))
     };
-    param_names(rows).into_iter().fold(named, add)
+    param_names(rows.iter().map(|row| of(row).1)).into_iter().fold(named, add)
 }
 
 /// The most that any of the row's kernels takes.
@@ -40,7 +46,7 @@ pub fn for_people(results: &Results) -> Table {
     let share = |row: &Row| {
         row.ceiling.as_ref().map(|bound| format!("{:.0}% of {}", bound.share * 100.0, bound.name))
     };
-    identity(rows)
+    identity(rows, "", |row| (&row.name, &row.params))
         .number("time", rows, |row| row.time_ns.map(|time| units::time(time.median)))
         .number("±", rows, |row| row.time().map(|time| units::percent(time.uncertainty())))
         .number("wall", rows, |row| row.wall_ns.map(|time| units::time(time.median)))
@@ -68,7 +74,7 @@ fn notes(row: &Row, all: &[Row]) -> String {
 /// What each warning in the table means.
 pub fn warnings(results: &Results) -> Vec<String> {
     let all = distinct(results.results.iter().flat_map(|row| &row.warnings));
-    let texts = all.into_iter().map(|warning| format!("{}: {}", warning.id, warning.text));
+    let texts = all.into_iter().map(ToString::to_string);
     let cut = results.interrupted.then(|| "interrupted: some results are missing".to_owned());
     texts.chain(cut).collect()
 }
@@ -77,7 +83,7 @@ pub fn for_programs(results: &Results) -> Table {
     let rows = &results.results;
     let exact = |value: Option<f64>| value.map(|value| value.to_string());
     let ids = |row: &Row| Vec::from_iter(row.warnings.iter().map(|w| w.id.as_str())).join(" ");
-    identity(rows)
+    identity(rows, "params.", |row| (&row.name, &row.params))
         .text("device", rows, |row| Some(row.device.clone()))
         .text("check", rows, |row| Some(row.check.name().to_owned()))
         .number("median_ns", rows, |row| exact(row.time_ns.map(|time| time.median)))
@@ -91,7 +97,7 @@ pub fn for_programs(results: &Results) -> Table {
         .number("registers", rows, |row| usage(row, |kernel| kernel.registers))
         .number("shared_bytes", rows, |row| usage(row, |kernel| kernel.shared_bytes))
         .number("spills", rows, |row| usage(row, |kernel| kernel.spills))
-        .number("samples", rows, |row| Some(row.sample_count.to_string()))
+        .number("sample_count", rows, |row| Some(row.sample_count.to_string()))
         .number("batch", rows, |row| Some(row.batch.to_string()))
         .text("winner", rows, |row| Some(row.winner.to_string()))
         .text("dropped", rows, |row| Some(row.dropped.to_string()))

@@ -7,7 +7,7 @@ use super::{
     Report,
     charts::{self, Chart},
     columns::distinct,
-    results::{Check, Results, Row},
+    results::{Check, Results, Row, params_text},
     table::Table,
     units,
 };
@@ -44,7 +44,7 @@ pub fn of_results(results: &Results) -> Result<String> {
     let rows = &results.results;
     let (title, summary) = match distinct(rows.iter().map(|row| row.name.as_str()))[..] {
         [only] => (only, summary(rows)),
-        _ => ("Built-in suite", String::new()),
+        _ => ("Benchmarks", String::new()),
     };
     let charts = charts::all(results).iter().map(figure).collect::<Result<String>>()?;
     let class = |row: &Row| match row {
@@ -68,8 +68,7 @@ fn summary(rows: &[Row]) -> String {
     let mut tiles = Vec::new();
     if let Some((best, time, _)) = timed.clone().max_by(|a, b| a.2.total_cmp(&b.2)) {
         if timed.count() > 1 {
-            let params = super::results::label("", &best.params);
-            tiles.push(("Fastest".to_owned(), params.trim_start().to_owned()));
+            tiles.push(("Fastest".to_owned(), params_text(&best.params)));
         }
         let title = format!("Time, ±{}", units::percent(time.uncertainty()));
         tiles.push((title, units::time(time.median())));
@@ -191,6 +190,13 @@ mod tests {
         }
         let html = of_results(&results).unwrap();
         assert!(html.contains("&lt;b&gt;&amp;") && !html.contains("<b>"));
+    }
+
+    #[test]
+    fn rows_of_several_names_get_a_title_that_fits_any() {
+        let mut results = sample();
+        results.results[0].name = "another".into();
+        assert!(of_results(&results).unwrap().contains("<h1>Benchmarks</h1>"));
     }
 
     #[test]

@@ -13,7 +13,10 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use vkrun::Result;
 
-pub use self::{columns::distinct, html::page};
+pub use self::{
+    columns::{distinct, identity},
+    html::page,
+};
 use self::{results::Results, table::Table};
 use crate::{
     error::{invalid, require},
@@ -115,11 +118,11 @@ impl ReportArgs {
         let save =
             |(path, format): &(PathBuf, Format)| files::write(path, format.render(report)? + "\n");
         let saved = self.out.iter().map(save).fold(Ok(()), Result::and);
-        // Under `--json` the error is the one object that is printed.
-        if json && saved.is_err() {
-            return saved;
+        if json {
+            output::print_json(report)?;
+        } else {
+            output::print(self.format.render(report)?)?;
         }
-        output::print(if json { Format::Json } else { self.format }.render(report)?)?;
         for warning in report.warnings() {
             log::warn!("{}", table::one_line(&warning));
         }

@@ -1,7 +1,7 @@
 //! The result file. Later versions may add keys; they change `format_version` only if an older
 //! reader would go wrong.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, fmt, path::Path};
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Map, Value};
@@ -142,6 +142,18 @@ pub struct Warning {
     pub text: String,
 }
 
+impl Warning {
+    pub fn new(id: &str, text: impl Into<String>) -> Self {
+        Self { id: id.to_owned(), text: text.into() }
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.id, self.text)
+    }
+}
+
 /// What a kernel takes of the device, as far as the driver tells.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
@@ -206,8 +218,7 @@ impl Row {
         self.batch = measurement.batch();
         self.sample_count = samples.len();
         self.samples_ns = stored.map(|ns| (ns * 100.0).round() / 100.0).collect();
-        self.warnings
-            .extend(warnings.map(|w| Warning { id: w.name().into(), text: w.to_string() }));
+        self.warnings.extend(warnings.map(|w| Warning::new(w.name(), w.to_string())));
         for &(ceiling, amount) in work {
             let rate = if ceiling == Ceiling::Memory { &mut self.gbps } else { &mut self.gflops };
             *rate = Some(amount / time.median());
@@ -230,8 +241,13 @@ impl Row {
 }
 
 pub fn label(name: &str, params: &Map<String, Value>) -> String {
-    let pairs = params.iter().map(|(name, value)| format!(" {name}={}", param_text(value)));
-    name.to_owned() + &pairs.collect::<String>()
+    if params.is_empty() { name.to_owned() } else { format!("{name} {}", params_text(params)) }
+}
+
+/// As in `WG=64 N=1024`.
+pub fn params_text(params: &Map<String, Value>) -> String {
+    let pairs = params.iter().map(|(name, value)| format!("{name}={}", param_text(value)));
+    pairs.collect::<Vec<_>>().join(" ")
 }
 
 pub fn param_text(value: &Value) -> String {
