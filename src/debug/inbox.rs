@@ -47,7 +47,7 @@ pub(crate) struct Inbox {
 #[derive(Default)]
 struct Mail {
     backlog: Backlog,
-    /// In strict mode, the first error since the last one was returned.
+    /// The first error since the last delivery.
     failure: Option<Error>,
 }
 
@@ -78,7 +78,7 @@ impl Inbox {
             return;
         }
         let mut mail = self.mail.lock();
-        if self.sinks.strict && message.severity == Severity::Error {
+        if message.severity == Severity::Error {
             mail.failure.get_or_insert_with(|| message.to_error());
         }
         mail.backlog.push(message);
@@ -100,7 +100,7 @@ impl Inbox {
             mem::take(&mut *mail)
         };
         backlog.take().iter().for_each(|message| self.sinks.send(message));
-        failure.map_or(Ok(()), Err)
+        failure.filter(|_| self.sinks.is_strict()).map_or(Ok(()), Err)
     }
 
     /// The loader's own complaints, which tell why a driver or a layer is missing.
@@ -234,7 +234,7 @@ mod tests {
 
     #[test]
     fn strict_mode_returns_the_first_error_once() {
-        let (inbox, collector) = collecting(Sinks { strict: true, ..Sinks::default() });
+        let (inbox, collector) = collecting(Sinks { strict: Some(true), ..Sinks::default() });
         inbox.post(bug("a"));
         inbox.post(bug("b"));
         let error = inbox.deliver().unwrap_err();
@@ -247,7 +247,7 @@ mod tests {
     fn ignored_ids_reach_neither_the_sinks_nor_strict_mode() {
         let ignored_ids = vec!["a".to_owned(), "SYNC-*".to_owned()];
         let (inbox, collector) =
-            collecting(Sinks { strict: true, ignored_ids, ..Sinks::default() });
+            collecting(Sinks { strict: Some(true), ignored_ids, ..Sinks::default() });
         inbox.post(bug("a"));
         inbox.post(bug("SYNC-HAZARD"));
         inbox.deliver().unwrap();

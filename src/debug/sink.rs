@@ -33,6 +33,8 @@ impl Collector {
     }
 }
 
+const LOG_TARGET: &str = "vkrun::validation";
+
 type Callback = Arc<dyn Fn(&Message) + Send + Sync>;
 
 /// What the user wants done with messages.
@@ -42,7 +44,8 @@ pub(crate) struct Sinks {
     /// By default, messages go to `log` only if they go nowhere else.
     pub log: Option<bool>,
     pub ignored_ids: Vec<String>,
-    pub strict: bool,
+    /// By default, errors fail a call only if nothing else would show them.
+    pub strict: Option<bool>,
 }
 
 impl Sinks {
@@ -53,14 +56,24 @@ impl Sinks {
         })
     }
 
+    fn logs(&self) -> bool {
+        self.log.unwrap_or(self.callbacks.is_empty())
+    }
+
+    /// It may run the user's logger.
+    pub(super) fn is_strict(&self) -> bool {
+        let is_logged = || self.logs() && log::log_enabled!(target: LOG_TARGET, log::Level::Error);
+        self.strict.unwrap_or_else(|| self.callbacks.is_empty() && !is_logged())
+    }
+
     pub(super) fn send(&self, message: &Message) {
-        if self.log.unwrap_or(self.callbacks.is_empty()) {
+        if self.logs() {
             let level = match message.severity {
                 Severity::Info => log::Level::Info,
                 Severity::Warning => log::Level::Warn,
                 Severity::Error => log::Level::Error,
             };
-            log::log!(target: "vkrun::validation", level, "{message}");
+            log::log!(target: LOG_TARGET, level, "{message}");
         }
         for callback in &self.callbacks {
             // Sinks also run in destructors, where a second panic would abort the process.

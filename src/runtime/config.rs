@@ -205,8 +205,11 @@ impl RuntimeConfig {
 
     /// Whether a message of the severity error also fails the next fallible call, with
     /// [`ErrorKind::Validation`](crate::ErrorKind::Validation). That call's own work is done.
+    ///
+    /// By default it does only if nothing else would show it: with no sink, and no logger that
+    /// takes errors.
     pub fn strict(mut self, strict: bool) -> Self {
-        self.sinks.strict = strict;
+        self.sinks.strict = Some(strict);
         self
     }
 

@@ -8,6 +8,7 @@ mod modes;
 mod printf;
 mod profiles;
 mod raw;
+mod unheard;
 
 use vkrun::{
     Compiler, Context, Kernel, Language, Message, Result, Runtime, RuntimeConfig, ValidationMode,
