@@ -146,8 +146,9 @@ fn ctrl_c_removes_unfinished_files_and_keeps_the_old_ones() {
 fn a_compiler_that_ctrl_c_ends_is_no_failed_variant() {
     let tool = Tool::with_empty_cache();
     // It ends once the tool has said that it saw the signal.
-    let compiler = "#!/bin/sh\n[ $1 = --version ] && exit\nkill -INT $PPID
-        until grep -q interrupted log; do sleep 0.01; done; exit 130";
+    let compiler = "#!/bin/sh\n[ $1 = --version ] && exit
+        grep -q interrupted log || kill -INT $PPID
+        until grep -q interrupted log || ! kill -0 $PPID; do sleep 0.01; done; exit 130";
     tool.write("glslc.sh", compiler);
     // A file that this process wrote may still be open in another test's child, and so not run.
     Ended::of(tool.command_of("install").args(["-D", "glslc.sh", "bin/glslc"])).text(0);
