@@ -143,7 +143,8 @@ fn each_limit_is_met_within_512_mib() {
         }
 
         let mut words = glsl("void main() {}").spirv().to_vec();
-        words.extend([1 << 16 | Op::Nop as u32].repeat(1 << 20));
+        words.extend([1 << 16 | Op::Nop as u32].repeat(1_000_000));
+        words.extend([60_002 << 16 | Op::TypeStruct as u32, 100].into_iter().chain(1000..61_000));
         let declarations = Shader::from_spirv(bytemuck::cast_slice(&words));
         assert_error(declarations, InvalidShader, &["1048576 declarations"]);
     });

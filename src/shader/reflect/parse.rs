@@ -68,7 +68,9 @@ impl Parser {
     }
 
     fn declaration(&mut self, op: Op, instruction: Instruction) -> Result<()> {
-        self.count(1)?;
+        // Each member, and each variable in an interface, takes a place in a table too.
+        let is_list = matches!(op, Op::TypeStruct | Op::EntryPoint);
+        self.count(if is_list { instruction.words().len() } else { 1 })?;
         let module = &mut self.module;
         match op {
             Op::Capability => module.capabilities.extend(instruction.take::<1>()?),
