@@ -6,6 +6,7 @@ mod builtin;
 mod compiler;
 mod entry_point;
 mod key;
+mod origin;
 mod quirks;
 mod reflect;
 mod requirements;
@@ -25,7 +26,7 @@ pub use self::{
     source::{Language, ShaderBuild},
 };
 use self::{
-    compiler::Origin,
+    origin::Origin,
     reflect::Module,
     source::{NEWEST_MINOR, binary},
 };
