@@ -134,20 +134,15 @@ impl Signature {
 
     // Inlined, a literal name is compared without a call.
     #[inline(always)]
-    pub(crate) fn find(&self, key: BindingKey<'_>) -> Option<&Slot> {
-        match key {
-            BindingKey::Name(name) => match self.names.iter().find(|(known, _)| **known == *name) {
-                Some(&(_, index)) => Some(&self.slots[index]),
-                None => self.find_by_numbers_in(key),
-            },
-            BindingKey::Number(set, number) => {
-                self.slots.iter().find(|s| s.binding.binding() == number && s.binding.set() == set)
-            }
-        }
+    pub(crate) fn named(&self, name: &str) -> Option<&Slot> {
+        self.names.iter().find(|(known, _)| *name == **known).map(|&(_, index)| &self.slots[index])
     }
 
-    fn find_by_numbers_in(&self, key: BindingKey<'_>) -> Option<&Slot> {
-        self.find(key.numbers()?.into())
+    #[inline]
+    pub(crate) fn at(&self, set: u32, binding: u32) -> Option<&Slot> {
+        self.slots
+            .iter()
+            .find(|slot| slot.binding.binding() == binding && slot.binding.set() == set)
     }
 
     #[cold]

@@ -30,7 +30,7 @@ impl Vkrun {
             .bind("y", y)
             .bind("result", out)
             .push_block(&launch.constants())
-            .groups(launch.groups().map(|groups| groups as usize))
+            .groups(launch.groups())
             .run()
     }
 

@@ -12,20 +12,29 @@ use crate::{
     shader::BindingKind,
 };
 
-/// The operands of one descriptor. A combined image and sampler may arrive in two halves.
+/// The descriptor that a resource is checked against, and then placed in.
 #[expect(missing_debug_implementations, reason = "it cannot be named outside the crate")]
-pub struct Operands<'a>(pub(super) [Option<Arg<'a>>; 2]);
+pub struct Target<'t, 'a> {
+    pub(super) slot: &'t Slot,
+    /// Its operands come first. Empty if the entry point does not use the binding.
+    pub(super) operands: &'t mut [Option<Arg<'a>>],
+}
 
-/// The binding that a resource is checked against.
-#[derive(Debug)]
-pub struct Target<'a>(pub(super) &'a Slot);
+impl<'a> Target<'_, 'a> {
+    #[inline(always)]
+    fn place(&mut self, index: usize, arg: Arg<'a>) {
+        if let Some(operand) = self.operands.get_mut(index) {
+            *operand = Some(arg);
+        }
+    }
+}
 
 /// Keeps the traits closed, and their methods out of the public API.
 pub(super) mod sealed {
-    use super::{Operands, Result, Scalar, Target};
+    use super::{Result, Scalar, Target};
 
     pub trait Bind<'a> {
-        fn operands(self, target: Target<'_>) -> Result<Operands<'a>>;
+        fn bind_to(self, target: &mut Target<'_, 'a>) -> Result<()>;
     }
 
     pub trait Value {
@@ -54,38 +63,44 @@ impl<T: sealed::Grid> Grid for T {}
 
 impl<'a, T: Pod> sealed::Bind<'a> for &'a Buffer<T> {
     #[inline(always)]
-    fn operands(self, Target(slot): Target<'_>) -> Result<Operands<'a>> {
+    fn bind_to(self, target: &mut Target<'_, 'a>) -> Result<()> {
+        let slot = target.slot;
         let arg = self.arg(slot.write);
         slot.check_buffer(arg.offset, arg.size, ScalarType::of::<T>())?;
-        Ok(Operands([Some(arg), None]))
+        target.place(0, arg);
+        Ok(())
     }
 }
 
 impl<'a> sealed::Bind<'a> for &'a Image {
-    fn operands(self, Target(slot): Target<'_>) -> Result<Operands<'a>> {
+    fn bind_to(self, target: &mut Target<'_, 'a>) -> Result<()> {
+        let slot = target.slot;
         slot.check_image(self.format, self.extent, self.handle.resource()?.image().abilities())?;
-        Ok(Operands([Some(self.arg(slot.write)), None]))
+        target.place(0, self.arg(slot.write));
+        Ok(())
     }
 }
 
 impl<'a> sealed::Bind<'a> for &'a Sampler {
-    fn operands(self, Target(slot): Target<'_>) -> Result<Operands<'a>> {
-        let arg = Some(Arg::whole(&self.handle, false));
-        match slot.binding.kind() {
-            BindingKind::Sampler => Ok(Operands([arg, None])),
-            BindingKind::CombinedImageSampler => Ok(Operands([None, arg])),
-            _ => Err(slot.wrong_kind("a sampler")),
-        }
+    fn bind_to(self, target: &mut Target<'_, 'a>) -> Result<()> {
+        let index = match target.slot.binding.kind() {
+            BindingKind::Sampler => 0,
+            BindingKind::CombinedImageSampler => 1,
+            _ => return Err(target.slot.wrong_kind("a sampler")),
+        };
+        target.place(index, Arg::whole(&self.handle, false));
+        Ok(())
     }
 }
 
 impl<'a> sealed::Bind<'a> for (&'a Image, &'a Sampler) {
-    fn operands(self, Target(slot): Target<'_>) -> Result<Operands<'a>> {
+    fn bind_to(self, target: &mut Target<'_, 'a>) -> Result<()> {
+        let slot = target.slot;
         let (image, Sampler { handle, config }) = self;
         if slot.binding.kind() != BindingKind::CombinedImageSampler {
             return Err(slot.wrong_kind("an image with a sampler"));
         }
-        let Operands([texels, _]) = image.operands(Target(slot))?;
+        image.bind_to(target)?;
         let (binding, Image { format, extent, .. }) = (&slot.binding, image);
         ensure!(
             config.filters == [Filter::Nearest; 2]
@@ -98,18 +113,22 @@ impl<'a> sealed::Bind<'a> for (&'a Image, &'a Sampler) {
             InvalidArgument,
             "binding {binding}: unnormalized coordinates cannot sample a 3D image or an array"
         );
-        Ok(Operands([texels, Some(Arg::whole(handle, false))]))
+        target.place(1, Arg::whole(handle, false));
+        Ok(())
     }
 }
 
 impl<'a> sealed::Bind<'a> for &'a TexelBuffer {
-    fn operands(self, Target(slot): Target<'_>) -> Result<Operands<'a>> {
+    fn bind_to(self, target: &mut Target<'_, 'a>) -> Result<()> {
+        let slot = target.slot;
         use BindingKind::{StorageTexelBuffer, UniformTexelBuffer};
         if !matches!(slot.binding.kind(), StorageTexelBuffer | UniformTexelBuffer) {
             return Err(slot.wrong_kind("a texel buffer"));
         }
         slot.check_format(self.format)?;
-        Ok(Operands([Some(Arg::whole(&self.view, false)), Some(self.bytes.arg(slot.write))]))
+        target.place(0, Arg::whole(&self.view, false));
+        target.place(1, self.bytes.arg(slot.write));
+        Ok(())
     }
 }
 

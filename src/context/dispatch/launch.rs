@@ -1,6 +1,6 @@
 //! The checks on a dispatch as a whole, and its form as a command.
 
-use std::{borrow::Cow, panic::Location, sync::Arc};
+use std::{borrow::Cow, panic::Location, slice, sync::Arc};
 
 use smallvec::SmallVec;
 
@@ -15,10 +15,21 @@ use crate::{
     raw::Launch,
 };
 
-type ArgList<'a> = SmallVec<[Arg<'a>; 8]>;
+type ArgList<'a> = SmallVec<[Option<Arg<'a>>; 12]>;
 
 /// All the operands of a dispatch, in the order that its action documents.
-pub(in crate::context) type Args<'a> = std::iter::Copied<std::slice::Iter<'a, Arg<'a>>>;
+/// None of them is missing.
+#[derive(Clone)]
+pub(in crate::context) struct Args<'a>(slice::Iter<'a, Option<Arg<'a>>>);
+
+impl<'a> Iterator for Args<'a> {
+    type Item = Arg<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Arg<'a>> {
+        *self.0.next()?
+    }
+}
 
 impl<'a> Dispatch<'a> {
     /// A dispatch that starts from a graph's values, and has nothing bound.
@@ -71,20 +82,26 @@ impl<'a> Dispatch<'a> {
             return Err(mistake.clone());
         }
         let launch = self.describe(caller).map_err(|mistake| self.blame(mistake))?;
-        let stand_ins;
-        let mut args = ArgList::new();
-        for arg in self.bound.iter().flatten().filter(|arg| arg.size > 0) {
-            args.push(*arg);
-        }
-        if args.len() < self.bound.len() || !self.values.uniforms.is_empty() {
+        let (stand_ins, completed);
+        let args = if self.is_plain() {
+            &self.bound[..]
+        } else {
             stand_ins = self.stand_ins().map_err(|mistake| self.blame(mistake))?;
-            args = self.complete(&stand_ins).map_err(|mistake| self.blame(mistake))?;
-        }
-        self.check_together(&args).map_err(|mistake| self.blame(mistake))?;
-        for arg in self.addressed.iter().flatten().chain(&self.indirect) {
-            args.push(*arg);
-        }
-        accept(launch, args.iter().copied())
+            completed = self.complete(&stand_ins).map_err(|mistake| self.blame(mistake))?;
+            &completed[..]
+        };
+        let descriptors = Args(args[..self.bound.len()].iter());
+        self.check_together(descriptors).map_err(|mistake| self.blame(mistake))?;
+        accept(launch, Args(args.iter()))
+    }
+
+    /// Whether its operands are just those that were bound.
+    #[inline]
+    fn is_plain(&self) -> bool {
+        self.bound.iter().all(|arg| arg.as_ref().is_some_and(|arg| arg.size > 0))
+            && self.values.uniforms.is_empty()
+            && self.addressed.is_empty()
+            && self.indirect.is_none()
     }
 
     #[inline]
@@ -119,7 +136,8 @@ impl<'a> Dispatch<'a> {
     fn stand_ins(&self) -> Result<Vec<(usize, Arc<Handle>)>> {
         let (core, mut made) = (&self.context.core, Vec::new());
         for uniform in &self.values.uniforms {
-            let binding = self.signature().find(uniform.key).map(|slot| &slot.binding);
+            let binding =
+                self.signature().at(uniform.key.0, uniform.key.1).map(|slot| &slot.binding);
             if let (Some(operand), Some(block)) = (uniform.operand, binding.and_then(|b| b.block()))
             {
                 let bytes = uniform.values.finish(block);
@@ -136,27 +154,30 @@ impl<'a> Dispatch<'a> {
         Ok(made)
     }
 
-    /// Every descriptor's operand, with the stand-ins in their places.
+    /// Every operand, with the stand-ins in their places.
     fn complete<'b>(&'b self, stand_ins: &'b [(usize, Arc<Handle>)]) -> Result<ArgList<'b>> {
-        let pick = |(operand, bound): (usize, &Option<Arg<'a>>)| {
-            let stand_in = stand_ins.iter().find(|(at, _)| *at == operand);
-            stand_in.map(|(_, handle)| Arg::whole(handle, false)).or(*bound).ok_or_else(|| {
-                error!(InvalidArgument, "{} is not bound", self.signature().describe(operand))
-            })
-        };
-        self.bound.iter().enumerate().map(pick).collect()
+        let mut args = ArgList::from_slice(&self.bound);
+        for (operand, handle) in stand_ins {
+            args[*operand] = Some(Arg::whole(handle, false));
+        }
+        if let Some(missing) = args.iter().position(Option::is_none) {
+            let missing = self.signature().describe(missing);
+            return Err(error!(InvalidArgument, "{missing} is not bound"));
+        }
+        args.extend(self.addressed.iter().chain([&self.indirect]).copied().filter(Option::is_some));
+        Ok(args)
     }
 
     /// Checks the descriptors' owners and overlaps.
     #[inline]
-    fn check_together(&self, args: &[Arg<'_>]) -> Result<()> {
+    fn check_together(&self, args: Args<'_>) -> Result<()> {
         let signature = self.signature();
-        for (i, arg) in args.iter().enumerate() {
+        for (i, arg) in args.clone().enumerate() {
             arg.check_owner(&self.context.core).map_err(|e| e.context(signature.describe(i)))?;
             if arg.write
                 && !signature.allow_overlap
                 && let Some(j) =
-                    args.iter().position(|other| arg.overlaps(*other) && !arg.same_range(*other))
+                    args.clone().position(|other| arg.overlaps(other) && !arg.same_range(other))
             {
                 return Err(self.overlap(i.min(j), i.max(j)));
             }

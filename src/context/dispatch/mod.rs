@@ -24,7 +24,8 @@ use crate::{
 /// A uniform block that is filled from values, in place of a buffer.
 #[derive(Clone)]
 struct Uniform {
-    key: BindingKey<'static>,
+    /// Its set and binding.
+    key: (u32, u32),
     operand: Option<usize>,
     values: BlockValues,
 }
@@ -102,25 +103,18 @@ impl<'a> Dispatch<'a> {
         resource: impl Bind<'a>,
     ) -> &mut Self {
         let Some(slot) = self.slot(binding.into()) else { return self };
-        match (resource.operands(Target(slot)), slot.operand(element)) {
-            (Ok(operands), Ok(Some(first))) => self.place(first, operands.0),
-            (Ok(_), Ok(None)) => {}
-            (Err(mistake), _) | (_, Err(mistake)) => self.keep(self.blame(mistake)),
-        }
-        self
+        let outcome = self.place(slot, element, resource);
+        self.note(outcome)
     }
 
     #[inline(always)]
-    fn place(&mut self, first: usize, operands: [Option<Arg<'a>>; 2]) {
-        if operands[0].is_some() {
-            self.bound[first] = operands[0];
-        }
-        if operands[1].is_some() {
-            self.bound[first + 1] = operands[1];
-        }
+    fn place(&mut self, slot: &Slot, element: u32, resource: impl Bind<'a>) -> Result<()> {
+        let first = slot.operand(element)?;
         if !self.values.uniforms.is_empty() {
-            self.values.uniforms.retain(|uniform| uniform.operand != Some(first));
+            self.forget_uniform(first);
         }
+        let operands = first.map_or(Default::default(), |first| &mut self.bound[first..]);
+        resource.bind_to(&mut Target { slot, operands })
     }
 
     /// Sets a push constant: `"n"`, `"inner.scale"` or `"lights[1].color"`. The value must fit the
@@ -281,11 +275,31 @@ impl<'a> Dispatch<'a> {
 
     #[inline(always)]
     fn slot(&mut self, key: BindingKey<'_>) -> Option<&'a Slot> {
-        let slot = self.signature().find(key);
+        // A key that is taken apart first stays in registers, and a literal name a constant.
+        let signature = self.signature();
+        match key {
+            BindingKey::Name(name) => {
+                signature.named(name).or_else(|| self.unusual_slot(name.into()))
+            }
+            BindingKey::Number(set, binding) => {
+                signature.at(set, binding).or_else(|| self.unusual_slot((set, binding).into()))
+            }
+        }
+    }
+
+    /// Numbers that are given as text, or a mistake.
+    #[cold]
+    fn unusual_slot(&mut self, key: BindingKey<'_>) -> Option<&'a Slot> {
+        let slot = key.numbers().and_then(|(set, binding)| self.signature().at(set, binding));
         if slot.is_none() {
             self.keep(self.signature().unknown(self.kernel.name(), key));
         }
         slot
+    }
+
+    #[cold]
+    fn forget_uniform(&mut self, operand: Option<usize>) {
+        self.values.uniforms.retain(|uniform| uniform.operand != operand);
     }
 
     #[inline]
@@ -324,8 +338,7 @@ impl<'a> Dispatch<'a> {
         );
         slot.check_buffer(0, block.size_bytes().into(), None)?;
 
-        let (key, uniforms) =
-            (BindingKey::Number(binding.set(), binding.binding()), &mut self.values.uniforms);
+        let (key, uniforms) = ((binding.set(), binding.binding()), &mut self.values.uniforms);
         let index =
             uniforms.iter().position(|uniform| uniform.key == key).unwrap_or(uniforms.len());
         if index == uniforms.len() {
