@@ -122,8 +122,12 @@ fn damaged_data_files_never_panic() {
         let name = source.split(':').next().unwrap();
         let sample = fs::read(Path::new("tests/cli/data").join(name)).unwrap();
         fuzz(&[&sample], |bytes| {
-            fs::write(folder.path().join(name), bytes).unwrap();
-            loads(source, folder.path())
+            let path = folder.path().join(name);
+            fs::write(&path, bytes).unwrap();
+            let is_loaded = loads(source, folder.path());
+            // Some file systems go to the disk each time that a file is overwritten.
+            fs::remove_file(&path).unwrap();
+            is_loaded
         });
     }
 }
