@@ -79,6 +79,13 @@ fn endless_includes_are_refused() {
 }
 
 #[test]
+fn a_header_that_its_guard_leaves_out_counts_toward_the_size() {
+    let large = format!("#ifndef H\n#define H\n//{}\n#endif", "x".repeat(33 << 20));
+    let both = build("#include \"a\"\n#include \"b\"", &[("a", &large), ("b", &large)]);
+    assert_error(both, ErrorKind::InvalidShader, &["64 MiB"]);
+}
+
+#[test]
 fn debug_information_holds_each_files_name_and_text() {
     let long = format!("{}float half_of(float x) {{ return x / 2; }}", "// é\n".repeat(60_000));
     let main = "#include \"maths.glsl\"\nvoid main() { half_of(1); }";

@@ -138,10 +138,12 @@ mod tests {
     use super::*;
     use crate::ErrorKind;
 
-    /// Forty lines that double one another, and `main` with the last.
-    fn compile_doubled(seed: &str, bounds: Bounds) -> Error {
-        let macros: String = (1..=40).map(|i| format!("#define M{i} M{0} M{0}\n", i - 1)).collect();
-        let text = format!("#version 450\n#define M0 {seed}\n{macros}void main() {{ int n; M40 }}");
+    /// Compiles a `main` whose macros double `seed` so many times.
+    fn compile_doubled(seed: &str, times: u32, bounds: Bounds) -> Error {
+        let macros: String =
+            (1..=times).map(|i| format!("#define M{i} M{0} M{0}\n", i - 1)).collect();
+        let text =
+            format!("#version 450\n#define M0 {seed}\n{macros}void main() {{ int n; M{times} }}");
         let mut command = Command::new("glslc");
         command.args(["-fshader-stage=compute", "-o", "-", "-"]);
         finish(&mut command, &text, bounds).and_then(interpret).err().unwrap()
@@ -149,15 +151,15 @@ mod tests {
 
     #[test]
     fn a_source_that_takes_for_ever_is_given_up() {
-        let error = compile_doubled("", Bounds { time: Duration::ZERO, ..BOUNDS });
+        let error = compile_doubled("", 40, Bounds { time: Duration::ZERO, ..BOUNDS });
         assert_eq!(error.kind(), ErrorKind::Compile);
         assert!(error.to_string().contains("did not finish"), "{error}");
     }
 
     #[test]
     #[cfg(target_os = "linux")]
-    fn a_source_that_takes_all_memory_is_given_up() {
-        let error = compile_doubled("n++;", Bounds { memory_bytes: 64 << 20, ..BOUNDS });
+    fn a_source_that_takes_too_much_memory_is_given_up() {
+        let error = compile_doubled("n++;", 20, Bounds { memory_bytes: 64 << 20, ..BOUNDS });
         assert_eq!(error.kind(), ErrorKind::Compile);
         assert!(error.to_string().contains("of memory"), "{error}");
     }
