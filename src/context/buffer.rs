@@ -157,8 +157,11 @@ impl<T: Pod> Buffer<T> {
     }
 
     /// Names its memory, for errors, validation messages and debuggers.
+    ///
+    /// Name it before it is cloned, sliced or captured. Vulkan forbids naming an object that
+    /// another thread may be using, so after that the layer and debuggers keep the old name.
     #[must_use]
-    pub fn named(self, name: &str) -> Self {
+    pub fn named(mut self, name: &str) -> Self {
         self.handle.rename(name);
         self
     }

@@ -117,11 +117,12 @@ impl Handle {
         })
     }
 
-    pub(super) fn rename(&self, name: &str) {
-        let mut own = self.name.lock();
-        if let Some(resource) = self.resource.get() {
+    pub(super) fn rename(self: &mut Arc<Self>, name: &str) {
+        // Only through the last handle, since no other thread may use the object meanwhile.
+        if let Some(resource) = Arc::get_mut(self).and_then(|only| only.resource.get()) {
             resource.set_name(name);
         }
+        let mut own = self.name.lock();
         self.resident().inspect(|resident| resident.rename(name));
         *own = Some(name.to_owned());
     }

@@ -1,6 +1,9 @@
 //! The numeric limits of a device.
 
 /// The limits that matter to compute work, under Vulkan's names.
+///
+/// A kernel has one stage, so each `max_per_stage_descriptor_*` is the lower of Vulkan's limit of
+/// that name and its `maxDescriptorSet*` one.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Limits {
@@ -32,6 +35,8 @@ pub struct Limits {
     pub max_bound_descriptor_sets: u32,
     /// The most descriptors in a pushed set; 0 without `VK_KHR_push_descriptor`.
     pub max_push_descriptors: u32,
+    /// The descriptors that fit in any set. The driver may take more.
+    pub(crate) max_per_set_descriptors: u32,
     /// The most storage buffers of a kernel.
     pub max_per_stage_descriptor_storage_buffers: u32,
     /// The most uniform buffers of a kernel.

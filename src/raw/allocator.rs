@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use super::Device;
 use crate::{
     device::{Feature, MemoryType},
-    error::{Bytes, Result, error},
+    error::{Bytes, Result, ensure, error},
     plan::memory::{Place, choose_type},
 };
 
@@ -31,6 +31,22 @@ pub(crate) struct Allocator {
     pub(super) device: Arc<Device>,
     limit: u64,
     allocated: AtomicU64,
+}
+
+impl Device {
+    /// Counts one more `VkDeviceMemory`. One that serves a single resource may not be among the
+    /// last, so that small buffers still work when large ones have run out.
+    pub(super) fn count_allocation(&self, for_one_resource: bool) -> Result<()> {
+        let max = self.allocations.max;
+        ensure!(
+            self.allocations.take(if for_one_resource { max.div_ceil(64) } else { 0 }),
+            OutOfMemory,
+            "{} allows at most {max} allocations at a time (maxMemoryAllocationCount); use slices \
+             of fewer, larger buffers",
+            self.info().name()
+        );
+        Ok(())
+    }
 }
 
 impl Allocator {
@@ -82,31 +98,34 @@ impl Allocator {
         let counted = if place == Place::Device { needs.size } else { 0 };
 
         let mut blocks = self.blocks.lock();
-        if self.allocated().saturating_add(counted) > self.limit {
-            return Err(error!(
-                OutOfMemory,
-                "{} more would pass the adapter's memory limit of {}, with {} in use",
-                Bytes(counted),
-                Bytes(self.limit),
-                Bytes(self.allocated())
-            ));
-        }
-        let inner = blocks
-            .allocate(&AllocationCreateDesc {
-                name: "",
-                requirements: needs,
-                location: MemoryLocation::Unknown,
-                linear,
-                allocation_scheme: AllocationScheme::GpuAllocatorManaged,
-            })
-            .map_err(|cause| {
-                let size = Bytes(needs.size);
-                error!(OutOfMemory, "cannot allocate {size} on {} ({cause})", info.name())
-            })?;
-        if inner.offset() == 0 {
-            // SAFETY: the handle is only named, under the lock that guards its mapping and freeing.
+        ensure!(
+            self.allocated().saturating_add(counted) <= self.limit,
+            OutOfMemory,
+            "{} more would pass the adapter's memory limit of {}, with {} in use",
+            Bytes(counted),
+            Bytes(self.limit),
+            Bytes(self.allocated())
+        );
+        // Whether it takes a new block shows only afterwards.
+        self.device.count_allocation(needs.size > FIRST_BLOCK)?;
+        let capacity = blocks.capacity();
+        let inner = blocks.allocate(&AllocationCreateDesc {
+            name: "",
+            requirements: needs,
+            location: MemoryLocation::Unknown,
+            linear,
+            allocation_scheme: AllocationScheme::GpuAllocatorManaged,
+        });
+        if blocks.capacity() == capacity {
+            self.device.allocations.give_back();
+        } else if let Ok(inner) = &inner {
+            // SAFETY: the handle is only named, and nothing else is in the new block yet.
             self.device.set_name(unsafe { inner.memory() }, "vkrun memory");
         }
+        let inner = inner.map_err(|cause| {
+            let size = Bytes(needs.size);
+            error!(OutOfMemory, "cannot allocate {size} on {} ({cause})", info.name())
+        })?;
         self.allocated.fetch_add(counted, Relaxed);
         Ok(Allocation { inner, ty, counted, allocator: self.clone() })
     }
@@ -130,8 +149,13 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if let Err(cause) = self.allocator.blocks.lock().free(std::mem::take(&mut self.inner)) {
+        let mut blocks = self.allocator.blocks.lock();
+        let capacity = blocks.capacity();
+        if let Err(cause) = blocks.free(std::mem::take(&mut self.inner)) {
             log::error!("cannot free device memory: {cause}");
+        }
+        if blocks.capacity() < capacity {
+            self.allocator.device.allocations.give_back();
         }
         self.allocator.allocated.fetch_sub(self.counted, Relaxed);
     }

@@ -1,15 +1,16 @@
 //! The `VkDevice`.
 
-use std::sync::{Arc, OnceLock, Weak, atomic::AtomicU32};
+use std::sync::{Arc, OnceLock, Weak};
 
 use ash::{ext, khr, nv, prelude::VkResult, vk};
-use parking_lot::Mutex;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
-use super::{Flight, Instance, Physical, c_string, interop::with_device_create_info, status};
+use super::{
+    Flight, Instance, Physical, c_string, interop::with_device_create_info, quota::Quota, status,
+};
 use crate::{
     device::{Feature, MemoryInfo, PhysicalDevice, Version},
-    error::{Error, Result},
+    error::{Error, Result, error},
 };
 
 /// Owns a `VkDevice`, and remembers its loss.
@@ -20,8 +21,8 @@ pub(crate) struct Device {
     pub(super) debug_utils: Option<ext::debug_utils::Device>,
     pub(super) checkpoints: Option<nv::device_diagnostic_checkpoints::Device>,
     pub(super) flights: Mutex<Vec<Weak<Flight>>>,
-    /// How many samplers exist, which Vulkan limits.
-    pub(super) samplers: AtomicU32,
+    pub(super) samplers: Quota,
+    pub(super) allocations: Quota,
     pub(super) instance: Arc<Instance>,
     info: PhysicalDevice,
     families: Vec<u32>,
@@ -68,7 +69,8 @@ impl Device {
             checkpoints: (info.has_extension("VK_NV_device_diagnostic_checkpoints"))
                 .then(|| nv::device_diagnostic_checkpoints::Device::new(&instance.ash, &ash)),
             flights: Mutex::default(),
-            samplers: AtomicU32::new(0),
+            samplers: Quota::new(info.limits().max_sampler_allocation_count),
+            allocations: Quota::new(info.limits().max_memory_allocation_count),
             signal_turn: (instance.layer_version)
                 .filter(|&version| version < Version::new(1, 4))
                 .map(|_| RwLock::new(())),
@@ -119,6 +121,11 @@ impl Device {
             }
             _ => error,
         }
+    }
+
+    /// Counts the device as lost, because `cause` keeps one of its queues from moving.
+    pub(super) fn give_up(&self, cause: &Error) {
+        self.loss.get_or_init(|| error!(DeviceLost, "a queue of the device is stuck: {cause}"));
     }
 
     /// Fails once the device is lost.

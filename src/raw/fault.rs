@@ -61,17 +61,13 @@ impl Flight {
     ///
     /// The device must be lost.
     unsafe fn checkpoints(&self) -> Vec<String> {
-        let api = self.queue.device.checkpoints.as_ref();
-        // This thread may be the one that holds the queue.
-        let (Some(api), Some(queue)) = (api, self.queue.handle.try_lock()) else {
-            return Vec::new();
-        };
-        // SAFETY: the caller's promise, and `reached` has room for all that there are.
-        let reached = unsafe {
-            let mut reached = vec![Default::default(); api.get_queue_checkpoint_data_len(*queue)];
-            api.get_queue_checkpoint_data(*queue, &mut reached);
+        let Some(api) = &self.queue.device.checkpoints else { return Vec::new() };
+        // SAFETY: the caller's promise, the queue is locked, and `reached` has room for all.
+        let reached = self.queue.with_handle(|queue| unsafe {
+            let mut reached = vec![Default::default(); api.get_queue_checkpoint_data_len(queue)];
+            api.get_queue_checkpoint_data(queue, &mut reached);
             reached
-        };
+        });
         let pending = self.pending();
         let describe = |checkpoint: &vk::CheckpointDataNV<'_>| {
             let marker = checkpoint.p_checkpoint_marker.cast_const();
@@ -81,7 +77,7 @@ impl Flight {
                 _ => format!("all work before `{name}` had finished"),
             })
         };
-        reached.iter().filter_map(describe).collect()
+        reached.iter().flatten().filter_map(describe).collect()
     }
 }
 

@@ -42,7 +42,17 @@ pub(super) struct Group {
     pub members: &'static [(Feature, usize)],
 }
 
-/// A [`Group`] from an `ash` struct and its fields, or from a structure type and places.
+/// Gives each feature the place that it has in the list.
+const fn in_order<const N: usize>(features: [Feature; N]) -> [(Feature, usize); N] {
+    let (mut members, mut place) = ([(features[0], 0); N], 0);
+    while place < N {
+        members[place] = (features[place], place);
+        place += 1;
+    }
+    members
+}
+
+/// A [`Group`] from an `ash` struct and its fields, or from a structure type and all its members.
 macro_rules! group {
     ($origin:expr, $ty:ident { $($feature:ident: $($field:ident).+,)+ }) => {
         Group {
@@ -54,11 +64,11 @@ macro_rules! group {
             )),+],
         }
     };
-    ($origin:expr, $s_type:literal { $($feature:ident: $place:literal,)+ }) => {
+    ($origin:expr, $s_type:literal [$($feature:ident),+ $(,)?]) => {
         Group {
             origin: $origin,
             s_type: vk::StructureType::from_raw($s_type),
-            members: &[$((Feature::$feature, $place)),+],
+            members: &in_order([$(Feature::$feature),+]),
         }
     };
 }
@@ -236,46 +246,30 @@ pub(super) const GROUPS: &[Group] = &[
         ComputeDerivativeGroupLinear: compute_derivative_group_linear,
     }),
     // `ash` lacks the structs below.
-    group!(recent("VK_EXT_shader_replicated_composites", 290), 1_000_564_000 {
-        ShaderReplicatedComposites: 0,
-    }),
-    group!(recent("VK_KHR_shader_relaxed_extended_instruction", 290), 1_000_558_000 {
-        ShaderRelaxedExtendedInstruction: 0,
-    }),
-    group!(recent("VK_NV_cooperative_matrix2", 304), 1_000_593_000 {
-        CooperativeMatrixWorkgroupScope: 0,
-        CooperativeMatrixFlexibleDimensions: 1,
-        CooperativeMatrixReductions: 2,
-        CooperativeMatrixConversions: 3,
-        CooperativeMatrixPerElementOperations: 4,
-        CooperativeMatrixTensorAddressing: 5,
-        CooperativeMatrixBlockLoads: 6,
-    }),
-    group!(recent("VK_NV_cooperative_vector", 309), 1_000_491_000 {
-        CooperativeVector: 0,
-        CooperativeVectorTraining: 1,
-    }),
-    group!(recent("VK_KHR_shader_bfloat16", 313), 1_000_141_000 {
-        ShaderBFloat16Type: 0,
-        ShaderBFloat16DotProduct: 1,
-        ShaderBFloat16CooperativeMatrix: 2,
-    }),
-    group!(recent("VK_EXT_shader_float8", 321), 1_000_567_000 {
-        ShaderFloat8: 0,
-        ShaderFloat8CooperativeMatrix: 1,
-    }),
-    group!(recent("VK_KHR_shader_untyped_pointers", 328), 1_000_387_000 {
-        ShaderUntypedPointers: 0,
-    }),
-    group!(recent("VK_KHR_shader_fma", 335), 1_000_579_000 {
-        ShaderFmaFloat16: 0,
-        ShaderFmaFloat32: 1,
-        ShaderFmaFloat64: 2,
-    }),
-    group!(recent("VK_EXT_shader_64bit_indexing", 335), 1_000_627_000 {
-        Shader64BitIndexing: 0,
-    }),
-    group!(recent("VK_EXT_shader_long_vector", 341), 1_000_635_000 {
-        LongVector: 0,
-    }),
+    group!(recent("VK_EXT_shader_replicated_composites", 290), 1_000_564_000 [ShaderReplicatedComposites]),
+    group!(recent("VK_KHR_shader_relaxed_extended_instruction", 290), 1_000_558_000 [ShaderRelaxedExtendedInstruction]),
+    group!(recent("VK_NV_cooperative_matrix2", 304), 1_000_593_000 [
+        CooperativeMatrixWorkgroupScope,
+        CooperativeMatrixFlexibleDimensions,
+        CooperativeMatrixReductions,
+        CooperativeMatrixConversions,
+        CooperativeMatrixPerElementOperations,
+        CooperativeMatrixTensorAddressing,
+        CooperativeMatrixBlockLoads,
+    ]),
+    group!(recent("VK_NV_cooperative_vector", 309), 1_000_491_000 [CooperativeVector, CooperativeVectorTraining]),
+    group!(recent("VK_KHR_shader_bfloat16", 313), 1_000_141_000 [
+        ShaderBFloat16Type,
+        ShaderBFloat16DotProduct,
+        ShaderBFloat16CooperativeMatrix,
+    ]),
+    group!(recent("VK_EXT_shader_float8", 321), 1_000_567_000 [ShaderFloat8, ShaderFloat8CooperativeMatrix]),
+    group!(recent("VK_KHR_shader_untyped_pointers", 328), 1_000_387_000 [ShaderUntypedPointers]),
+    group!(recent("VK_KHR_shader_fma", 335), 1_000_579_000 [
+        ShaderFmaFloat16,
+        ShaderFmaFloat32,
+        ShaderFmaFloat64,
+    ]),
+    group!(recent("VK_EXT_shader_64bit_indexing", 335), 1_000_627_000 [Shader64BitIndexing]),
+    group!(recent("VK_EXT_shader_long_vector", 341), 1_000_635_000 [LongVector]),
 ];

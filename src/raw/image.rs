@@ -28,7 +28,8 @@ pub(super) const WHOLE: vk::ImageSubresourceRange = vk::ImageSubresourceRange {
 pub(crate) struct Image {
     pub(super) handle: vk::Image,
     pub(super) view: vk::ImageView,
-    pub(super) extent: Extent,
+    pub format: Format,
+    pub extent: Extent,
     pub(super) abilities: Abilities,
     /// `None` if the memory is not the allocator's.
     pub(super) allocation: Option<Allocation>,
@@ -70,6 +71,7 @@ impl Image {
         let mut image = Self {
             handle,
             view,
+            format,
             extent,
             abilities,
             allocation: None,
@@ -87,12 +89,12 @@ impl Image {
             device.ash.bind_image_memory(handle, allocation.memory(), allocation.inner.offset())
         };
         device.check("vkBindImageMemory", bound)?;
-        image.create_view(format)?;
+        image.create_view()?;
         Ok(image)
     }
 
     /// Makes the view of an image that has its memory and no view yet.
-    pub(super) fn create_view(&mut self, format: Format) -> Result<()> {
+    pub(super) fn create_view(&mut self) -> Result<()> {
         let view_type = match (self.extent.dimensions(), self.extent.is_arrayed()) {
             (1, false) => vk::ImageViewType::TYPE_1D,
             (1, true) => vk::ImageViewType::TYPE_1D_ARRAY,
@@ -103,7 +105,7 @@ impl Image {
         let info = vk::ImageViewCreateInfo::default()
             .image(self.handle)
             .view_type(view_type)
-            .format(vk::Format::from_raw(format.vulkan()))
+            .format(vk::Format::from_raw(self.format.vulkan()))
             .subresource_range(WHOLE);
         // SAFETY: the view has the image's own format and shape.
         let view = unsafe { self.device.ash.create_image_view(&info, None) };

@@ -5,7 +5,11 @@ use std::{ops::Range, sync::Arc};
 use ash::vk;
 
 use super::{Device, descriptors::Descriptor};
-use crate::{error::Result, plan::signature::Signature, shader::BindingKind};
+use crate::{
+    error::{Result, ensure},
+    plan::signature::Signature,
+    shader::BindingKind,
+};
 
 /// One descriptor set. A gap in the shader's sets is one with no descriptors.
 #[derive(Default)]
@@ -142,7 +146,20 @@ fn create_set_layout(
     if pushed {
         info.flags = vk::DescriptorSetLayoutCreateFlags::PUSH_DESCRIPTOR_KHR;
     }
-    // SAFETY: the binding numbers are distinct, and a pushed set is within the limit.
+    let count: u64 = entries.iter().map(|entry| u64::from(entry.descriptor_count)).sum();
+    let max = device.info().limits().max_per_set_descriptors;
+    if count > max.into() {
+        let mut answer = vk::DescriptorSetLayoutSupport::default();
+        // SAFETY: the binding numbers are distinct, and a pushed set is within its limit.
+        unsafe { device.ash.get_descriptor_set_layout_support(&info, &mut answer) };
+        ensure!(
+            answer.supported != vk::FALSE,
+            LimitExceeded,
+            "it has {count} descriptors in one set, which the device refuses; it is sure to take \
+             {max} (maxPerSetDescriptors)"
+        );
+    }
+    // SAFETY: the binding numbers are distinct, and the device takes a set of this size.
     let layout = unsafe { device.ash.create_descriptor_set_layout(&info, None) };
     device.check("vkCreateDescriptorSetLayout", layout)
 }

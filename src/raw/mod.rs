@@ -25,6 +25,7 @@ mod pipeline;
 mod pipeline_cache;
 mod query_pool;
 mod queue;
+mod quota;
 mod recorder;
 mod resource;
 mod sampler;

@@ -206,6 +206,7 @@ impl Properties {
             0 => v11.max_memory_allocation_size,
             size => size,
         };
+        device.limits.max_per_set_descriptors = v11.max_per_set_descriptors;
         device.limits.max_push_descriptors = push.max_push_descriptors;
 
         let or_default = |size| if size == 0 { v11.subgroup_size } else { size };
@@ -285,11 +286,21 @@ fn limits(core: &vk::PhysicalDeviceLimits) -> Limits {
         max_compute_work_group_invocations: core.max_compute_work_group_invocations,
         max_compute_shared_memory_size: core.max_compute_shared_memory_size,
         max_bound_descriptor_sets: core.max_bound_descriptor_sets,
-        max_per_stage_descriptor_storage_buffers: core.max_per_stage_descriptor_storage_buffers,
-        max_per_stage_descriptor_uniform_buffers: core.max_per_stage_descriptor_uniform_buffers,
-        max_per_stage_descriptor_storage_images: core.max_per_stage_descriptor_storage_images,
-        max_per_stage_descriptor_sampled_images: core.max_per_stage_descriptor_sampled_images,
-        max_per_stage_descriptor_samplers: core.max_per_stage_descriptor_samplers,
+        max_per_stage_descriptor_storage_buffers: core
+            .max_per_stage_descriptor_storage_buffers
+            .min(core.max_descriptor_set_storage_buffers),
+        max_per_stage_descriptor_uniform_buffers: core
+            .max_per_stage_descriptor_uniform_buffers
+            .min(core.max_descriptor_set_uniform_buffers),
+        max_per_stage_descriptor_storage_images: core
+            .max_per_stage_descriptor_storage_images
+            .min(core.max_descriptor_set_storage_images),
+        max_per_stage_descriptor_sampled_images: core
+            .max_per_stage_descriptor_sampled_images
+            .min(core.max_descriptor_set_sampled_images),
+        max_per_stage_descriptor_samplers: core
+            .max_per_stage_descriptor_samplers
+            .min(core.max_descriptor_set_samplers),
         max_per_stage_resources: core.max_per_stage_resources,
         max_image_dimension_1d: core.max_image_dimension1_d,
         max_image_dimension_2d: core.max_image_dimension2_d,

@@ -13,6 +13,7 @@ use crate::{
         signature::{Parameter, Signature},
     },
     scalar::ScalarType,
+    shader::BindingKind,
 };
 
 /// The choices that change a pipeline's code, besides its constants.
@@ -55,6 +56,8 @@ pub(crate) struct Pipeline {
     /// Kept, since the validation layer reads it when it reports a shader's line.
     _module: Module,
     has_statistics: bool,
+    /// Whether any of its descriptors has a sampler.
+    pub samples: bool,
     pub cost: GroupCost,
     pub name: String,
     pub parameters: Vec<Option<Parameter>>,
@@ -110,7 +113,18 @@ impl Pipeline {
         device.set_name(handle, source.name);
         let (cost, name) = (GroupCost::default(), source.name.to_owned());
         let parameters = source.signature.parameters();
-        Ok(Self { parameters, handle, layout, _module: module, has_statistics, cost, name })
+        let samples = (layout.kinds.iter())
+            .any(|kind| matches!(kind, BindingKind::Sampler | BindingKind::CombinedImageSampler));
+        Ok(Self {
+            parameters,
+            samples,
+            handle,
+            layout,
+            _module: module,
+            has_statistics,
+            cost,
+            name,
+        })
     }
 
     /// Makes only the shader module, which the validation layer checks and no driver compiles.
@@ -166,9 +180,12 @@ struct Module {
 }
 
 impl Module {
+    /// # Safety
+    ///
+    /// The SPIR-V must be valid, or be well formed and go only to the validation layer.
     unsafe fn new(device: &Arc<Device>, source: &PipelineSource<'_>) -> Result<Self> {
         let info = vk::ShaderModuleCreateInfo::default().code(source.spirv);
-        // SAFETY: the caller promises valid SPIR-V.
+        // SAFETY: the caller's promise.
         let handle = unsafe { device.ash.create_shader_module(&info, None) };
         let handle = device.check("vkCreateShaderModule", handle)?;
         device.set_name(handle, source.name);

@@ -1,11 +1,14 @@
 //! A `VkQueue`.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::SeqCst},
+};
 
 use ash::vk;
 use parking_lot::Mutex;
 
-use super::{Device, interop::QueueLock};
+use super::{Device, interop::QueueLock, status};
 use crate::error::Result;
 
 /// A queue, with the lock that Vulkan asks its users to hold.
@@ -14,6 +17,8 @@ pub(crate) struct Queue {
     pub(super) handle: Mutex<vk::Queue>,
     /// The application's lock, if the queue is its.
     pub(super) host_lock: Option<Arc<dyn QueueLock>>,
+    /// How many of its submissions have waited for a semaphore.
+    pub(super) waits: AtomicU64,
     family: u32,
 }
 
@@ -38,7 +43,8 @@ impl Queue {
         handle: vk::Queue,
         host_lock: Option<Arc<dyn QueueLock>>,
     ) -> Arc<Self> {
-        Arc::new(Self { device: device.clone(), handle: Mutex::new(handle), host_lock, family })
+        let (handle, waits) = (Mutex::new(handle), AtomicU64::new(0));
+        Arc::new(Self { device: device.clone(), handle, host_lock, waits, family })
     }
 
     pub(crate) fn family(&self) -> u32 {
@@ -54,10 +60,33 @@ impl Queue {
     ///
     /// The submissions must be valid for this queue, and what they use must outlive their work.
     pub(crate) unsafe fn submit(&self, submissions: &[vk::SubmitInfo<'_>]) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.submit_with_fence(submissions, vk::Fence::null()) }
+    }
+
+    /// After a failure, the device uses nothing of the submissions.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::submit`]. The fence must be null, or unsignalled and not in use.
+    pub(super) unsafe fn submit_with_fence(
+        &self,
+        submissions: &[vk::SubmitInfo<'_>],
+        fence: vk::Fence,
+    ) -> Result<()> {
         self.device.alive()?;
         let submitted = self.with_handle(|queue| {
+            if submissions.iter().any(|submission| submission.wait_semaphore_count > 0) {
+                self.waits.fetch_add(1, SeqCst);
+            }
             // SAFETY: the caller's promise, and the queue is locked.
-            unsafe { self.device.ash.queue_submit(queue, submissions, vk::Fence::null()) }
+            let submitted = unsafe { self.device.ash.queue_submit(queue, submissions, fence) };
+            if submitted == Err(vk::Result::ERROR_DEVICE_LOST) {
+                // Vulkan counts the work as submitted, until a wait for it returns.
+                // SAFETY: the queue is locked.
+                status::outwait(|| unsafe { self.device.ash.queue_wait_idle(queue) });
+            }
+            submitted
         })?;
         self.device.check("vkQueueSubmit", submitted)
     }

@@ -1,6 +1,6 @@
 //! A `VkSampler`.
 
-use std::sync::{Arc, atomic::Ordering::SeqCst};
+use std::sync::Arc;
 
 use ash::vk;
 
@@ -12,6 +12,7 @@ use crate::{
 
 pub(crate) struct Sampler {
     pub(super) handle: vk::Sampler,
+    pub config: SamplerConfig,
     device: Arc<Device>,
 }
 
@@ -48,15 +49,15 @@ impl Sampler {
             .border_color(border)
             .unnormalized_coordinates(config.unnormalized);
 
-        // Counted until it is dropped, which a failure does at once.
-        let mut sampler = Self { handle: vk::Sampler::null(), device: device.clone() };
-        let max = device.info().limits().max_sampler_allocation_count;
+        let max = device.samplers.max;
         ensure!(
-            device.samplers.fetch_add(1, SeqCst) < max,
+            device.samplers.take(0),
             LimitExceeded,
             "the device allows at most {max} samplers at a time (maxSamplerAllocationCount); \
              clone one in place of making it again"
         );
+        // Counted until it is dropped, which a failure does at once.
+        let mut sampler = Self { handle: vk::Sampler::null(), config, device: device.clone() };
         // SAFETY: the create info uses no optional feature, and there is room for a sampler.
         let handle = unsafe { device.ash.create_sampler(&info, None) };
         sampler.handle = device.check("vkCreateSampler", handle)?;
@@ -69,6 +70,6 @@ impl Drop for Sampler {
     fn drop(&mut self) {
         // SAFETY: batches hold the samplers that they use, so the device is done with it.
         unsafe { self.device.ash.destroy_sampler(self.handle, None) };
-        self.device.samplers.fetch_sub(1, SeqCst);
+        self.device.samplers.give_back();
     }
 }

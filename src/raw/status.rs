@@ -1,4 +1,4 @@
-//! Turns Vulkan's status codes into errors.
+//! What Vulkan's status codes mean.
 
 use ash::{prelude::VkResult, vk};
 
@@ -6,6 +6,15 @@ use crate::error::{Error, ErrorKind, Result};
 
 pub(super) fn check<T>(call: &str, result: VkResult<T>) -> Result<T> {
     result.map_err(|code| error(call, code))
+}
+
+/// How often a wait may fail before what it guards is leaked.
+pub(super) const FAILED_WAITS: u32 = 50;
+
+/// Repeats a wait with no time limit until it shows that the device is done, as its loss does too.
+/// Says whether it did.
+pub(super) fn outwait(wait: impl Fn() -> VkResult<()>) -> bool {
+    (0..FAILED_WAITS).any(|_| matches!(wait(), Ok(()) | Err(vk::Result::ERROR_DEVICE_LOST)))
 }
 
 #[cold]

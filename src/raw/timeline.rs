@@ -14,6 +14,7 @@ use parking_lot::RwLock;
 use super::{
     Device,
     interop::{Foreign, is_borrowed},
+    status,
 };
 use crate::error::{ErrorKind, Result, error};
 
@@ -25,6 +26,12 @@ const TIGHT_SPIN: Duration = Duration::from_micros(100);
 
 /// A blocked wait looks this often for a loss that another thread has found.
 const NAP: Duration = Duration::from_millis(100);
+
+/// A signal from the host that has failed for this long costs the device.
+const SIGNAL_PATIENCE: Duration = Duration::from_secs(1);
+
+/// It is tried for this long in all, since only a queue that moves lets go of what it holds.
+const SIGNAL_LIMIT: Duration = Duration::from_secs(5);
 
 /// A counter that the device or the host raises.
 pub(crate) struct Timeline {
@@ -107,7 +114,7 @@ impl Timeline {
     /// Waits until the work up to `value` can be freed. Only the wait itself can tell that a lost
     /// device has let go of it, so an earlier loss is no excuse.
     pub(crate) fn drain(&self, value: u64) -> Result<()> {
-        let mut patience = 50;
+        let mut patience = status::FAILED_WAITS;
         while self.seen() < value {
             match self.block(value, NAP) {
                 Err(error) if error.kind() == ErrorKind::DeviceLost => break,
@@ -135,16 +142,31 @@ impl Timeline {
         }
     }
 
-    /// Raises the counter from the host.
+    /// Raises the counter from the host, for a queue that waits. Nothing else can free that queue,
+    /// so a failure is tried again, and one that lasts counts as the loss of the device.
     ///
     /// # Safety
     ///
     /// `value` must be above the current one, and no signal may be pending on the device.
     pub(crate) unsafe fn signal(&self, value: u64) -> Result<()> {
         let info = vk::SemaphoreSignalInfo::default().semaphore(self.handle).value(value);
-        let _turn = self.device.signal_turn.as_ref().map(RwLock::write);
-        // SAFETY: the caller's promise.
-        self.device.check("vkSignalSemaphore", unsafe { self.device.ash.signal_semaphore(&info) })
+        let start = Instant::now();
+        loop {
+            let turn = self.device.signal_turn.as_ref().map(RwLock::write);
+            // SAFETY: the caller's promise, and a call that failed has changed nothing.
+            let signalled = unsafe { self.device.ash.signal_semaphore(&info) };
+            drop(turn);
+            let Err(error) = self.device.check("vkSignalSemaphore", signalled) else {
+                return Ok(());
+            };
+            if start.elapsed() > SIGNAL_PATIENCE {
+                self.device.give_up(&error);
+            }
+            if start.elapsed() > SIGNAL_LIMIT || error.kind() == ErrorKind::DeviceLost {
+                return Err(error);
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
     }
 }
 

@@ -35,6 +35,17 @@ const WANTED: &[&str] = &[
     "VK_GOOGLE_user_type",
 ];
 
+/// The extensions that need a feature which stays off, or that Vulkan 1.2 has replaced.
+const CLASHING: &[&str] = &[
+    "VK_AMD_negative_viewport_height",
+    "VK_EXT_buffer_device_address",
+    "VK_EXT_descriptor_indexing",
+    "VK_EXT_sampler_filter_minmax",
+    "VK_EXT_shader_viewport_index_layer",
+    "VK_KHR_draw_indirect_count",
+    "VK_KHR_shader_draw_parameters",
+];
+
 /// The description of the adapter: every compute feature on offer, and robustness as asked.
 pub(super) fn enabled(
     offered: &PhysicalDevice,
@@ -43,6 +54,12 @@ pub(super) fn enabled(
 ) -> Result<PhysicalDevice> {
     for name in &settings.device_extensions {
         ensure!(offered.has_extension(name), Unsupported, "{} lacks `{name}`", offered.name());
+        ensure!(
+            !CLASHING.contains(&name.as_str()),
+            InvalidArgument,
+            "Vulkan forbids `{name}` beside the features that vkrun enables; make the device \
+             yourself, and use `Adapter::adopt`"
+        );
     }
     let mut device = offered.clone();
     let mut wanted: Vec<&str> = raw::feature_extensions(offered).collect();
@@ -50,7 +67,6 @@ pub(super) fn enabled(
     wanted.extend(settings.presents.then_some("VK_KHR_swapchain"));
     if layer.is_some_and(|layer| !layer.understands_push_descriptors()) {
         wanted.retain(|&name| name != PUSH_DESCRIPTOR);
-        device.limits.max_push_descriptors = 0;
     }
     device.extensions.retain(|name| {
         wanted.contains(&name.as_str()) || settings.device_extensions.contains(name)
@@ -65,7 +81,25 @@ pub(super) fn enabled(
     if checks_bounds {
         device.features.set(Feature::PipelineRobustness, false);
     }
-    Ok(device)
+    Ok(without_what_is_disabled(device))
+}
+
+/// Clears the properties that hang on a feature or an extension which the device does not have.
+pub(super) fn without_what_is_disabled(mut device: PhysicalDevice) -> PhysicalDevice {
+    if !device.has_extension(PUSH_DESCRIPTOR) {
+        device.limits.max_push_descriptors = 0;
+    }
+    if !device.has_extension("VK_NV_shader_subgroup_partitioned") {
+        device.features.set(Feature::SubgroupPartitioned, false);
+    }
+    if !device.has(Feature::CooperativeMatrix) {
+        device.cooperative_matrices.clear();
+    }
+    if !device.has(Feature::CooperativeMatrixFlexibleDimensions) {
+        device.flexible_matrices.clear();
+    }
+    device.subgroups.can_require_size &= device.has(Feature::SubgroupSizeControl);
+    device
 }
 
 #[cfg(test)]
@@ -74,7 +108,13 @@ mod tests {
     use crate::{debug::ValidationModes, device::DeviceKind};
 
     fn offered() -> PhysicalDevice {
-        let extensions = ["VK_KHR_cooperative_matrix", PUSH_DESCRIPTOR, "VK_KHR_swapchain"];
+        let extensions = [
+            "VK_EXT_descriptor_indexing",
+            "VK_KHR_cooperative_matrix",
+            PUSH_DESCRIPTOR,
+            "VK_KHR_swapchain",
+            "VK_NV_shader_subgroup_partitioned",
+        ];
         PhysicalDevice {
             extensions: extensions.map(String::from).into(),
             features: Feature::ALL.iter().copied().collect(),
@@ -86,7 +126,17 @@ mod tests {
     fn every_feature_is_enabled_but_only_extensions_for_compute() {
         let device = enabled(&offered(), &Settings::default(), None).unwrap();
         assert_eq!(device.features, offered().features);
-        assert_eq!(device.extensions(), ["VK_KHR_cooperative_matrix", PUSH_DESCRIPTOR]);
+        assert_eq!(
+            device.extensions(),
+            ["VK_KHR_cooperative_matrix", PUSH_DESCRIPTOR, "VK_NV_shader_subgroup_partitioned"]
+        );
+    }
+
+    #[test]
+    fn partitioned_subgroups_need_their_extension() {
+        let offered = PhysicalDevice { extensions: Vec::new(), ..offered() };
+        let device = enabled(&offered, &Settings::default(), None).unwrap();
+        assert!(!device.has(Feature::SubgroupPartitioned));
     }
 
     #[test]
@@ -105,5 +155,7 @@ mod tests {
         };
         assert!(requiring("VK_KHR_swapchain").unwrap().has_extension("VK_KHR_swapchain"));
         assert_eq!(requiring("VK_X").unwrap_err().to_string(), "GPU lacks `VK_X`");
+        let clash = requiring("VK_EXT_descriptor_indexing").unwrap_err();
+        assert!(clash.to_string().starts_with("Vulkan forbids `VK_EXT_descriptor_indexing`"));
     }
 }

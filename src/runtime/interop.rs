@@ -80,7 +80,8 @@ impl HostInstance {
 pub struct Wishes(PhysicalDevice);
 
 impl Wishes {
-    /// The features. [`Feature::name`] is the member of Vulkan's feature struct.
+    /// The features. [`Feature::name`] is the member of Vulkan's feature struct, with `NV` added
+    /// for that of `VK_NV_cooperative_matrix`.
     pub fn features(&self) -> impl Iterator<Item = Feature> + use<> {
         self.0.features().filter(|&feature| raw::is_switch(feature))
     }
@@ -188,26 +189,8 @@ impl HostDevice {
             "vkrun needs {}; enable it, and list it in `HostDevice::features`",
             Feature::TimelineSemaphore
         );
-        Ok(without_what_is_disabled(device))
+        Ok(enabling::without_what_is_disabled(device))
     }
-}
-
-/// Clears the properties that hang on a feature or an extension which the device does not have.
-fn without_what_is_disabled(mut device: PhysicalDevice) -> PhysicalDevice {
-    if !device.has_extension("VK_KHR_push_descriptor") {
-        device.limits.max_push_descriptors = 0;
-    }
-    if !device.has_extension("VK_NV_shader_subgroup_partitioned") {
-        device.features.set(Feature::SubgroupPartitioned, false);
-    }
-    if !device.has(Feature::CooperativeMatrix) {
-        device.cooperative_matrices.clear();
-    }
-    if !device.has(Feature::CooperativeMatrixFlexibleDimensions) {
-        device.flexible_matrices.clear();
-    }
-    device.subgroups.can_require_size &= device.has(Feature::SubgroupSizeControl);
-    device
 }
 
 /// An adapter's Vulkan objects. They last as long as the adapter, and must not be destroyed.

@@ -93,6 +93,9 @@ impl Adapter {
         Ok(programs.write().entry(key).or_insert_with(|| Arc::new(program)).clone())
     }
 
+    /// # Safety
+    ///
+    /// As for [`Self::program`].
     unsafe fn compile(&self, name: &str, shader: &Shader, recipe: &Recipe) -> Result<Program> {
         let device = self.physical_device();
         let debug_info = self.validation_modes().instruments_shaders();
@@ -133,6 +136,10 @@ impl Adapter {
 
     /// Each pipeline has a cache file of its own. A program then reads only what it uses, and
     /// processes never overwrite each other's entries.
+    ///
+    /// # Safety
+    ///
+    /// As for [`raw::Pipeline::new`].
     unsafe fn pipeline(&self, source: &PipelineSource<'_>, recipe: u128) -> Result<raw::Pipeline> {
         let device = self.device();
         let Some(dir) = self.cache_dir() else {

@@ -25,9 +25,7 @@ pub enum Frame {
 
 /// Shows a context's images in a window.
 pub struct Presenter {
-    // First, since dropping it waits until `source` is no longer read.
     blitter: Blitter,
-    source: Option<Image>,
     swapchain: Option<Swapchain>,
     vsync: bool,
     surface: Surface,
@@ -47,7 +45,7 @@ impl Presenter {
             device.name()
         );
         let (blitter, context) = (Blitter::new(context.queue())?, context.clone());
-        Ok(Self { blitter, source: None, swapchain: None, vsync: true, surface, context })
+        Ok(Self { blitter, swapchain: None, vsync: true, surface, context })
     }
 
     /// Whether [`present`](Self::present) keeps to the display's rate, as it does by default.
@@ -61,23 +59,22 @@ impl Presenter {
     /// `window_size` is the window's inner size in pixels. The image must be 2-D, with a float or
     /// normalised format. Its values are taken to be sRGB-encoded already.
     pub fn present(&mut self, image: &Image, window_size: [u32; 2]) -> Result<Frame> {
-        let size = self.check(image)?;
+        self.check(image)?;
         self.context.flush()?;
         if window_size.contains(&0) {
             return Ok(Frame::Dropped);
         }
         let srgb = matches!(image.format(), Format::Rgba8Srgb | Format::Bgra8Srgb);
         let wish = SwapchainWish { size: window_size, srgb, vsync: self.vsync };
-        let mut shown = self.try_present(image, size, wish)?;
+        let mut shown = self.try_present(image, wish)?;
         if !shown && self.swapchain.as_ref().is_some_and(|swapchain| !swapchain.suits(wish)) {
-            shown = self.try_present(image, size, wish)?;
+            shown = self.try_present(image, wish)?;
         }
         self.context.adapter().deliver_messages()?;
         Ok(if shown { Frame::Shown } else { Frame::Dropped })
     }
 
-    /// The image's size, if it can be presented.
-    fn check(&self, image: &Image) -> Result<[u32; 2]> {
+    fn check(&self, image: &Image) -> Result<()> {
         let (format, extent) = (image.format(), image.extent());
         ensure!(
             image.context() == self.context,
@@ -95,11 +92,11 @@ impl Presenter {
             "a window cannot show {format}; use {}",
             Format::Rgba8Unorm
         );
-        Ok([extent.width(), extent.height()])
+        Ok(())
     }
 
     /// After an error the swapchain is gone, along with any image that was acquired of it.
-    fn try_present(&mut self, image: &Image, size: [u32; 2], wish: SwapchainWish) -> Result<bool> {
+    fn try_present(&mut self, image: &Image, wish: SwapchainWish) -> Result<bool> {
         let swapchain = match self.swapchain.take() {
             Some(swapchain) if swapchain.suits(wish) => Some(swapchain),
             old => Swapchain::new(self.context.queue(), &self.surface.raw, wish, old)?,
@@ -107,10 +104,9 @@ impl Presenter {
         let Some(mut swapchain) = swapchain else { return Ok(false) };
         let mut shown = false;
         if let Some(target) = swapchain.acquire(PATIENCE)? {
-            // SAFETY: `new` and `check` have seen to the queue and the image, which `source` keeps.
+            // SAFETY: `new` and `check` have seen to the queue and the image.
             unsafe {
-                self.blitter.blit(image.raw()?, size, &target)?;
-                self.source = Some(image.clone());
+                self.blitter.blit(image.resource()?, &target)?;
                 shown = swapchain.present(target)?;
             }
         }

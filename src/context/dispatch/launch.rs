@@ -172,6 +172,9 @@ impl<'a> Dispatch<'a> {
     #[inline]
     fn check_together(&self, args: Args<'_>) -> Result<()> {
         let signature = self.signature();
+        if self.kernel.program.pipeline.samples {
+            crate::context::image::check_sampling(signature, args.0.as_slice())?;
+        }
         for (i, arg) in args.clone().enumerate() {
             arg.check_owner(&self.context.core).map_err(|e| e.context(signature.describe(i)))?;
             if arg.write

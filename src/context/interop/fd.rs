@@ -104,6 +104,10 @@ impl<T: Pod> Buffer<T> {
             "{} is neither exportable nor imported",
             self.handle
         );
+        if self.handle.size == 0 {
+            // There are no contents to pass, and a batch would not keep the buffer alive.
+            return context.forbid_capture("hand over a buffer");
+        }
         let (family, whole) =
             (context.core.queue().family(), Buffer::<u8>::whole(self.handle.clone()));
         // SAFETY: the barrier is for this buffer alone, on the context's queue.

@@ -74,7 +74,8 @@ impl Context {
     /// The value must be reached without the help of anything that is submitted later to this
     /// context's queue, which other contexts, and the host of an adopted device, may share, or to
     /// the adapter's transfer queue, which any context's copies may take. Submitting the signal
-    /// before this call is always enough.
+    /// before this call is always enough. The value must be within the device's
+    /// `maxTimelineSemaphoreValueDifference`, at least 2³¹ − 1, of the semaphore's.
     ///
     /// # Errors
     /// If the semaphore is another adapter's, the earlier work cannot be submitted, or this is a
@@ -88,7 +89,8 @@ impl Context {
     /// Submits the work queued so far, and raises `semaphore` to `value` when it is done.
     ///
     /// # Safety
-    /// When that happens, `value` must be above the semaphore's value.
+    /// When that happens, `value` must be above the semaphore's value, and as near to it as
+    /// [`wait_for`](Self::wait_for) says.
     ///
     /// # Errors
     /// If the semaphore is another adapter's, or this is a capture. If the driver refuses, the work

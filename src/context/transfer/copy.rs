@@ -122,8 +122,7 @@ impl Courier {
         self.outcome.get_or_init(|| carried.map_err(|cause| cause.context(lost)));
         // The gate opens whatever happened, or the consumer's queue would never move again.
         // SAFETY: the gate is new, and only this call signals it.
-        let open = || unsafe { self.gate.timeline.signal(self.gate.value) };
-        if let Err(error) = open().or_else(|_| open()) {
+        if let Err(error) = unsafe { self.gate.timeline.signal(self.gate.value) } {
             log::error!("a copy between adapters cannot be completed: {error}");
         }
     }

@@ -2,15 +2,17 @@
 
 mod borrowed;
 #[cfg(unix)]
-mod fd;
+mod memory_fd;
 mod resources;
+#[cfg(unix)]
+mod semaphore_fd;
 
 pub use borrowed::QueueLock;
 pub(crate) use borrowed::{Owner, with_device_create_info};
 #[cfg(unix)]
-pub use fd::ExternalMemory;
+pub use memory_fd::ExternalMemory;
 #[cfg(unix)]
-pub(crate) use fd::HandOver;
+pub(crate) use memory_fd::HandOver;
 
 /// How a buffer, an image or a timeline differs from those that only vkrun knows.
 pub(super) enum Foreign {
@@ -18,7 +20,7 @@ pub(super) enum Foreign {
     Borrowed { _owner: Owner },
     /// It is ours, on memory that is exported or imported.
     #[cfg(unix)]
-    Shared(fd::SharedMemory),
+    Shared(memory_fd::SharedMemory),
 }
 
 pub(super) fn is_borrowed(foreign: &Option<Foreign>) -> bool {

@@ -48,13 +48,14 @@ impl Image {
         let mut image = Self {
             handle,
             view: vk::ImageView::null(),
+            format,
             extent,
             abilities,
             allocation: None,
             foreign: Some(Foreign::Borrowed { _owner: owner }),
             device: device.clone(),
         };
-        image.create_view(format)?;
+        image.create_view()?;
         Ok(image)
     }
 

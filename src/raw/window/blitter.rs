@@ -1,14 +1,14 @@
 //! Copies an image to a swapchain's, scaled.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::SeqCst};
 
 use ash::vk;
 
-use super::swapchain::Target;
+use super::{fence::Fence, swapchain::Target};
 use crate::{
     device::Format,
     error::Result,
-    raw::{Device, Image, Queue},
+    raw::{Device, Image, Queue, Resource},
 };
 
 /// Whether images of this format can be the source of a blit.
@@ -21,17 +21,27 @@ pub(crate) fn can_blit(device: &Device, format: Format) -> bool {
 pub(crate) struct Blitter {
     pool: vk::CommandPool,
     commands: vk::CommandBuffer,
-    done: vk::Fence,
-    is_pending: bool,
+    done: Fence,
+    /// The image that the latest blit reads.
+    source: Option<Arc<Resource>>,
+    /// How many of the queue's waits are known to be over.
+    waits_over: u64,
     queue: Arc<Queue>,
 }
 
 impl Blitter {
     pub(crate) fn new(queue: &Arc<Queue>) -> Result<Self> {
-        let device = &queue.device;
-        let (pool, commands, done) = Default::default();
-        let mut new = Self { pool, commands, done, is_pending: false, queue: queue.clone() };
-        // SAFETY: the family is the queue's, and `drop` cleans up after a failure.
+        let (device, name) = (&queue.device, "vkrun presenting");
+        // Filled in step by step, so that `drop` cleans up after a failure.
+        let mut new = Self {
+            pool: vk::CommandPool::null(),
+            commands: vk::CommandBuffer::null(),
+            done: Fence::new(device, name)?,
+            source: None,
+            waits_over: 0,
+            queue: queue.clone(),
+        };
+        // SAFETY: the family is the queue's, and the pool is ours alone.
         unsafe {
             let info = vk::CommandPoolCreateInfo::default().queue_family_index(queue.family());
             let pool = device.ash.create_command_pool(&info, None);
@@ -39,40 +49,22 @@ impl Blitter {
             let info = vk::CommandBufferAllocateInfo::default().command_pool(new.pool);
             let commands = device.ash.allocate_command_buffers(&info.command_buffer_count(1));
             new.commands = device.check("vkAllocateCommandBuffers", commands)?[0];
-            let fence = device.ash.create_fence(&Default::default(), None);
-            new.done = device.check("vkCreateFence", fence)?;
         }
-        device.set_name(new.pool, "vkrun presenting");
-        device.set_name(new.commands, "vkrun presenting");
-        device.set_name(new.done, "vkrun presenting");
+        device.set_name(new.pool, name);
+        device.set_name(new.commands, name);
         Ok(new)
     }
 
-    /// Waits until the latest blit is done with its source.
-    pub(crate) fn wait(&mut self) -> Result<()> {
-        let (device, fences) = (&self.queue.device, [self.done]);
-        if self.is_pending {
-            // SAFETY: the fence has been submitted.
-            let waited = unsafe { device.ash.wait_for_fences(&fences, true, u64::MAX) };
-            device.check("vkWaitForFences", waited)?;
-            self.is_pending = false;
-        }
-        Ok(())
-    }
-
     /// Submits a blit that comes after all earlier work on the queue, and before all later work.
+    /// The target can then be presented.
     ///
     /// # Safety
     ///
-    /// The queue must do graphics. `source` must be a 2-D image of this size in the general layout,
-    /// whose format [`can_blit`] and holds no integers, and must live until [`wait`](Self::wait).
-    pub(crate) unsafe fn blit(
-        &mut self,
-        source: &Image,
-        size: [u32; 2],
-        target: &Target,
-    ) -> Result<()> {
-        self.wait()?;
+    /// The queue must do graphics. `source` must be a 2-D image of its device in the general
+    /// layout, whose format [`can_blit`] and holds no integers.
+    pub(crate) unsafe fn blit(&mut self, source: &Arc<Resource>, target: &Target) -> Result<()> {
+        let (fence, waits) = (self.done.renew()?, self.queue.waits.load(SeqCst));
+        self.source = Some(source.clone());
         let (device, ash) = (&self.queue.device, &self.queue.device.ash);
         let once = vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT;
         let (commands, signals) = ([self.commands], [target.drawn]);
@@ -80,18 +72,21 @@ impl Blitter {
             [vk::SubmitInfo::default().command_buffers(&commands).signal_semaphores(&signals)];
         // SAFETY: the command buffer and the fence are idle. The rest is the caller's promise.
         unsafe {
-            device.check("vkResetFences", ash.reset_fences(&[self.done]))?;
             let reset = ash.reset_command_pool(self.pool, Default::default());
             device.check("vkResetCommandPool", reset)?;
             let info = vk::CommandBufferBeginInfo::default().flags(once);
             device.check("vkBeginCommandBuffer", ash.begin_command_buffer(self.commands, &info))?;
-            record(ash, self.commands, source.handle, size, target);
+            record(ash, self.commands, source.image(), target);
             device.check("vkEndCommandBuffer", ash.end_command_buffer(self.commands))?;
-            let submitted =
-                self.queue.with_handle(|queue| ash.queue_submit(queue, &submissions, self.done))?;
-            device.check("vkQueueSubmit", submitted)?;
+            self.queue.submit_with_fence(&submissions, fence)?;
         }
-        self.is_pending = true;
+        self.done.is_pending = true;
+        // A presentation must not depend on a signal that has yet to be submitted, and earlier
+        // work may wait for one: a copy from another adapter does.
+        if self.queue.waits.load(SeqCst) != self.waits_over {
+            self.done.wait()?;
+            self.waits_over = waits;
+        }
         Ok(())
     }
 }
@@ -99,13 +94,7 @@ impl Blitter {
 /// # Safety
 ///
 /// As for [`Blitter::blit`], and `commands` must be recording.
-unsafe fn record(
-    ash: &ash::Device,
-    commands: vk::CommandBuffer,
-    source: vk::Image,
-    [width, height]: [u32; 2],
-    target: &Target,
-) {
+unsafe fn record(ash: &ash::Device, commands: vk::CommandBuffer, source: &Image, target: &Target) {
     use vk::{AccessFlags as Access, ImageLayout as Layout, PipelineStageFlags as Stage};
     let colour = vk::ImageAspectFlags::COLOR;
     let all =
@@ -125,7 +114,7 @@ unsafe fn record(
         |x: u32, y: u32| [Default::default(), vk::Offset3D { x: x as _, y: y as _, z: 1 }];
     let regions = [vk::ImageBlit {
         src_subresource: layer,
-        src_offsets: corners(width, height),
+        src_offsets: corners(source.extent.width(), source.extent.height()),
         dst_subresource: layer,
         dst_offsets: corners(target.extent.width, target.extent.height),
     }];
@@ -134,18 +123,19 @@ unsafe fn record(
     // SAFETY: the caller's promise.
     unsafe {
         ash.cmd_pipeline_barrier(commands, any, copy, flags, &written, &[], &before);
-        ash.cmd_blit_image(commands, source, layout, target.image, layout, &regions, filter);
+        ash.cmd_blit_image(commands, source.handle, layout, target.image, layout, &regions, filter);
         ash.cmd_pipeline_barrier(commands, copy, any, flags, &[], &[], &after);
     }
 }
 
 impl Drop for Blitter {
     fn drop(&mut self) {
-        let _ = self.wait();
-        // SAFETY: the blit is done, or the device is lost.
-        unsafe {
-            self.queue.device.ash.destroy_command_pool(self.pool, None);
-            self.queue.device.ash.destroy_fence(self.done, None);
+        if self.done.outwait() {
+            // SAFETY: the blit is done, or the device is lost.
+            unsafe { self.queue.device.ash.destroy_command_pool(self.pool, None) };
+        } else {
+            log::error!("leaking a presented image, which may still be in use");
+            std::mem::forget(self.source.take());
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Surfaces and swapchains.
 
 mod blitter;
+mod fence;
 mod surface;
 mod swapchain;
 

@@ -4,10 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use ash::{khr, vk};
 
-use super::Surface;
+use super::{Surface, fence::Fence};
 use crate::{
     error::{Result, ensure, error},
-    raw::Queue,
+    raw::{Queue, status},
 };
 
 /// What a swapchain is made for. Another wish takes another swapchain.
@@ -26,12 +26,12 @@ pub(crate) struct Swapchain {
     functions: khr::swapchain::Device,
     images: Vec<vk::Image>,
     drawn: Vec<vk::Semaphore>,
-    acquired: vk::Fence,
+    acquired: Fence,
     extent: vk::Extent2D,
     wish: SwapchainWish,
     is_stale: bool,
     queue: Arc<Queue>,
-    _surface: Arc<Surface>,
+    surface: Arc<Surface>,
 }
 
 /// An image of a swapchain that is ready to be drawn on.
@@ -59,12 +59,12 @@ impl Swapchain {
             functions: khr::swapchain::Device::new(&device.instance.ash, &device.ash),
             images: Vec::new(),
             drawn: Vec::new(),
-            acquired: vk::Fence::null(),
+            acquired: Fence::new(device, "vkrun image acquired")?,
             extent: info.image_extent,
             wish,
             is_stale: false,
             queue: queue.clone(),
-            _surface: surface.clone(),
+            surface: surface.clone(),
         };
         // SAFETY: the surface said that it takes all of `info`.
         unsafe {
@@ -72,15 +72,12 @@ impl Swapchain {
             new.handle = device.check("vkCreateSwapchainKHR", handle)?;
             let images = new.functions.get_swapchain_images(new.handle);
             new.images = device.check("vkGetSwapchainImagesKHR", images)?;
-            let fence = device.ash.create_fence(&Default::default(), None);
-            new.acquired = device.check("vkCreateFence", fence)?;
             for _ in 0..new.images.len() {
                 let semaphore = device.ash.create_semaphore(&Default::default(), None);
                 new.drawn.push(device.check("vkCreateSemaphore", semaphore)?);
             }
         }
         device.set_name(new.handle, "vkrun swapchain");
-        device.set_name(new.acquired, "vkrun image acquired");
         new.drawn.iter().for_each(|&drawn| device.set_name(drawn, "vkrun image drawn"));
         Ok(Some(new))
     }
@@ -92,11 +89,11 @@ impl Swapchain {
 
     /// Waits for an image. `None` if the swapchain is out of date, or none comes in time.
     pub(crate) fn acquire(&mut self, timeout: Duration) -> Result<Option<Target>> {
-        let (device, fences) = (&self.queue.device, [self.acquired]);
+        let (device, fence) = (&self.queue.device, self.acquired.renew()?);
         let (nanoseconds, none) = (timeout.as_nanos() as u64, vk::Semaphore::null());
         // SAFETY: the fence is unsignalled, and the image acquired before has been presented.
         let outcome =
-            unsafe { self.functions.acquire_next_image(self.handle, nanoseconds, none, fences[0]) };
+            unsafe { self.functions.acquire_next_image(self.handle, nanoseconds, none, fence) };
         let (index, is_suboptimal) = match outcome {
             Err(vk::Result::TIMEOUT | vk::Result::NOT_READY) => return Ok(None),
             Err(vk::Result::ERROR_OUT_OF_DATE_KHR) => {
@@ -106,11 +103,8 @@ impl Swapchain {
             outcome => device.check("vkAcquireNextImageKHR", outcome)?,
         };
         self.is_stale |= is_suboptimal;
-        // SAFETY: the presentation engine signals the fence, and then nothing uses it.
-        unsafe {
-            device.check("vkWaitForFences", device.ash.wait_for_fences(&fences, true, u64::MAX))?;
-            device.check("vkResetFences", device.ash.reset_fences(&fences))?;
-        }
+        self.acquired.is_pending = true;
+        self.acquired.wait()?;
         let (image, drawn) = (self.images[index as usize], self.drawn[index as usize]);
         Ok(Some(Target { image, extent: self.extent, drawn, index }))
     }
@@ -141,13 +135,17 @@ impl Swapchain {
 impl Drop for Swapchain {
     fn drop(&mut self) {
         let ash = &self.queue.device.ash;
-        // SAFETY: once the queue is idle or lost, nothing uses these. No fence tells when a
-        // presentation is done with its semaphore.
+        // No fence tells when a presentation is done with its semaphore.
+        // SAFETY: the queue is locked.
+        let idle = |queue| status::outwait(|| unsafe { ash.queue_wait_idle(queue) });
+        if !self.acquired.outwait() || !self.queue.with_handle(idle).unwrap_or(false) {
+            log::error!("leaking a swapchain, which may still be in use");
+            return std::mem::forget((self.queue.clone(), self.surface.clone()));
+        }
+        // SAFETY: the queue is idle or lost, so nothing uses these.
         unsafe {
-            let _ = self.queue.with_handle(|queue| ash.queue_wait_idle(queue));
             self.functions.destroy_swapchain(self.handle, None);
             self.drawn.iter().for_each(|&semaphore| ash.destroy_semaphore(semaphore, None));
-            ash.destroy_fence(self.acquired, None);
         }
     }
 }

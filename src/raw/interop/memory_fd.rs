@@ -1,7 +1,9 @@
-//! Memory and semaphores as opaque file descriptors.
+//! Memory as opaque file descriptors.
 
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::sync::Arc;
+use std::{
+    os::fd::{AsRawFd, FromRawFd, OwnedFd},
+    sync::Arc,
+};
 
 use ash::{khr, vk};
 
@@ -10,12 +12,10 @@ use crate::{
     device::{Feature, Uuid},
     error::{Bytes, Result, ensure, error},
     plan::memory::{Place, choose_type},
-    raw::{Buffer, Device, Timeline},
+    raw::{Buffer, Device},
 };
 
 const MEMORY_FD: vk::ExternalMemoryHandleTypeFlags = vk::ExternalMemoryHandleTypeFlags::OPAQUE_FD;
-const SEMAPHORE_FD: vk::ExternalSemaphoreHandleTypeFlags =
-    vk::ExternalSemaphoreHandleTypeFlags::OPAQUE_FD;
 
 /// What an importer must know of the memory behind a file descriptor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,8 +55,9 @@ pub(crate) struct SharedMemory {
 
 impl Drop for SharedMemory {
     fn drop(&mut self) {
-        // SAFETY: its buffer has just been destroyed.
+        // SAFETY: its buffer is destroyed first. Memory that was never allocated is null.
         unsafe { self.device.ash.free_memory(self.handle, None) };
+        self.device.allocations.give_back();
     }
 }
 
@@ -81,28 +82,6 @@ impl Device {
         ensure!(can.contains(need), Unsupported, "{name} cannot share buffers by {extension}");
         Ok(can.contains(vk::ExternalMemoryFeatureFlags::DEDICATED_ONLY))
     }
-
-    fn check_semaphore_fds(&self, need: vk::ExternalSemaphoreFeatureFlags) -> Result<()> {
-        let (name, extension) = (self.info().name(), "VK_KHR_external_semaphore_fd");
-        ensure!(self.info().has_extension(extension), Unsupported, "{name} lacks {extension}");
-        let mut kind =
-            vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
-        let query = vk::PhysicalDeviceExternalSemaphoreInfo::default()
-            .handle_type(SEMAPHORE_FD)
-            .push_next(&mut kind);
-        let (instance, mut answer) = (&self.instance.ash, Default::default());
-        // SAFETY: the handle is alive.
-        unsafe {
-            instance.get_physical_device_external_semaphore_properties(
-                self.physical,
-                &query,
-                &mut answer,
-            )
-        };
-        let can = answer.external_semaphore_features;
-        ensure!(can.contains(need), Unsupported, "{name} cannot share timelines by {extension}");
-        Ok(())
-    }
 }
 
 impl Buffer {
@@ -112,6 +91,15 @@ impl Buffer {
         let (info, (buffer, needs)) = (device.info(), Self::shareable(device, size)?);
         let ty = choose_type(&info.memory_types, needs.memory_type_bits, Place::Device, false)
             .ok_or_else(|| error!(Unsupported, "{} has no memory to export", info.name()))?;
+        let heap = info.heaps[info.memory_types[ty].heap].size;
+        ensure!(
+            needs.size <= heap,
+            OutOfMemory,
+            "cannot allocate {} on {}, whose heap has {}",
+            Bytes(needs.size),
+            info.name(),
+            Bytes(heap)
+        );
         let memory = ExternalMemory::new(info.uuid(), needs.size, ty as u32);
         // SAFETY: the memory meets the buffer's needs.
         unsafe { buffer.bind_shared(ExternalMemory { is_dedicated, ..memory }, None) }
@@ -169,6 +157,10 @@ impl Buffer {
     }
 
     /// Imports the memory from `fd`, or without one allocates it for export.
+    ///
+    /// # Safety
+    ///
+    /// The memory must meet the buffer's needs, and be what `fd` holds.
     unsafe fn bind_shared(
         mut self,
         description: ExternalMemory,
@@ -195,20 +187,21 @@ impl Buffer {
         if device.info().has(Feature::BufferDeviceAddress) {
             info = info.push_next(&mut addressed);
         }
-        // SAFETY: the callers have checked the memory against the buffer's needs.
-        unsafe {
-            let handle =
-                device.check("vkAllocateMemory", device.ash.allocate_memory(&info, None))?;
-            std::mem::forget(fd); // The driver owns it now.
-            device.set_name(handle, "vkrun shared memory");
-            let memory =
-                SharedMemory { handle, description, is_exportable, device: device.clone() };
-            self.foreign = Some(Foreign::Shared(memory));
-            device.check(
-                "vkBindBufferMemory",
-                device.ash.bind_buffer_memory(self.handle, handle, 0),
-            )?;
-        }
+        device.count_allocation(true)?;
+        // Counted until it is dropped, which a failure does at once.
+        let handle = vk::DeviceMemory::null();
+        let mut memory =
+            SharedMemory { handle, description, is_exportable, device: device.clone() };
+        // SAFETY: the caller's promise, and there is room for an allocation.
+        let handle = unsafe { device.ash.allocate_memory(&info, None) };
+        let handle = device.check("vkAllocateMemory", handle)?;
+        std::mem::forget(fd); // The driver owns it now.
+        device.set_name(handle, "vkrun shared memory");
+        memory.handle = handle;
+        self.foreign = Some(Foreign::Shared(memory));
+        // SAFETY: the caller's promise, and the buffer has no memory yet.
+        let bound = unsafe { device.ash.bind_buffer_memory(self.handle, handle, 0) };
+        device.check("vkBindBufferMemory", bound)?;
         Ok(self)
     }
 
@@ -265,50 +258,5 @@ impl Buffer {
             let fd = device.check("vkGetMemoryFdKHR", api.get_memory_fd(&info))?;
             Ok((OwnedFd::from_raw_fd(fd), memory.description))
         }
-    }
-}
-
-impl Timeline {
-    pub(crate) fn exportable(device: &Arc<Device>) -> Result<Arc<Self>> {
-        device.check_semaphore_fds(vk::ExternalSemaphoreFeatureFlags::EXPORTABLE)?;
-        let mut export = vk::ExportSemaphoreCreateInfo::default().handle_types(SEMAPHORE_FD);
-        // SAFETY: the device can export timelines.
-        unsafe { Self::create(device, vk::SemaphoreCreateInfo::default().push_next(&mut export)) }
-    }
-
-    /// # Safety
-    ///
-    /// It must come from [`Self::exportable`].
-    pub(crate) unsafe fn export(&self) -> Result<OwnedFd> {
-        let info =
-            vk::SemaphoreGetFdInfoKHR::default().semaphore(self.handle).handle_type(SEMAPHORE_FD);
-        // SAFETY: the caller's promise, and each call gives a file of our own.
-        unsafe {
-            let fd =
-                self.device.check("vkGetSemaphoreFdKHR", self.fd_api().get_semaphore_fd(&info))?;
-            Ok(OwnedFd::from_raw_fd(fd))
-        }
-    }
-
-    /// # Safety
-    ///
-    /// The same driver must have exported the file from a timeline semaphore, on the same device.
-    pub(crate) unsafe fn import(device: &Arc<Device>, fd: OwnedFd) -> Result<Arc<Self>> {
-        device.check_semaphore_fds(vk::ExternalSemaphoreFeatureFlags::IMPORTABLE)?;
-        let timeline = Self::new(device)?;
-        let info = vk::ImportSemaphoreFdInfoKHR::default()
-            .semaphore(timeline.handle)
-            .handle_type(SEMAPHORE_FD)
-            .fd(fd.as_raw_fd());
-        // SAFETY: the caller's promise, and nothing uses the new semaphore yet.
-        device.check("vkImportSemaphoreFdKHR", unsafe {
-            timeline.fd_api().import_semaphore_fd(&info)
-        })?;
-        std::mem::forget(fd); // The driver owns it now.
-        Ok(timeline)
-    }
-
-    fn fd_api(&self) -> khr::external_semaphore_fd::Device {
-        khr::external_semaphore_fd::Device::new(&self.device.instance.ash, &self.device.ash)
     }
 }

@@ -1,18 +1,24 @@
-//! Images, samplers and texel buffers.
+//! Images, with the samplers that read them and the buffers that stand in for them.
 
-use std::{fmt, sync::Arc, time::Duration};
+mod sampler;
+mod texels;
+
+use std::{fmt, sync::Arc};
 
 use bytemuck::Pod;
+pub use sampler::Sampler;
+pub(super) use sampler::check_sampling;
+pub use texels::TexelBuffer;
 
 use super::{
     Buffer, Context,
     handle::{Arg, Handle, Sharing},
 };
 use crate::{
-    device::{AddressMode, Extent, Format, SamplerConfig},
-    error::{Bytes, ErrorKind, Result, ensure, error},
+    device::{Extent, Format},
+    error::{Bytes, Result, ensure},
     plan::memory::Place,
-    raw::{self, Action, Kind, Resource},
+    raw::{Action, Kind, Resource},
 };
 
 /// Texels that kernels store to or sample. It belongs to the context that made it, and its uses
@@ -24,21 +30,6 @@ pub struct Image {
     pub(super) handle: Arc<Handle>,
     pub(super) format: Format,
     pub(super) extent: Extent,
-}
-
-/// How kernels read sampled images. It works on all contexts of its adapter.
-#[derive(Clone)]
-pub struct Sampler {
-    pub(super) handle: Arc<Handle>,
-    pub(super) config: SamplerConfig,
-}
-
-/// A buffer's bytes as texels, for `imageBuffer` and `samplerBuffer`. See [`Buffer::texels`].
-#[derive(Clone)]
-pub struct TexelBuffer {
-    pub(super) view: Arc<Handle>,
-    pub(super) bytes: Buffer<u8>,
-    pub(super) format: Format,
 }
 
 impl Context {
@@ -60,28 +51,6 @@ impl Context {
             self.submit(Action::ClearImage, [image.arg(true)].into_iter())?;
         }
         Ok(image)
-    }
-
-    /// A new sampler.
-    ///
-    /// # Errors
-    /// If it has unnormalized coordinates and does not clamp, or the device has too many samplers.
-    pub fn sampler(&self, config: SamplerConfig) -> Result<Sampler> {
-        let clamps = |mode| matches!(mode, &AddressMode::ClampToEdge | &AddressMode::ClampToBorder);
-        ensure!(
-            !config.unnormalized || config.address_modes[..2].iter().all(clamps),
-            InvalidArgument,
-            "a sampler with unnormalized coordinates must clamp to the edge or to the border"
-        );
-        let make = || raw::Sampler::new(self.adapter().device(), config);
-        let sampler = match make() {
-            // Queued work may be all that holds the others.
-            Err(error) if error.kind() == ErrorKind::LimitExceeded => {
-                self.core.wait(Duration::MAX).and_then(|()| make())
-            }
-            outcome => outcome,
-        }?;
-        Ok(Sampler { handle: self.immutable(Kind::Sampler(sampler)), config })
     }
 
     fn immutable(&self, kind: Kind) -> Arc<Handle> {
@@ -107,8 +76,8 @@ impl Image {
     }
 
     #[cfg(feature = "window")]
-    pub(crate) fn raw(&self) -> Result<&raw::Image> {
-        Ok(self.handle.resource()?.image())
+    pub(crate) fn resource(&self) -> Result<&Arc<Resource>> {
+        self.handle.resource()
     }
 
     /// The format of its texels.
@@ -131,9 +100,9 @@ impl Image {
         self.handle.context()
     }
 
-    /// Names it, for errors, validation messages and debuggers.
+    /// Names it, as [`Buffer::named`] does a buffer.
     #[must_use]
-    pub fn named(self, name: &str) -> Self {
+    pub fn named(mut self, name: &str) -> Self {
         self.handle.rename(name);
         self
     }
@@ -204,63 +173,12 @@ impl Image {
     }
 }
 
-impl<T: Pod> Buffer<T> {
-    /// A view of its bytes as texels.
-    ///
-    /// # Errors
-    /// If it is empty, is not whole texels, is misaligned or too long for the device, or the
-    /// device lacks the format.
-    pub fn texels(&self, format: Format) -> Result<TexelBuffer> {
-        let (context, offset, size) = (self.context(), self.offset_bytes(), self.size_bytes());
-        let limits = context.physical_device().limits();
-        let (each, alignment) =
-            (format.size_bytes() as u64, limits.min_texel_buffer_offset_alignment);
-        if size == 0 || !size.is_multiple_of(each) {
-            return Err(error!(
-                InvalidArgument,
-                "{} are not one or more texels of {format}",
-                Bytes(size)
-            ));
-        }
-        ensure!(
-            offset.is_multiple_of(alignment),
-            InvalidArgument,
-            "the texels start at byte {offset}, but the device needs a multiple of {alignment} \
-             (minTexelBufferOffsetAlignment)"
-        );
-        ensure!(
-            size / each <= limits.max_texel_buffer_elements.into(),
-            LimitExceeded,
-            "the buffer has {} texels, but the device allows at most {} (maxTexelBufferElements)",
-            size / each,
-            limits.max_texel_buffer_elements
-        );
-        let view = raw::BufferView::new(self.resource()?, offset..offset + size, format)?;
-        Ok(TexelBuffer { view: context.immutable(Kind::Texels(view)), bytes: self.cast()?, format })
-    }
-}
-
 impl fmt::Debug for Image {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Image")
             .field("name", &*self.handle.name.lock())
             .field("format", &self.format)
             .field("extent", &self.extent)
-            .finish()
-    }
-}
-
-impl fmt::Debug for Sampler {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Sampler").field(&self.config).finish()
-    }
-}
-
-impl fmt::Debug for TexelBuffer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TexelBuffer")
-            .field("bytes", &self.bytes)
-            .field("format", &self.format)
             .finish()
     }
 }
