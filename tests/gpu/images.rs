@@ -2,7 +2,7 @@
 
 use vkrun::{
     AddressMode, BorderColor,
-    ErrorKind::{InvalidArgument, LimitExceeded},
+    ErrorKind::{InvalidArgument, LimitExceeded, Unsupported},
     Extent, Filter, Format, SamplerConfig,
 };
 
@@ -151,6 +151,76 @@ fn wrong_images_are_refused_with_what_was_expected() {
         let huge = ctx.image(Format::R32Float, Extent::d2(u32::MAX, u32::MAX));
         assert_error(huge, LimitExceeded, &["maxImageDimension2D"]);
         assert_eq!(floats.to_vec::<f32>()?, [0.0; 4]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_sampler_that_is_bound_apart_must_suit_an_image() {
+    let combined = "#version 450
+        layout(binding = 0) uniform usampler2DArray both;
+        layout(binding = 1) buffer Out { uint o; };
+        void main() { o = textureLod(both, vec3(0), 0).r; }";
+    let separate = "#version 450
+        layout(binding = 0) uniform utexture2DArray picture;
+        layout(binding = 1) uniform sampler how;
+        layout(binding = 2) buffer Out { uint o; };
+        void main() { o = textureLod(usampler2DArray(picture, how), vec3(0), 0).r; }";
+    with_context(|ctx| {
+        let (picture, out) =
+            (ctx.image(Format::R32Uint, Extent::d2(1, 1).layers(1))?, ctx.zeros::<u32>(1)?);
+        picture.write(&[7u32])?;
+        for (source, image, sampler) in [(combined, "both", "both"), (separate, "picture", "how")] {
+            let sample = kernel(ctx, source);
+            let run = |config| {
+                let how = ctx.sampler(config)?;
+                ctx.dispatch(&sample)
+                    .bind(image, &picture)
+                    .bind(sampler, &how)
+                    .bind("o", &out)
+                    .groups(1)
+                    .run()
+            };
+            let plain = SamplerConfig::new();
+            assert_error(
+                run(plain.filter(Filter::Linear)),
+                Unsupported,
+                &[sampler, "r32uint", "linearly"],
+            );
+            assert_error(run(plain.unnormalized(true)), InvalidArgument, &[sampler, "array"]);
+            out.fill(0)?;
+            run(plain)?;
+            assert_eq!(out.to_vec()?, [7]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_sampler_need_not_suit_an_image_that_it_never_meets() {
+    let source = "#version 450
+        #extension GL_EXT_samplerless_texture_functions : require
+        layout(binding = 0) uniform utexture2D counts;
+        layout(binding = 1) uniform texture2D picture;
+        layout(binding = 2) uniform sampler how;
+        layout(binding = 3) buffer Out { float o; };
+        void main() { o = texelFetch(counts, ivec2(0), 0).r + textureLod(sampler2D(picture, how), vec2(0), 0).r; }";
+    with_context(|ctx| {
+        let image = |format| ctx.image(format, Extent::d2(1, 1));
+        let (counts, picture) = (image(Format::R32Uint)?, image(Format::Rgba8Unorm)?);
+        counts.write(&[7u32])?;
+        picture.write(&[255u8; 4])?;
+        let (how, out) =
+            (ctx.sampler(SamplerConfig::new().filter(Filter::Linear))?, ctx.zeros::<f32>(1)?);
+        let add = kernel(ctx, source);
+        ctx.dispatch(&add)
+            .bind("counts", &counts)
+            .bind("picture", &picture)
+            .bind("how", &how)
+            .bind("o", &out)
+            .groups(1)
+            .run()?;
+        assert_eq!(out.to_vec()?, [8.0]);
         Ok(())
     });
 }

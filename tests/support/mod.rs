@@ -10,6 +10,7 @@
 mod contexts;
 pub mod process;
 pub mod seam;
+pub mod sweep;
 
 use std::io::Write;
 

@@ -1,6 +1,5 @@
 //! Running on the application's instance, device and queue.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use ash::vk;
@@ -9,7 +8,10 @@ use vkrun::{Context, ErrorKind, Feature, Shader};
 
 use super::add_indices;
 use super::host::{Enabling, adopt, with_host};
-use crate::support::{self, assert_error, seam::Seam};
+use crate::support::{
+    self, assert_error,
+    seam::{Gpu, Seam},
+};
 
 const WIDE: &str = "#version 450
     #extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
@@ -59,18 +61,54 @@ fn a_device_made_from_the_wishes_has_all_that_our_own_would() {
     });
 }
 
+/// A queue's lock that counts the calls of one function which are made under it.
+struct Watch {
+    seam: Seam,
+    function: &'static str,
+    calls: Mutex<usize>,
+}
+
+impl Watch {
+    fn new(seam: &Seam, function: &'static str) -> Arc<Self> {
+        Arc::new(Self { seam: seam.clone(), function, calls: Mutex::new(0) })
+    }
+
+    #[track_caller]
+    fn assert_saw_all(&self, at_least: usize) {
+        let calls = *self.calls.lock().unwrap();
+        assert!(calls >= at_least, "{calls}");
+        assert_eq!(calls, self.seam.count(self.function));
+    }
+}
+
+impl QueueLock for Watch {
+    fn with_lock(&self, use_queue: &mut dyn FnMut()) {
+        let (mut calls, before) = (self.calls.lock().unwrap(), self.seam.count(self.function));
+        use_queue();
+        *calls += self.seam.count(self.function) - before;
+    }
+}
+
+#[test]
+fn a_lost_queue_is_asked_for_its_checkpoints_under_the_hosts_lock() {
+    with_host(Enabling::TheLeast, |host| {
+        let checkpoints = ash::nv::device_diagnostic_checkpoints::NAME;
+        let seam = host.seam.clone().gpu(Gpu::real().add_extension(checkpoints));
+        let watch = Watch::new(&seam, "vkGetQueueCheckpointDataNV");
+        let lent = host.lend().features([Feature::TimelineSemaphore]).queue_lock(watch.clone());
+        let ctx = Context::with_adapter(&adopt(lent.extensions([checkpoints.to_str().unwrap()]))?)?;
+        ctx.zeros::<u32>(2)?;
+        seam.fail("vkQueueSubmit", 0, vk::Result::ERROR_DEVICE_LOST);
+        assert_error(ctx.flush(), ErrorKind::DeviceLost, &[]);
+        watch.assert_saw_all(1);
+        Ok(())
+    });
+}
+
 #[test]
 fn every_submission_is_made_under_the_hosts_lock() {
-    struct Watch(Seam, Mutex<()>, AtomicUsize);
-    impl QueueLock for Watch {
-        fn with_lock(&self, use_queue: &mut dyn FnMut()) {
-            let (_guard, before) = (self.1.lock(), self.0.count("vkQueueSubmit"));
-            use_queue();
-            self.2.fetch_add(self.0.count("vkQueueSubmit") - before, Ordering::Relaxed);
-        }
-    }
     with_host(Enabling::TheLeast, |host| {
-        let watch = Arc::new(Watch(host.seam.clone(), Mutex::new(()), AtomicUsize::new(0)));
+        let watch = Watch::new(&host.seam, "vkQueueSubmit");
         let adapter =
             adopt(host.lend().features([Feature::TimelineSemaphore]).queue_lock(watch.clone()))?;
         let work = || {
@@ -84,8 +122,7 @@ fn every_submission_is_made_under_the_hosts_lock() {
         });
         results.into_iter().for_each(|values| assert_eq!(values.unwrap(), [0, 20]));
         drop(adapter);
-        assert!(watch.2.load(Ordering::Relaxed) >= 60);
-        assert_eq!(watch.2.load(Ordering::Relaxed), host.seam.count("vkQueueSubmit"));
+        watch.assert_saw_all(60);
         assert_eq!(host.seam.count("vkDeviceWaitIdle"), 0, "it would use the host's other queues");
         Ok(())
     });

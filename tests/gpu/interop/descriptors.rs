@@ -4,7 +4,7 @@ use vkrun::interop::{ExternalMemory, Semaphore};
 use vkrun::{Context, ErrorKind, Result};
 
 use super::{PATIENCE, add_indices};
-use crate::support::seam::{Gpu, Seam};
+use crate::support::seam::{Gpu, MemoryLayout, Seam};
 use crate::support::{self, assert_error};
 
 /// Runs a test on contexts of two instances, which share nothing but the GPU.
@@ -105,5 +105,37 @@ fn a_device_without_the_extensions_names_them() {
         let semaphore = Semaphore::exportable(ctx.adapter());
         assert_error(semaphore, ErrorKind::Unsupported, &["external_semaphore_fd"]);
         Ok(())
+    });
+}
+
+#[test]
+fn an_empty_buffer_can_be_dropped_once_it_is_released() {
+    support::with_context_on(&Seam::new(), |ctx| {
+        let Some(empty) = or_skip(ctx.exportable::<u32>(0))? else { return Ok(()) };
+        // SAFETY: nothing uses it afterwards.
+        unsafe { empty.release_to_external() }?;
+        drop(empty);
+        ctx.wait()
+    });
+}
+
+#[test]
+fn exportable_memory_keeps_to_the_heap_and_to_the_count_of_allocations() {
+    use ash::vk::MemoryPropertyFlags as Flags;
+    let heap = MemoryLayout::default().heap(16 << 20, &[Flags::DEVICE_LOCAL]);
+    let gpu = Gpu::real().memory(heap).limits(|limits| limits.max_memory_allocation_count = 3);
+    let seam = Seam::new().gpu(gpu);
+    support::with_context_on(&seam, |ctx| {
+        let Some(first) = or_skip(ctx.exportable::<u8>(4))? else { return Ok(()) };
+        assert_error(ctx.exportable::<u8>(17 << 20), ErrorKind::OutOfMemory, &["heap has 16 MiB"]);
+        let _second = ctx.exportable::<u8>(4)?;
+        assert_error(
+            ctx.exportable::<u8>(4),
+            ErrorKind::OutOfMemory,
+            &["maxMemoryAllocationCount"],
+        );
+        assert_eq!(seam.count("vkAllocateMemory"), 2);
+        drop(first);
+        ctx.exportable::<u8>(4).map(drop)
     });
 }

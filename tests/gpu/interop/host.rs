@@ -47,7 +47,8 @@ pub fn with_host(enabling: Enabling, test: impl FnOnce(&Host) -> Result<()>) {
         let messenger = utils.create_debug_utils_messenger(&listen(&messages), None).unwrap();
         let host = Host::new(&seam, entry, instance, version, enabling);
         let outcome = test(&host);
-        host.device.device_wait_idle().unwrap();
+        let idle = host.device.device_wait_idle();
+        assert!(matches!(idle, Ok(()) | Err(vk::Result::ERROR_DEVICE_LOST)), "{idle:?}");
         host.memory.lock().unwrap().iter().for_each(|&it| host.device.free_memory(it, None));
         host.device.destroy_command_pool(host.pool, None);
         host.device.destroy_device(None);

@@ -7,6 +7,7 @@ use ash::vk;
 use crate::support::{
     self,
     seam::{Gpu, MemoryLayout, Seam},
+    sweep::fallible_functions,
 };
 
 #[test]
@@ -50,25 +51,24 @@ fn the_seam_notices_live_objects_unflushed_writes_and_broken_rules() {
 
 /// The sweep can fail only what the seam wraps. The library names each call whose status it checks.
 #[test]
-fn the_seam_wraps_every_call_that_the_library_checks() {
+fn the_sweep_knows_and_the_seam_wraps_every_call_that_the_library_checks() {
     fn names_in(folder: &Path, names: &mut Vec<String>) {
         for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
             if path.is_dir() {
                 names_in(&path, names);
             } else {
                 let code = fs::read_to_string(path).unwrap();
-                let calls =
-                    code.split("check(\"").skip(1).filter_map(|rest| rest.split('"').next());
-                names.extend(calls.map(str::to_owned));
+                let texts = code.split("\"vk").skip(1).filter_map(|rest| rest.split('"').next());
+                let calls = texts.filter(|text| text.starts_with(char::is_uppercase));
+                // The tests' windows are XCB's.
+                names.extend(calls.map(|call| format!("vk{}", call.replace('*', "Xcb"))));
             }
         }
     }
     let mut names = Vec::new();
     names_in(Path::new("src/raw"), &mut names);
     assert!(names.len() > 30, "{names:?}");
-    // These have no one type in `ash`.
-    names.retain(|name| {
-        !Seam::wraps(name) && !name.contains("FlexibleDimensions") && !name.contains('*')
-    });
+    names.retain(|name| !fallible_functions().any(|known| known == name));
     assert_eq!(names, [""; 0]);
+    assert_eq!(fallible_functions().find(|function| !Seam::wraps(function)), None);
 }

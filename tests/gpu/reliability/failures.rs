@@ -6,7 +6,11 @@ use ash::vk;
 use vkrun::{Context, ErrorKind};
 
 use super::jobs::{self, Kernels, all_stepped, iota, small_job};
-use crate::support::{self, assert_error, seam::Seam, with_context_on, with_runtime_on};
+use crate::support::{
+    self, assert_error,
+    seam::{Gpu, Seam},
+    with_context_on, with_runtime_on,
+};
 
 #[test]
 fn a_timed_out_wait_frees_nothing() {
@@ -183,6 +187,57 @@ fn data_that_never_came_from_another_adapter_is_an_error_wherever_it_went() {
             }
             drop(stall);
             small_job(&Context::with_adapter(near.adapter())?)
+        });
+        Ok(())
+    });
+}
+
+#[test]
+fn a_submission_that_finds_the_device_lost_is_waited_for() {
+    let seam = Seam::profile();
+    with_context_on(&seam, |ctx| {
+        ctx.zeros::<u32>(4)?;
+        seam.fail("vkQueueSubmit", 0, vk::Result::ERROR_DEVICE_LOST);
+        assert_error(ctx.flush(), ErrorKind::DeviceLost, &[]);
+        assert_eq!(seam.count("vkQueueWaitIdle"), 1, "until then, its commands count as pending");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_loss_that_the_driver_fails_to_explain_is_still_a_loss() {
+    let gpu = Gpu::real()
+        .add_extension(c"VK_EXT_device_fault")
+        .edit(|features: &mut vk::PhysicalDeviceFaultFeaturesEXT| features.device_fault = vk::TRUE);
+    for nth in 0..2 {
+        let seam = Seam::new().gpu(gpu.clone());
+        with_context_on(&seam, |ctx| {
+            ctx.zeros::<u32>(4)?;
+            seam.fail("vkQueueSubmit", 0, vk::Result::ERROR_DEVICE_LOST);
+            seam.fail("vkGetDeviceFaultInfoEXT", nth, vk::Result::ERROR_OUT_OF_HOST_MEMORY);
+            assert_error(ctx.flush(), ErrorKind::DeviceLost, &["kernels in flight"]);
+            assert_eq!(seam.injected(), 2);
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn a_copy_from_another_adapter_outlasts_failed_signals_or_costs_the_device() {
+    let consumer = Seam::profile();
+    support::with_context(|far| {
+        with_runtime_on(&consumer, support::config(), |runtime| {
+            let (x, y) = (far.upload(&iota(64))?, support::context(runtime)?.zeros::<u32>(64)?);
+            consumer.fail_times("vkSignalSemaphore", 0, 3, vk::Result::ERROR_OUT_OF_HOST_MEMORY);
+            y.copy_from(&x)?;
+            y.context().wait_timeout(Duration::from_secs(60))?;
+            assert_eq!(y.to_vec()?, iota(64));
+
+            consumer.fail_always("vkSignalSemaphore", vk::Result::ERROR_OUT_OF_HOST_MEMORY);
+            y.copy_from(&x)?;
+            assert_error(y.to_vec(), ErrorKind::DeviceLost, &["stuck", "vkSignalSemaphore"]);
+            consumer.heal();
+            small_job(&support::context(runtime)?)
         });
         Ok(())
     });

@@ -1,6 +1,6 @@
 //! Work that the device cannot take is refused before the driver sees it.
 
-use vkrun::{ErrorKind, Shader};
+use vkrun::{Context, ErrorKind, Kernel, Shader};
 
 use super::jobs::{Kernels, all_stepped, iota, small_job};
 use crate::support::{
@@ -128,5 +128,55 @@ fn an_image_with_legal_sides_and_too_many_bytes_is_refused() {
         assert_error(image, ErrorKind::LimitExceeded, &["maxMemoryAllocationSize"]);
         assert_eq!(seam.count("vkCreateImage"), 0);
         Ok(())
+    });
+}
+
+#[test]
+fn large_buffers_run_out_of_allocations_before_small_ones_do() {
+    let seam = Seam::new().gpu(Gpu::profile().limits(|it| it.max_memory_allocation_count = 8));
+    with_context_on(&seam, |ctx| {
+        // SAFETY: they are never read. Each is above any block so far, so it gets its own.
+        let large = || unsafe { ctx.uninit::<u8>(40 << 20) };
+        let mut held: Vec<_> = (0..7).map(|_| large()).collect::<Result<_, _>>()?;
+        assert_error(large(), ErrorKind::OutOfMemory, &["8", "maxMemoryAllocationCount"]);
+        let small = ctx.zeros::<u8>(4)?;
+        // These go to the cache, which gives them up for a buffer of another size.
+        held.truncate(4);
+        // SAFETY: as above.
+        unsafe { ctx.uninit::<u8>(50 << 20) }?;
+        assert_eq!(small.to_vec()?, [0; 4]);
+        small_job(ctx)
+    });
+}
+
+/// Builds a kernel with this many storage buffers in one set.
+fn with_buffers(ctx: &Context, count: u32) -> vkrun::Result<Kernel> {
+    let shader = support::shader(&format!(
+        "#version 450
+        layout(binding = 0) buffer Y {{ uint y; }} all[{count}];
+        void main() {{ all[0].y = 1; }}"
+    ))?;
+    // SAFETY: it is never dispatched.
+    unsafe { ctx.kernel(&shader) }
+}
+
+#[test]
+fn a_limit_on_all_stages_together_binds_a_kernel_too() {
+    let seam =
+        Seam::new().gpu(Gpu::profile().limits(|it| it.max_descriptor_set_storage_buffers = 2));
+    with_context_on(&seam, |ctx| {
+        assert_error(with_buffers(ctx, 3), ErrorKind::LimitExceeded, &["3 storage buffers", "2"]);
+        with_buffers(ctx, 2).map(drop)
+    });
+}
+
+#[test]
+fn a_set_above_the_promised_size_is_made_only_if_the_driver_agrees() {
+    let seam = Seam::new().gpu(Gpu::real().descriptors_per_set(2, 3));
+    with_context_on(&seam, |ctx| {
+        let words = ["4 descriptors", "maxPerSetDescriptors"];
+        assert_error(with_buffers(ctx, 4), ErrorKind::LimitExceeded, &words);
+        assert_eq!(seam.count("vkCreateDescriptorSetLayout"), 0);
+        with_buffers(ctx, 3).map(drop)
     });
 }

@@ -3,10 +3,15 @@
 
 use std::thread;
 
-use vkrun::{Context, ErrorKind};
+use ash::vk::ObjectType;
+use vkrun::{Context, ErrorKind, Extent, Format};
 
 use super::jobs::{Kernels, all_stepped, iota, small_job};
-use crate::support::{assert_error, seam::Seam, with_context, with_context_on};
+use crate::support::{
+    assert_error,
+    seam::{Detail, Seam},
+    with_context, with_context_on,
+};
 
 const REFUSED: ErrorKind = ErrorKind::InvalidArgument;
 
@@ -123,6 +128,30 @@ fn memory_that_is_dropped_in_use_is_not_handed_to_the_host() {
             ctx.pinned::<u32>(64)?.map()?.fill(u32::MAX);
         }
         assert_eq!(y.to_vec()?, all_stepped(&iota(64), 1));
+        Ok(())
+    });
+}
+
+#[test]
+fn an_object_is_named_only_while_no_other_thread_can_use_it() {
+    let seam = Seam::profile();
+    let named =
+        |kind| seam.calls().iter().filter(|call| call.detail == Detail::Name { of: kind }).count();
+    with_context_on(&seam, |ctx| {
+        // The first is at the start of its block, which stays in use.
+        let (first, buffer) = (ctx.zeros::<u8>(4)?, ctx.zeros::<u8>(4)?);
+        let image = ctx.image(Format::R32Uint, Extent::d1(1))?;
+        seam.record();
+        let (buffer, image) = (buffer.named("alone"), image.named("alone"));
+        assert_eq!(buffer.slice(..)?.named("view").name().as_deref(), Some("view"));
+        assert_eq!(image.clone().named("clone").name().as_deref(), Some("clone"));
+        assert_eq!([ObjectType::BUFFER, ObjectType::IMAGE].map(named), [1, 1]);
+
+        drop(first);
+        ctx.wait()?;
+        ctx.adapter().trim();
+        ctx.zeros::<u8>(4)?;
+        assert_eq!(named(ObjectType::DEVICE_MEMORY), 0);
         Ok(())
     });
 }

@@ -1,98 +1,38 @@
-//! Fails every fallible Vulkan call of a whole workload in turn, with every error that the
-//! specification lists for it.
+//! Fails every fallible Vulkan call of a whole workload in turn. Those for windows are failed in
+//! `crates/life`.
 
-use std::{collections::BTreeMap, sync::mpsc, thread};
-
-use ash::vk::Result as Vk;
-use vkrun::{Buffer, Collector, Context, Error, ErrorKind, Extent, Format, Result, Runtime};
+use vkrun::{
+    Buffer, Context, Error, ErrorKind, Extent, Feature, Format, Result, Runtime, SamplerConfig,
+    interop::Semaphore,
+};
 
 use super::jobs::{Kernels, all_stepped, iota, small_job};
-use crate::support::{self, process, seam::Seam};
+use crate::support::{
+    self,
+    seam::{Gpu, MemoryLayout},
+    sweep::{LOST, Trial, fallible_functions, sweep},
+};
 
-const HOST: Vk = Vk::ERROR_OUT_OF_HOST_MEMORY;
-const DEVICE: Vk = Vk::ERROR_OUT_OF_DEVICE_MEMORY;
-const LOST: Vk = Vk::ERROR_DEVICE_LOST;
-const INIT: Vk = Vk::ERROR_INITIALIZATION_FAILED;
-
-/// The failure codes on the function's page of the specification, less those that need an
-/// extension or a flag that the workload does not use.
-fn errors_of(function: &str) -> &'static [Vk] {
-    match function {
-        "vkCreateInstance" => &[
-            HOST,
-            DEVICE,
-            INIT,
-            Vk::ERROR_LAYER_NOT_PRESENT,
-            Vk::ERROR_EXTENSION_NOT_PRESENT,
-            Vk::ERROR_INCOMPATIBLE_DRIVER,
-        ],
-        "vkCreateDevice" => &[
-            HOST,
-            DEVICE,
-            INIT,
-            LOST,
-            Vk::ERROR_EXTENSION_NOT_PRESENT,
-            Vk::ERROR_FEATURE_NOT_PRESENT,
-            Vk::ERROR_TOO_MANY_OBJECTS,
-        ],
-        "vkEnumeratePhysicalDevices" => &[HOST, DEVICE, INIT],
-        "vkEnumerateInstanceExtensionProperties" | "vkEnumerateDeviceExtensionProperties" => {
-            &[HOST, DEVICE, Vk::ERROR_LAYER_NOT_PRESENT]
-        }
-        "vkEnumerateInstanceVersion" | "vkCreateDebugUtilsMessengerEXT" => &[HOST],
-        "vkResetCommandPool" | "vkResetCommandBuffer" => &[DEVICE],
-        "vkResetDescriptorPool" => &[],
-        "vkMapMemory" => &[HOST, DEVICE, Vk::ERROR_MEMORY_MAP_FAILED],
-        "vkCreateDescriptorPool" => &[HOST, DEVICE, Vk::ERROR_FRAGMENTATION],
-        "vkAllocateDescriptorSets" => {
-            &[HOST, DEVICE, Vk::ERROR_FRAGMENTED_POOL, Vk::ERROR_OUT_OF_POOL_MEMORY]
-        }
-        "vkGetPhysicalDeviceImageFormatProperties" => {
-            &[HOST, DEVICE, Vk::ERROR_FORMAT_NOT_SUPPORTED]
-        }
-        "vkQueueSubmit"
-        | "vkQueueWaitIdle"
-        | "vkDeviceWaitIdle"
-        | "vkWaitSemaphores"
-        | "vkGetSemaphoreCounterValue"
-        | "vkGetQueryPoolResults" => &[HOST, DEVICE, LOST],
-        _ => &[HOST, DEVICE],
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Fault {
-    phase: &'static str,
-    function: &'static str,
-    /// Counted from the start of the phase.
-    nth: usize,
-    error: Vk,
-    /// More than 1 defeats a retry.
-    times: usize,
-}
-
-/// One run of the workload.
-struct Run {
-    seam: Seam,
-    fault: Option<Fault>,
+/// What a run of the workload has made so far.
+struct Run<'a> {
+    trial: &'a mut Trial,
     runtime: Option<Runtime>,
     ctx: Option<Context>,
     /// A buffer, and what the work accepted so far makes of it.
     ledger: Option<(Buffer<u32>, Vec<u32>)>,
     cache: tempfile::TempDir,
-    /// Where each phase starts among the calls.
-    starts: Vec<(&'static str, usize)>,
 }
 
-impl Run {
-    fn begin(&mut self, phase: &'static str) {
-        self.seam.heal();
-        self.starts.push((phase, self.seam.calls().len()));
-        if let Some(fault) = self.fault.filter(|fault| fault.phase == phase) {
-            self.seam.fail_times(fault.function, fault.nth, fault.times, fault.error);
-        }
+fn workload(trial: &mut Trial) {
+    let cache = tempfile::tempdir().unwrap();
+    let mut run = Run { trial, runtime: None, ctx: None, ledger: None, cache };
+    if let Err(error) = run.phases() {
+        run.recover(&error);
     }
+    run.trial.begin("shutdown");
+}
 
+impl Run<'_> {
     /// Enters a step with `k` in the ledger if it was accepted.
     fn enter(&mut self, k: u32, step: Result<()>) -> Result<()> {
         let (_, values) = self.ledger.as_mut().unwrap();
@@ -105,65 +45,48 @@ impl Run {
         Ok(())
     }
 
-    fn workload(&mut self, inbox: &Collector) -> Result<()> {
-        self.begin("start-up");
-        let config = support::config().collect(inbox).entry(self.seam.entry());
+    fn phases(&mut self) -> Result<()> {
+        self.trial.begin("start-up");
         let runtime =
-            self.runtime.insert(Runtime::new(config.clone().cache_dir(self.cache.path()))?);
+            self.runtime.insert(Runtime::new(self.trial.config().cache_dir(self.cache.path()))?);
         let ctx = &self.ctx.insert(support::context(runtime)?).clone();
 
-        self.begin("upload");
+        self.trial.begin("upload");
         let y = ctx.upload(&iota(64))?;
         self.ledger = Some((y.clone(), iota(64)));
-        let large = ctx.upload(&iota(1 << 17))?;
 
-        self.begin("compile");
+        self.trial.begin("compile");
         let kernels = Kernels::new(ctx)?;
 
-        self.begin("dispatch");
+        self.trial.begin("dispatch");
         let start = ctx.timestamp()?;
         self.enter(1, kernels.step(ctx, &y, 1))?;
         ctx.flush()?;
         self.enter(2, kernels.step(ctx, &y, 2))?;
         ctx.timestamp()?.since(&start)?;
 
-        self.begin("graph");
-        let (graph, ()) = ctx.capture(|ctx| {
-            let temporary = ctx.zeros(64)?;
-            kernels.map(ctx, &y, &temporary, 3)?;
-            y.copy_from(&temporary)
-        })?;
-        self.enter(3, graph.replay())?;
-        self.enter(3, graph.replay())?;
-
-        self.begin("read-back");
-        self.check_ledger()?;
-        let image = ctx.image(Format::R32Uint, Extent::d2(8, 8))?;
-        image.copy_from_buffer(&large.slice(..64)?)?;
-        let pinned = ctx.pinned::<u32>(64)?;
-        image.copy_to_buffer(&pinned)?;
-        assert_eq!(*pinned.map()?, iota(64));
-        assert!(large.read_async()?.wait()? == iota(1 << 17));
-
-        // These are slow, so they run only where their own calls are to fail.
-        if self.fault.is_none_or(|fault| fault.phase == "large transfers") {
-            self.begin("large transfers");
-            let values = vec![7u8; 9 << 20];
-            assert!(ctx.upload(&values)?.to_vec()? == values);
+        if self.trial.wants("graph") {
+            self.trial.begin("graph");
+            let (graph, ()) = ctx.capture(|ctx| {
+                let temporary = ctx.zeros(64)?;
+                kernels.map(ctx, &y, &temporary, 3)?;
+                y.copy_from(&temporary)
+            })?;
+            self.enter(3, graph.replay())?;
+            self.enter(3, graph.replay())?;
         }
-        if self.fault.is_none_or(|fault| fault.phase == "sharing") {
-            self.begin("a second start-up");
-            let stranger = support::context(&Runtime::new(config)?)?;
-            let sibling = Context::with_adapter(ctx.adapter())?;
-            self.begin("sharing");
-            for other in [sibling, stranger] {
-                let copy = other.zeros::<u32>(64)?;
-                copy.copy_from(&pinned)?;
-                assert_eq!(copy.to_vec()?, iota(64));
+
+        self.trial.begin("read-back");
+        self.enter(6, kernels.step(ctx, &y, 6))?;
+        self.check_ledger()?;
+
+        for (phase, work) in SIDELINES {
+            if self.trial.wants(phase) {
+                work(self.trial, ctx)?;
             }
         }
 
-        self.begin("last work");
+        self.trial.begin("last work");
         self.enter(4, kernels.step(ctx, &y, 4))?;
         ctx.flush()?;
         self.enter(5, kernels.step(ctx, &y, 5))
@@ -171,13 +94,7 @@ impl Run {
 
     /// What must hold after the workload stopped with `error`.
     fn recover(&mut self, error: &Error) {
-        let fault = self.fault.unwrap_or_else(|| panic!("without a fault: {error:?}"));
-        match fault.error {
-            HOST | DEVICE => assert_eq!(error.kind(), ErrorKind::OutOfMemory, "{error}"),
-            LOST => assert_eq!(error.kind(), ErrorKind::DeviceLost, "{error}"),
-            _ => assert!(error.kind().is_environmental(), "{error:?}"),
-        }
-        self.seam.heal();
+        let fault = self.trial.explain(error);
         let same_context =
             self.ctx.as_ref().map(|ctx| self.check_ledger().and_then(|()| small_job(ctx)));
         // These lose a recording, or what the host wrote through a mapping.
@@ -185,7 +102,7 @@ impl Run {
             ["vkEndCommandBuffer", "vkFlushMappedMemoryRanges"].contains(&fault.function);
         match same_context {
             // In that phase, the device that was lost may be the other one.
-            Some(Ok(())) if fault.phase == "sharing" => {}
+            Some(Ok(())) if self.trial.phase == Some("sharing") => {}
             Some(Ok(())) => assert_ne!(fault.error, LOST, "the loss did not last"),
             Some(Err(error)) if fault.error != LOST && !recording => {
                 panic!("afterwards: {error:?}")
@@ -198,114 +115,182 @@ impl Run {
     }
 }
 
-/// Runs the workload. Returns the calls of each phase, and whether the fault struck.
-fn run(fault: Option<Fault>) -> (BTreeMap<(&'static str, &'static str), usize>, bool) {
-    let (seam, inbox) = (Seam::profile(), Collector::new());
-    seam.record();
-    let mut run = Run {
-        seam: seam.clone(),
-        fault,
-        runtime: None,
-        ctx: None,
-        ledger: None,
-        cache: tempfile::tempdir().unwrap(),
-        starts: vec![],
+type Sideline = fn(&mut Trial, &Context) -> Result<()>;
+
+/// The phases that run only where their own calls are to fail.
+const SIDELINES: [(&str, Sideline); 4] =
+    [("transfers", transfers), ("images", images), ("sharing", sharing), ("exporting", exporting)];
+
+fn transfers(trial: &mut Trial, ctx: &Context) -> Result<()> {
+    trial.begin("transfers");
+    let (staged, pinned) = (ctx.upload(&iota(1 << 17))?, ctx.pinned::<u32>(64)?);
+    pinned.copy_from(&staged.slice(..64)?)?;
+    assert_eq!(*pinned.map()?, iota(64));
+    assert!(staged.read_async()?.wait()? == iota(1 << 17));
+    let chunked = vec![7u8; 9 << 20];
+    assert!(ctx.upload(&chunked)?.to_vec()? == chunked);
+    Ok(())
+}
+
+fn images(trial: &mut Trial, ctx: &Context) -> Result<()> {
+    // Only one set can be pushed, so the second comes from a pool.
+    let shader = support::shader(
+        "#version 450
+        layout(set = 0, binding = 0) uniform usampler2D from;
+        layout(set = 1, binding = 0, r32ui) uniform writeonly uimageBuffer to;
+        void main() { imageStore(to, 0, texelFetch(from, ivec2(1), 0)); }",
+    )?;
+    trial.begin("another compilation");
+    // SAFETY: the image and the buffer below have those texels.
+    let fetch = unsafe { ctx.adapter().kernel(&shader).statistics(true).build() }?;
+    let (data, out) = (ctx.upload(&iota(4))?, ctx.zeros::<u32>(1)?);
+
+    trial.begin("images");
+    fetch.statistics();
+    let image = ctx.image(Format::R32Uint, Extent::d2(2, 2))?;
+    image.copy_from_buffer(&data)?;
+    let (sampler, texels) = (ctx.sampler(SamplerConfig::new())?, out.texels(Format::R32Uint)?);
+    ctx.dispatch(&fetch).bind("from", (&image, &sampler)).bind("to", &texels).groups(1).run()?;
+    image.copy_to_buffer(&data)?;
+    ctx.wait()?;
+    assert_eq!((out.to_vec()?, data.to_vec()?), (vec![3], iota(4)));
+    Ok(())
+}
+
+fn sharing(trial: &mut Trial, ctx: &Context) -> Result<()> {
+    trial.begin("another start-up");
+    let stranger = support::context(&Runtime::new(trial.config())?)?;
+    let (sibling, source) = (Context::with_adapter(ctx.adapter())?, ctx.upload(&iota(64))?);
+    let copies = [sibling.zeros::<u32>(64)?, stranger.zeros(64)?];
+
+    trial.begin("sharing");
+    for copy in copies {
+        copy.copy_from(&source)?;
+        assert_eq!(copy.to_vec()?, iota(64));
+    }
+    Ok(())
+}
+
+fn exporting(trial: &mut Trial, ctx: &Context) -> Result<()> {
+    trial.begin("exporting");
+    assert_eq!(Semaphore::new(ctx.adapter())?.value()?, 0);
+    // SAFETY: the same device exported them, and the imports are never used.
+    #[cfg(unix)]
+    unsafe {
+        match ctx.exportable::<u32>(4) {
+            Err(error) if error.kind() == ErrorKind::Unsupported => {}
+            made => {
+                let (fd, memory) = made?.export_fd()?;
+                ctx.import_fd::<u32>(fd, memory, 4)?;
+            }
+        }
+        match Semaphore::exportable(ctx.adapter()) {
+            Err(error) if error.kind() == ErrorKind::Unsupported => {}
+            made => drop(Semaphore::import_fd(ctx.adapter(), made?.export_fd()?)?),
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn the_workload_makes_every_call_that_can_fail() {
+    let trial = Trial::run(None, None, |trial| {
+        trial.seam = trial.seam.clone().gpu(Gpu::real().memory(MemoryLayout::non_coherent()));
+        workload(trial);
+    });
+    // These need a window, a lost device or an instance without debug utils, and have other tests.
+    let mut excused = vec![
+        "Surface",
+        "Swapchain",
+        "Fence",
+        "NextImage",
+        "Present",
+        "WaitIdle",
+        "Fault",
+        "Report",
+    ];
+    support::with_context(|ctx| {
+        let device = ctx.physical_device();
+        #[cfg(unix)]
+        let exports =
+            [ctx.exportable::<u8>(1).is_ok(), Semaphore::exportable(ctx.adapter()).is_ok()];
+        #[cfg(not(unix))]
+        let exports = [false; 2];
+        let optional = [
+            ("MatrixProperties", device.has(Feature::CooperativeMatrix)),
+            ("Flexible", device.has(Feature::CooperativeMatrixFlexibleDimensions)),
+            ("Executable", device.has(Feature::PipelineExecutableInfo)),
+            ("MemoryFd", exports[0]),
+            ("SemaphoreFd", exports[1]),
+        ];
+        excused.extend(optional.into_iter().filter_map(|(word, has)| (!has).then_some(word)));
+        Ok(())
+    });
+    let is_missed = |function: &&str| {
+        trial.seam.count(function) == 0 && !excused.iter().any(|word| function.contains(word))
     };
-    if let Err(error) = run.workload(&inbox) {
-        run.recover(&error);
-    }
-    run.begin("shutdown");
-    let starts = std::mem::take(&mut run.starts);
-    drop(run);
-    support::assert_no_messages(&inbox.take());
-    seam.assert_clean();
-
-    let mut counts = BTreeMap::new();
-    for (at, call) in seam.calls().iter().enumerate().filter(|(_, call)| call.fallible) {
-        let (phase, _) = starts.iter().rfind(|&&(_, start)| start <= at).unwrap();
-        *counts.entry((*phase, call.name)).or_default() += 1;
-    }
-    (counts, seam.injected() > 0)
+    assert_eq!(fallible_functions().filter(is_missed).collect::<Vec<_>>(), [""; 0]);
 }
 
-fn faults_in(wanted: &str) -> Vec<Fault> {
-    let mut faults = Vec::new();
-    for ((phase, function), calls) in run(None).0.into_iter().filter(|((p, _), _)| *p == wanted) {
-        // How often a wait polls is a matter of timing.
-        let calls = if function == "vkGetSemaphoreCounterValue" { calls.min(3) } else { calls };
-        for nth in 0..calls {
-            let once = |&error| Fault { phase, function, nth, error, times: 1 };
-            faults.extend(errors_of(function).iter().map(once));
-            if ["vkAllocateMemory", "vkQueueSubmit"].contains(&function) {
-                faults.push(Fault { times: usize::MAX, ..once(&DEVICE) });
-            }
+#[test]
+fn every_fault_at_start_up_without_debug_utils_is_survived() {
+    sweep("debug report", |trial| {
+        trial.seam = trial.seam.clone().hide(ash::ext::debug_utils::NAME);
+        trial.begin("debug report");
+        if let Err(error) = Runtime::new(trial.config()) {
+            trial.explain(&error);
         }
-    }
-    faults
-}
-
-fn sweep(phase: &str) {
-    let (mut struck, mut failures) = (0, Vec::new());
-    for fault in faults_in(phase) {
-        let (sender, receiver) = mpsc::channel();
-        let thread = thread::spawn(move || sender.send(run(Some(fault)).1).unwrap());
-        match receiver.recv_timeout(process::PATIENCE) {
-            Ok(did_strike) => struck += usize::from(did_strike),
-            Err(mpsc::RecvTimeoutError::Timeout) => panic!("{fault:?} hangs"),
-            Err(mpsc::RecvTimeoutError::Disconnected) => {
-                let panic = thread.join().unwrap_err();
-                failures
-                    .push(format!("{fault:?}: {}", panic.downcast_ref().unwrap_or(&String::new())));
-            }
-        }
-    }
-    assert!(failures.is_empty(), "{}", failures.join("\n"));
-    assert!(struck > 0);
-    println!("{phase}: survived {struck} faults");
+    });
 }
 
 #[test]
 fn every_fault_at_start_up_is_survived() {
-    sweep("start-up");
+    sweep("start-up", workload);
 }
 
 #[test]
 fn every_fault_in_an_upload_is_survived() {
-    sweep("upload");
+    sweep("upload", workload);
 }
 
 #[test]
 fn every_fault_in_compiling_is_survived() {
-    sweep("compile");
+    sweep("compile", workload);
 }
 
 #[test]
 fn every_fault_in_a_dispatch_is_survived() {
-    sweep("dispatch");
+    sweep("dispatch", workload);
 }
 
 #[test]
 fn every_fault_in_a_graph_is_survived() {
-    sweep("graph");
+    sweep("graph", workload);
 }
 
 #[test]
-fn every_fault_in_a_read_back_is_survived() {
-    sweep("read-back");
+fn every_fault_in_a_transfer_is_survived() {
+    sweep("read-back", workload);
+    sweep("transfers", workload);
 }
 
 #[test]
-fn every_fault_in_large_transfers_is_survived() {
-    sweep("large transfers");
+fn every_fault_with_images_and_samplers_is_survived() {
+    sweep("images", workload);
 }
 
 #[test]
 fn every_fault_in_a_copy_to_another_context_or_adapter_is_survived() {
-    sweep("sharing");
+    sweep("sharing", workload);
+}
+
+#[test]
+fn every_fault_in_exporting_and_importing_is_survived() {
+    sweep("exporting", workload);
 }
 
 #[test]
 fn every_fault_at_shutdown_is_survived() {
-    sweep("last work");
-    sweep("shutdown");
+    sweep("last work", workload);
+    sweep("shutdown", workload);
 }

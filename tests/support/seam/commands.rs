@@ -91,7 +91,6 @@ hooks! {
         result
     };
     PFN_vkResetCommandPool(device: vk::Device, pool: vk::CommandPool, flags: vk::CommandPoolResetFlags) -> vk::Result;
-    PFN_vkResetCommandBuffer(commands: vk::CommandBuffer, flags: vk::CommandBufferResetFlags) -> vk::Result;
     PFN_vkBeginCommandBuffer(commands: vk::CommandBuffer, info: *const vk::CommandBufferBeginInfo) -> vk::Result;
     PFN_vkEndCommandBuffer(commands: vk::CommandBuffer) -> vk::Result;
 

@@ -114,6 +114,7 @@ hooks! {
     PFN_vkSetDebugUtilsObjectNameEXT(device: vk::Device, info: *const vk::DebugUtilsObjectNameInfoEXT)
     -> vk::Result => |call| {
         let mut info = *info;
+        call.describe(|| Detail::Name { of: info.object_type });
         if info.object_type == vk::Queue::TYPE && let Some(alias) = call.scope.alias(info.object_handle) {
             info.object_handle = alias.real;
         }

@@ -199,9 +199,18 @@ impl Outcome for vk::Result {
     }
 }
 
+/// The types of Vulkan's functions: those in `ash`, and one that it lacks.
+pub(super) mod types {
+    pub use ash::vk::*;
+
+    #[allow(non_camel_case_types)]
+    pub type PFN_vkGetPhysicalDeviceCooperativeMatrixFlexibleDimensionsPropertiesNV =
+        unsafe extern "system" fn(PhysicalDevice, *mut u32, *mut std::ffi::c_void) -> Result;
+}
+
 /// Defines hooks, and the module's `find`, which looks one up by name.
 ///
-/// Each is named for `ash`'s type of the function, which its signature is checked against. Every
+/// Each is named for the type of the function, which its signature is checked against. Every
 /// hook is counted, logged and can be failed. `;` forwards the call, and `=> |call| { … }` does
 /// something else. An `else { … }` after that runs when the call is failed on request.
 macro_rules! hooks {
@@ -218,7 +227,7 @@ macro_rules! hooks {
                 // SAFETY: the library calls a hook as it would the Vulkan function, so the
                 // arguments are valid as the specification says, and a hook relies on no more.
                 unsafe {
-                    let call = Hooked::<ash::vk::$pfn>::enter(name, fallible, &mut $handle);
+                    let call = Hooked::<super::dispatch::types::$pfn>::enter(name, fallible, &mut $handle);
                     if let Some(outcome) = call.fault.and_then(<($($outcome)?)>::from_error) {
                         $($($failed)?)?
                         return outcome;
@@ -232,7 +241,7 @@ macro_rules! hooks {
             $(if name == &stringify!($pfn)["PFN_".len()..] {
                 // SAFETY: whoever asks for a function by name casts it back to its own type.
                 return Some(unsafe {
-                    std::mem::transmute::<ash::vk::$pfn, super::dispatch::AnyFunction>($pfn)
+                    std::mem::transmute::<super::dispatch::types::$pfn, super::dispatch::AnyFunction>($pfn)
                 });
             })*
             None

@@ -22,6 +22,7 @@ pub struct Gpu {
     pub(super) memory: Option<MemoryLayout>,
     pub(super) families: Option<Vec<Family>>,
     pub(super) timestamp_bits: Option<u32>,
+    pub(super) largest_set: Option<u32>,
 }
 
 /// A made-up queue family and its number of queues. All of them feed one real queue.
@@ -150,6 +151,14 @@ impl Gpu {
         })
     }
 
+    /// The descriptors in a set that the device promises, and the most that it takes when asked.
+    pub fn descriptors_per_set(mut self, promised: u32, most: u32) -> Self {
+        self.largest_set = Some(most);
+        self.edit(move |p: &mut vk::PhysicalDeviceVulkan11Properties| {
+            p.max_per_set_descriptors = promised
+        })
+    }
+
     /// The least that Vulkan 1.2 allows of every limit that bears on compute.
     pub fn minimum_limits(self) -> Self {
         self.limits(|limits| {
@@ -172,10 +181,16 @@ impl Gpu {
                 max_per_stage_descriptor_sampled_images: 16,
                 max_per_stage_descriptor_storage_images: 4,
                 max_per_stage_resources: 128,
+                max_descriptor_set_samplers: 96,
+                max_descriptor_set_uniform_buffers: 72,
+                max_descriptor_set_storage_buffers: 24,
+                max_descriptor_set_sampled_images: 96,
+                max_descriptor_set_storage_images: 24,
                 max_compute_shared_memory_size: 16384,
                 max_compute_work_group_count: [65535; 3],
                 max_compute_work_group_invocations: 128,
                 max_compute_work_group_size: [128, 128, 64],
+                min_memory_map_alignment: 64,
                 min_texel_buffer_offset_alignment: 256,
                 min_uniform_buffer_offset_alignment: 256,
                 min_storage_buffer_offset_alignment: 256,
@@ -183,12 +198,9 @@ impl Gpu {
                 ..*limits
             }
         })
-        .edit(|p: &mut vk::PhysicalDeviceMaintenance3Properties| {
-            p.max_memory_allocation_size = 1 << 30
-        })
+        .descriptors_per_set(1024, 1024)
         .edit(|p: &mut vk::PhysicalDeviceVulkan11Properties| p.max_memory_allocation_size = 1 << 30)
         .edit(|p: &mut vk::PhysicalDeviceMaintenance4Properties| p.max_buffer_size = 1 << 30)
-        .edit(|p: &mut vk::PhysicalDeviceVulkan13Properties| p.max_buffer_size = 1 << 30)
         .edit(|p: &mut vk::PhysicalDevicePushDescriptorPropertiesKHR| p.max_push_descriptors = 32)
     }
 

@@ -28,12 +28,17 @@ pub(super) fn find(name: &str) -> Option<AnyFunction> {
 }
 
 unsafe extern "system" fn fault_info(
-    _: vk::Device,
+    device: vk::Device,
     counts: *mut vk::DeviceFaultCountsEXT,
     info: *mut vk::DeviceFaultInfoEXT,
 ) -> vk::Result {
-    // SAFETY: the arguments are valid as the specification says.
+    // SAFETY: the arguments are valid as the specification says, and the device came from a seam.
     unsafe {
+        if let (_, Some(error)) =
+            Scope::of(device.as_raw()).seam.enter("vkGetDeviceFaultInfoEXT", true)
+        {
+            return error;
+        }
         if let Some(info) = info.as_mut().filter(|_| (*counts).address_info_count > 0) {
             *info = info.description(c"a made-up page fault").unwrap_or(*info);
             *info.p_address_infos = vk::DeviceFaultAddressInfoEXT::default()
@@ -61,6 +66,7 @@ unsafe extern "system" fn checkpoint_data(
     // SAFETY: the arguments are valid as the specification says, and the queue came from a seam.
     unsafe {
         let scope = Scope::of(queue.as_raw());
+        scope.seam.enter("vkGetQueueCheckpointDataNV", false);
         let marker = scope.device.as_ref().map(|device| device.checkpoint.load(SeqCst));
         let marker = marker.filter(|marker| !marker.is_null());
         if let (Some(marker), Some(out), 1..) = (marker, out.as_mut(), *count) {

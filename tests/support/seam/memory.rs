@@ -236,32 +236,5 @@ hooks! {
         (call.real)(device, image, out);
         call.device().memory.translate(&mut (*out).memory_type_bits);
     };
-    PFN_vkGetBufferMemoryRequirements2(
-        device: vk::Device, info: *const vk::BufferMemoryRequirementsInfo2, out: *mut vk::MemoryRequirements2,
-    ) => |call| {
-        (call.real)(device, info, out);
-        call.device().memory.translate(&mut (*out).memory_requirements.memory_type_bits);
-    };
-    PFN_vkGetImageMemoryRequirements2(
-        device: vk::Device, info: *const vk::ImageMemoryRequirementsInfo2, out: *mut vk::MemoryRequirements2,
-    ) => |call| {
-        (call.real)(device, info, out);
-        call.device().memory.translate(&mut (*out).memory_requirements.memory_type_bits);
-    };
-    PFN_vkGetMemoryHostPointerPropertiesEXT(
-        device: vk::Device, kind: vk::ExternalMemoryHandleTypeFlags, pointer: *const c_void,
-        out: *mut vk::MemoryHostPointerPropertiesEXT,
-    ) -> vk::Result => |call| {
-        let result = (call.real)(device, kind, pointer, out);
-        call.device().memory.translate(&mut (*out).memory_type_bits);
-        result
-    };
-    PFN_vkGetMemoryFdPropertiesKHR(
-        device: vk::Device, kind: vk::ExternalMemoryHandleTypeFlags, fd: i32, out: *mut vk::MemoryFdPropertiesKHR,
-    ) -> vk::Result => |call| {
-        let result = (call.real)(device, kind, fd, out);
-        call.device().memory.translate(&mut (*out).memory_type_bits);
-        result
-    };
     PFN_vkGetMemoryFdKHR(device: vk::Device, info: *const vk::MemoryGetFdInfoKHR, out: *mut i32) -> vk::Result;
 }

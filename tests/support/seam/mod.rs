@@ -106,6 +106,7 @@ pub enum Detail {
     Binding { buffer: vk::Buffer, memory: vk::DeviceMemory },
     Copy { from: vk::Buffer, to: vk::Buffer },
     Barrier { to_stages: vk::PipelineStageFlags, to_access: vk::AccessFlags },
+    Name { of: vk::ObjectType },
     PipelineCache { bytes: usize },
     Submit { family: u32, queue: u32 },
 }
@@ -125,9 +126,7 @@ impl Seam {
 
     /// Shows these devices in place of the real ones. One real device does the work of all.
     pub fn gpus(self, gpus: impl IntoIterator<Item = Gpu>) -> Self {
-        // `ash` lacks this extension, so its query has no hook to take a made-up handle.
-        let gpus = gpus.into_iter().map(|gpu| Arc::new(gpu.hide(c"VK_NV_cooperative_matrix2")));
-        self.state().made_up_gpus = Some(gpus.collect());
+        self.state().made_up_gpus = Some(gpus.into_iter().map(Arc::new).collect());
         self
     }
 
@@ -153,7 +152,8 @@ impl Seam {
 impl Seam {
     /// Whether the seam sees the calls of a function.
     pub fn wraps(function: &str) -> bool {
-        instance::ENTRY_FUNCTIONS.contains(&function) || dispatch::find_hook(function).is_some()
+        instance::ENTRY_FUNCTIONS.contains(&function)
+            || dispatch::find_hook(function).or(loss::find(function)).is_some()
     }
 
     /// How often a function has been called.

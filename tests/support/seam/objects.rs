@@ -55,7 +55,6 @@ objects! {
     BufferView(BufferViewCreateInfo): PFN_vkCreateBufferView, PFN_vkDestroyBufferView;
     DescriptorPool(DescriptorPoolCreateInfo): PFN_vkCreateDescriptorPool, PFN_vkDestroyDescriptorPool;
     DescriptorSetLayout(DescriptorSetLayoutCreateInfo): PFN_vkCreateDescriptorSetLayout, PFN_vkDestroyDescriptorSetLayout;
-    Event(EventCreateInfo): PFN_vkCreateEvent, PFN_vkDestroyEvent;
     Fence(FenceCreateInfo): PFN_vkCreateFence, PFN_vkDestroyFence;
     Image(ImageCreateInfo, sharing_mode): PFN_vkCreateImage, PFN_vkDestroyImage;
     ImageView(ImageViewCreateInfo): PFN_vkCreateImageView, PFN_vkDestroyImageView;
@@ -93,6 +92,16 @@ objects! {
         call.destroyed("PipelineCache", cache);
         (call.real)(device, cache, host)
     };
+    PFN_vkCreateXcbSurfaceKHR(
+        instance: vk::Instance, info: *const vk::XcbSurfaceCreateInfoKHR,
+        host: *const vk::AllocationCallbacks, out: *mut vk::SurfaceKHR,
+    ) -> vk::Result => |call| {
+        call.created("SurfaceKHR", (call.real)(instance, info, host, out))
+    };
+    PFN_vkDestroySurfaceKHR(instance: vk::Instance, surface: vk::SurfaceKHR, host: *const vk::AllocationCallbacks) => |call| {
+        call.destroyed("SurfaceKHR", surface);
+        (call.real)(instance, surface, host)
+    };
     PFN_vkGetSwapchainImagesKHR(
         device: vk::Device, swapchain: vk::SwapchainKHR, count: *mut u32, out: *mut vk::Image,
     ) -> vk::Result;
@@ -101,7 +110,13 @@ objects! {
         fence: vk::Fence, out: *mut u32,
     ) -> vk::Result;
     PFN_vkGetPipelineCacheData(device: vk::Device, cache: vk::PipelineCache, size: *mut usize, out: *mut c_void) -> vk::Result;
-    PFN_vkMergePipelineCaches(device: vk::Device, into: vk::PipelineCache, count: u32, from: *const vk::PipelineCache) -> vk::Result;
+    PFN_vkGetDescriptorSetLayoutSupport(
+        device: vk::Device, info: *const vk::DescriptorSetLayoutCreateInfo, out: *mut vk::DescriptorSetLayoutSupport,
+    ) => |call| {
+        let Some(most) = call.device().gpu.largest_set else { return (call.real)(device, info, out) };
+        let bindings = array((*info).p_bindings, (*info).binding_count);
+        (*out).supported = (bindings.iter().map(|it| it.descriptor_count).sum::<u32>() <= most).into();
+    };
     PFN_vkAllocateDescriptorSets(device: vk::Device, info: *const vk::DescriptorSetAllocateInfo, out: *mut vk::DescriptorSet) -> vk::Result;
     PFN_vkResetDescriptorPool(device: vk::Device, pool: vk::DescriptorPool, flags: vk::DescriptorPoolResetFlags) -> vk::Result;
     PFN_vkGetPipelineExecutablePropertiesKHR(

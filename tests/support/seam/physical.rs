@@ -1,6 +1,9 @@
 //! What a physical device says of itself.
 
-use std::{ffi::c_char, sync::Arc};
+use std::{
+    ffi::{c_char, c_void},
+    sync::Arc,
+};
 
 use ash::vk;
 
@@ -49,10 +52,6 @@ hooks! {
         call.gpu().edit_chain((*out).p_next);
     };
 
-    PFN_vkGetPhysicalDeviceFeatures(physical: vk::PhysicalDevice, out: *mut vk::PhysicalDeviceFeatures) => |call| {
-        (call.real)(physical, out);
-        call.gpu().features.iter().for_each(|edit| edit(&mut *out));
-    };
     PFN_vkGetPhysicalDeviceFeatures2(physical: vk::PhysicalDevice, out: *mut vk::PhysicalDeviceFeatures2) => |call| {
         (call.real)(physical, out);
         call.gpu().features.iter().for_each(|edit| edit(&mut (*out).features));
@@ -88,12 +87,6 @@ hooks! {
     ) => |call| {
         let _ = enumerate(&call.families(physical), count, out);
     };
-    PFN_vkGetPhysicalDeviceQueueFamilyProperties2(
-        physical: vk::PhysicalDevice, count: *mut u32, out: *mut vk::QueueFamilyProperties2,
-    ) => |call| {
-        let wrap = |family| vk::QueueFamilyProperties2::default().queue_family_properties(family);
-        let _ = enumerate(&call.families(physical).into_iter().map(wrap).collect::<Vec<_>>(), count, out);
-    };
 
     PFN_vkEnumerateDeviceExtensionProperties(
         physical: vk::PhysicalDevice, layer: *const c_char, count: *mut u32, out: *mut vk::ExtensionProperties,
@@ -126,16 +119,9 @@ hooks! {
     PFN_vkGetPhysicalDeviceFormatProperties(
         physical: vk::PhysicalDevice, format: vk::Format, out: *mut vk::FormatProperties,
     );
-    PFN_vkGetPhysicalDeviceFormatProperties2(
-        physical: vk::PhysicalDevice, format: vk::Format, out: *mut vk::FormatProperties2,
-    );
     PFN_vkGetPhysicalDeviceImageFormatProperties(
         physical: vk::PhysicalDevice, format: vk::Format, kind: vk::ImageType, tiling: vk::ImageTiling,
         usage: vk::ImageUsageFlags, flags: vk::ImageCreateFlags, out: *mut vk::ImageFormatProperties,
-    ) -> vk::Result;
-    PFN_vkGetPhysicalDeviceImageFormatProperties2(
-        physical: vk::PhysicalDevice, info: *const vk::PhysicalDeviceImageFormatInfo2,
-        out: *mut vk::ImageFormatProperties2,
     ) -> vk::Result;
     PFN_vkGetPhysicalDeviceExternalBufferProperties(
         physical: vk::PhysicalDevice, info: *const vk::PhysicalDeviceExternalBufferInfo,
@@ -148,7 +134,7 @@ hooks! {
     PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR(
         physical: vk::PhysicalDevice, count: *mut u32, out: *mut vk::CooperativeMatrixPropertiesKHR,
     ) -> vk::Result;
-    PFN_vkGetPhysicalDeviceToolProperties(
-        physical: vk::PhysicalDevice, count: *mut u32, out: *mut vk::PhysicalDeviceToolProperties,
+    PFN_vkGetPhysicalDeviceCooperativeMatrixFlexibleDimensionsPropertiesNV(
+        physical: vk::PhysicalDevice, count: *mut u32, out: *mut c_void,
     ) -> vk::Result;
 }

@@ -69,29 +69,14 @@ hooks! {
         }
         call.on_queue(|| (call.real)(queue, count, submits, fence))
     };
-    PFN_vkAcquireNextImageKHR(
-        device: vk::Device, swapchain: vk::SwapchainKHR, timeout: u64,
-        semaphore: vk::Semaphore, fence: vk::Fence, out: *mut u32,
-    ) -> vk::Result;
     PFN_vkQueuePresentKHR(queue: vk::Queue, info: *const vk::PresentInfoKHR) -> vk::Result => |call| {
         call.on_queue(|| (call.real)(queue, info))
     };
-    PFN_vkGetQueueCheckpointDataNV(queue: vk::Queue, count: *mut u32, out: *mut vk::CheckpointDataNV) => |call| {
-        // The real device is not lost, and asking it would be invalid.
-        if call.device().is_lost() { *count = 0 } else { (call.real)(queue, count, out) }
-    };
-    PFN_vkGetDeviceFaultInfoEXT(
-        device: vk::Device, counts: *mut vk::DeviceFaultCountsEXT, out: *mut vk::DeviceFaultInfoEXT,
-    ) -> vk::Result => |call| {
-        if !call.device().is_lost() {
-            return (call.real)(device, counts, out);
-        }
-        *counts = vk::DeviceFaultCountsEXT::default();
-        vk::Result::SUCCESS
-    };
 
     PFN_vkQueueWaitIdle(queue: vk::Queue) -> vk::Result => |call| {
-        call.resumes_within(u64::MAX);
+        if !call.device().is_lost() {
+            call.resumes_within(u64::MAX);
+        }
         call.on_queue(|| (call.real)(queue))
     };
     PFN_vkDeviceWaitIdle(device: vk::Device) -> vk::Result => |call| {

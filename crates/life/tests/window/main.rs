@@ -5,3 +5,4 @@ mod presenter;
 mod screen;
 #[path = "../../../../tests/support/mod.rs"]
 mod support;
+mod sweep;

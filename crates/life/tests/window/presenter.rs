@@ -166,3 +166,36 @@ fn a_device_without_swapchains_is_not_selected() {
         Ok(())
     });
 }
+
+#[test]
+fn a_frame_is_presented_only_once_the_signals_that_it_depends_on_have_come() {
+    with_scene(|scene, seam| {
+        let mut waits_before_presenting =
+            |prepare: &dyn Fn(&Context) -> Result<()>| -> Result<bool> {
+                prepare(&scene.context)?;
+                seam.record();
+                scene.presenter.present(&scene.image, SIZE)?;
+                let mut calls: Vec<_> = seam.calls().iter().map(|call| call.name).collect();
+                calls.retain(|&name| name != "vkSignalSemaphore");
+                Ok(calls.ends_with(&["vkWaitForFences", "vkQueuePresentKHR"]))
+            };
+        support::with_context(|far| {
+            let copy = |near: &Context| near.zeros(1)?.copy_from(&far.upload(&[1u32])?);
+            assert!(waits_before_presenting(&copy)?);
+            assert!(!waits_before_presenting(&|_| Ok(()))?);
+            Ok(())
+        });
+        Ok(())
+    });
+}
+
+#[test]
+fn a_swapchain_is_destroyed_only_after_a_wait_that_worked() {
+    with_scene(|scene, seam| {
+        seam.fail_times("vkQueueWaitIdle", 0, 2, vk::Result::ERROR_OUT_OF_HOST_MEMORY);
+        scene.presenter.set_vsync(false);
+        scene.show(SIZE)?;
+        assert_eq!(["vkQueueWaitIdle", "vkDestroySwapchainKHR"].map(|it| seam.count(it)), [3, 1]);
+        Ok(())
+    });
+}
