@@ -47,8 +47,11 @@ impl Run<'_> {
 
     fn phases(&mut self) -> Result<()> {
         self.trial.begin("start-up");
-        let runtime =
-            self.runtime.insert(Runtime::new(self.trial.config().cache_dir(self.cache.path()))?);
+        let mut config = self.trial.config();
+        if self.trial.wants("compile") {
+            config = config.cache_dir(self.cache.path());
+        }
+        let runtime = self.runtime.insert(Runtime::new(config)?);
         let ctx = &self.ctx.insert(support::context(runtime)?).clone();
 
         self.trial.begin("upload");
@@ -118,15 +121,27 @@ impl Run<'_> {
 type Sideline = fn(&mut Trial, &Context) -> Result<()>;
 
 /// The phases that run only where their own calls are to fail.
-const SIDELINES: [(&str, Sideline); 4] =
-    [("transfers", transfers), ("images", images), ("sharing", sharing), ("exporting", exporting)];
+const SIDELINES: [(&str, Sideline); 5] = [
+    ("transfers", transfers),
+    ("large transfers", large_transfers),
+    ("images", images),
+    ("sharing", sharing),
+    ("exporting", exporting),
+];
 
 fn transfers(trial: &mut Trial, ctx: &Context) -> Result<()> {
     trial.begin("transfers");
-    let (staged, pinned) = (ctx.upload(&iota(1 << 17))?, ctx.pinned::<u32>(64)?);
+    // Too large for the staging ring.
+    let values = iota(64).repeat(1 << 11);
+    let (staged, pinned) = (ctx.upload(&values)?, ctx.pinned::<u32>(64)?);
     pinned.copy_from(&staged.slice(..64)?)?;
     assert_eq!(*pinned.map()?, iota(64));
-    assert!(staged.read_async()?.wait()? == iota(1 << 17));
+    assert!(staged.read_async()?.wait()? == values);
+    Ok(())
+}
+
+fn large_transfers(trial: &mut Trial, ctx: &Context) -> Result<()> {
+    trial.begin("large transfers");
     let chunked = vec![7u8; 9 << 20];
     assert!(ctx.upload(&chunked)?.to_vec()? == chunked);
     Ok(())
@@ -272,6 +287,7 @@ fn every_fault_in_a_graph_is_survived() {
 fn every_fault_in_a_transfer_is_survived() {
     sweep("read-back", workload);
     sweep("transfers", workload);
+    sweep("large transfers", workload);
 }
 
 #[test]

@@ -73,9 +73,9 @@ pub fn fallible_functions() -> impl Iterator<Item = &'static str> {
     TABLE.iter().flat_map(|(functions, ..)| *functions).copied()
 }
 
-/// A function's common errors, and its rare ones.
+/// A function's common errors, and its rare ones, but for the unknown error.
 pub(super) fn errors_of(function: &str) -> [Vec<Vk>; 2] {
     let row = TABLE.iter().find(|(functions, ..)| functions.contains(&function));
     let &(_, common, rare) = row.unwrap_or_else(|| panic!("list the errors of {function}"));
-    [[common, &[Vk::ERROR_UNKNOWN]].concat(), [rare, &[Vk::ERROR_VALIDATION_FAILED_EXT]].concat()]
+    [common.to_vec(), [rare, &[Vk::ERROR_VALIDATION_FAILED_EXT]].concat()]
 }

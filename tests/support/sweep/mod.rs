@@ -97,9 +97,11 @@ impl Trial {
                 "vkSetDebugUtilsObjectNameEXT" => usize::MAX,
                 _ => 1,
             };
-            let [common, rare] = errors_of(function);
-            let errors = common.into_iter().chain(rare.into_iter().filter(|_| is_first));
-            faults.extend(errors.map(|error| Fault { function, nth, error, times }));
+            // The library treats these alike, so a function's first calls stand for the others.
+            let [mut errors, rare] = errors_of(function);
+            errors.extend((nth == 0).then_some(vk::Result::ERROR_UNKNOWN));
+            errors.extend(rare.into_iter().filter(|_| is_first));
+            faults.extend(errors.into_iter().map(|error| Fault { function, nth, error, times }));
             if ["vkAllocateMemory", "vkQueueSubmit"].contains(&function) {
                 faults.push(Fault { function, nth, error: DEVICE, times: usize::MAX });
             }

@@ -13,7 +13,8 @@ fn workload(trial: &mut Trial, window: &Window) -> Result<()> {
     trial.begin("start-up");
     let runtime = Runtime::new(trial.config().windows(window)?)?;
     let context = support::context(&runtime)?;
-    let image = context.image(Format::Rgba8Unorm, Extent::d2(1, 1))?;
+    // With the window's size and format, a software driver compiles no shader for the blit.
+    let image = context.image(Format::Bgra8Unorm, Extent::d2(SIZE[0], SIZE[1]))?;
     context.wait()?;
 
     trial.begin("presenting");
