@@ -6,6 +6,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, AtomicPtr, Ordering},
     },
+    time::{Duration, Instant},
 };
 
 use ash::vk::{self, Handle};
@@ -33,6 +34,8 @@ pub(super) struct Device {
         Mutex<HashMap<vk::DescriptorUpdateTemplate, Vec<vk::DescriptorUpdateTemplateEntry>>>,
     /// The last value that the library saw of each timeline semaphore.
     pub seen: Mutex<HashMap<vk::Semaphore, u64>>,
+    /// For each semaphore that was waited for or signalled, whether it has had a signal.
+    pub signalled: Mutex<HashMap<vk::Semaphore, bool>>,
     /// The marker of the last checkpoint that was recorded.
     pub checkpoint: AtomicPtr<std::ffi::c_void>,
     lost: AtomicBool,
@@ -46,6 +49,13 @@ impl Device {
     /// On a lost device all work counts as finished, so the real one must finish before anything
     /// is freed. Not at the loss itself: its work may wait for a signal that the host has yet to give.
     pub fn catch_up(&self) {
+        // Layer 1.3.239 loses track of a signal from the host that comes during the wait.
+        let start = Instant::now();
+        while self.signalled.lock().values().any(|&it| !it)
+            && start.elapsed() < super::LONGEST_STALL
+        {
+            std::thread::sleep(Duration::from_millis(1));
+        }
         let _queues = self.queue_lock.lock();
         // SAFETY: the device is alive, and every use of its queues takes the lock.
         let _ = unsafe { self.ash.device_wait_idle() };
@@ -97,6 +107,7 @@ hooks! {
                 command_families: Mutex::default(),
                 templates: Mutex::default(),
                 seen: Mutex::default(),
+                signalled: Mutex::default(),
                 checkpoint: AtomicPtr::default(),
                 lost: AtomicBool::new(false),
             };

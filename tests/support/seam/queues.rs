@@ -67,7 +67,15 @@ hooks! {
                 }
             }
         }
-        call.on_queue(|| (call.real)(queue, count, submits, fence))
+        let result = call.on_queue(|| (call.real)(queue, count, submits, fence));
+        for submit in array(submits, count).iter().filter(|_| result == vk::Result::SUCCESS) {
+            let mut signalled = call.device().signalled.lock();
+            for &semaphore in array(submit.p_wait_semaphores, submit.wait_semaphore_count) {
+                signalled.entry(semaphore).or_insert(false);
+            }
+            signalled.extend(array(submit.p_signal_semaphores, submit.signal_semaphore_count).iter().map(|&it| (it, true)));
+        }
+        result
     };
     PFN_vkQueuePresentKHR(queue: vk::Queue, info: *const vk::PresentInfoKHR) -> vk::Result => |call| {
         call.on_queue(|| (call.real)(queue, info))
@@ -120,6 +128,7 @@ hooks! {
 
     PFN_vkDestroySemaphore(device: vk::Device, semaphore: vk::Semaphore, host: *const vk::AllocationCallbacks) => |call| {
         call.device().seen.lock().remove(&semaphore);
+        call.device().signalled.lock().remove(&semaphore);
         call.destroyed("Semaphore", semaphore);
         (call.real)(device, semaphore, host)
     };
@@ -131,7 +140,13 @@ hooks! {
     };
     PFN_vkGetSemaphoreFdKHR(device: vk::Device, info: *const vk::SemaphoreGetFdInfoKHR, out: *mut i32) -> vk::Result;
     PFN_vkImportSemaphoreFdKHR(device: vk::Device, info: *const vk::ImportSemaphoreFdInfoKHR) -> vk::Result;
-    PFN_vkSignalSemaphore(device: vk::Device, info: *const vk::SemaphoreSignalInfo) -> vk::Result;
+    PFN_vkSignalSemaphore(device: vk::Device, info: *const vk::SemaphoreSignalInfo) -> vk::Result => |call| {
+        let result = (call.real)(device, info);
+        if result == vk::Result::SUCCESS {
+            call.device().signalled.lock().insert((*info).semaphore, true);
+        }
+        result
+    };
     PFN_vkWaitForFences(device: vk::Device, count: u32, fences: *const vk::Fence, all: vk::Bool32, timeout: u64) -> vk::Result;
     PFN_vkResetFences(device: vk::Device, count: u32, fences: *const vk::Fence) -> vk::Result;
 }
