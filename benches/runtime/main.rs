@@ -8,13 +8,17 @@ use std::time::Duration;
 
 use criterion::{Criterion, SamplingMode, Throughput};
 
-use contest::{Contestant, Result, Sizes, Trial, Workload, floor::Floor, ours::Vkrun, workloads};
+use contest::{
+    Contestant, Result, Sizes, Trial, Workload, clocks::Clocks, floor::Floor, ours::Vkrun,
+    workloads,
+};
 
 fn main() -> Result<()> {
     let mut vkrun = Vkrun::open()?;
     let adapter = vkrun::runtime()?.default_adapter()?;
     let sizes = Sizes::for_device(adapter.physical_device());
     let mut floor = Floor::open(adapter.physical_device().name())?;
+    let mut clocks = Clocks::new(adapter.physical_device())?;
     println!("On {}", adapter.physical_device().name());
 
     let mut criterion = Criterion::default()
@@ -37,6 +41,7 @@ fn main() -> Result<()> {
             let Some(mut trial) = contestant.enter(workload, sizes)? else { continue };
             let mut is_tuned = false;
             group.bench_function(name, |bencher| {
+                clocks.raise().expect("the device works");
                 if !std::mem::replace(&mut is_tuned, true) {
                     trial.tune().expect("the workload gives the right result");
                 }

@@ -3,6 +3,7 @@
 //!
 //! `benches/runtime` runs them through criterion. `crates/peers` adds wgpu and vulkano.
 
+pub mod clocks;
 pub mod floor;
 pub mod manual;
 pub mod ours;

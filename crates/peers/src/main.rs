@@ -15,7 +15,10 @@ use std::time::Duration;
 
 use lexopt::prelude::*;
 
-use contest::{Contestant, Result, Sizes, Workload, floor::Floor, median, ours::Vkrun, workloads};
+use contest::{
+    Contestant, Result, Sizes, Workload, clocks::Clocks, floor::Floor, median, ours::Vkrun,
+    workloads,
+};
 use table::{Row, Table, Times};
 use {on_vulkano::Vulkano, on_wgpu::Wgpu};
 
@@ -126,7 +129,7 @@ fn run(options: &Options) -> Result<()> {
     for &entrant in &options.entrants {
         contestants.push((entrant, entrant.open(device.name())?));
     }
-    let mut table = Table::new(sizes);
+    let (mut table, mut clocks) = (Table::new(sizes), Clocks::new(device)?);
     for (name, row) in Row::all() {
         if !options.rows.is_empty() && !options.rows.contains(&row) {
             continue;
@@ -134,7 +137,7 @@ fn run(options: &Options) -> Result<()> {
         let race = Race { name, row, sizes, options };
         let times = match row {
             Row::Start => race.start(device.name())?,
-            Row::Workload(workload) => race.workload(workload, &mut contestants)?,
+            Row::Workload(workload) => race.workload(workload, &mut contestants, &mut clocks)?,
         };
         if !times.is_empty() {
             println!("{}", table.line(row, &times));
@@ -161,18 +164,20 @@ impl Race<'_> {
             self.blame(entrant, run())?; // fills the caches
             runners.push((entrant, run));
         }
-        self.take_turns(runners, 5)
+        self.take_turns(runners, 5, || Ok(()))
     }
 
     fn workload(
         &self,
         workload: Workload,
         contestants: &mut [(Entrant, Box<dyn Contestant>)],
+        clocks: &mut Clocks,
     ) -> Result<Times> {
         let mut runners = Vec::new();
         for &mut (entrant, ref mut contestant) in contestants {
             let trial = self.blame(entrant, contestant.enter(workload, self.sizes))?;
             let Some(mut trial) = trial else { continue };
+            clocks.raise()?;
             for (tuning, time) in self.blame(entrant, trial.tune())? {
                 self.note(entrant, &[time], &format!("{tuning:?}"));
             }
@@ -180,16 +185,18 @@ impl Race<'_> {
         }
         let is_slow =
             workloads::bytes(workload, self.sizes).is_some() || workload == Workload::BuildLarge;
-        self.take_turns(runners, if is_slow { 5 } else { 9 })
+        self.take_turns(runners, if is_slow { 5 } else { 9 }, || clocks.raise())
     }
 
     fn take_turns(
         &self,
         mut runners: Vec<(Entrant, impl FnMut() -> Result<Duration>)>,
         default_runs: usize,
+        mut before_round: impl FnMut() -> Result<()>,
     ) -> Result<Times> {
         let mut samples = vec![Vec::new(); runners.len()];
         for _ in 0..self.options.runs.unwrap_or(default_runs) {
+            before_round()?;
             for ((entrant, run), samples) in runners.iter_mut().zip(&mut samples) {
                 samples.push(self.blame(*entrant, run())?);
             }
