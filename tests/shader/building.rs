@@ -20,14 +20,17 @@ fn project() -> (tempfile::TempDir, ShaderBuild) {
     (dir, build)
 }
 
-/// Embeds, and loads what the generated table would include.
+/// Embeds, moves the output as a project may be moved, and loads what its table would include.
 fn embedded(build: &ShaderBuild) -> Vec<(String, [u32; 3])> {
-    let out = tempfile::tempdir().unwrap();
-    build.embed(out.path()).unwrap();
-    let table = fs::read_to_string(out.path().join("shaders.rs")).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let [out, moved] = ["out", "moved"].map(|name| folder.path().join(name));
+    build.embed(&out).unwrap();
+    fs::rename(out, &moved).unwrap();
+    let table = fs::read_to_string(moved.join("shaders.rs")).unwrap();
     let row = |line: &str| {
         let parts: Vec<_> = line.split('"').collect();
-        let shader = Shader::from_file(parts.get(3)?).unwrap();
+        assert!(Path::new(parts.get(3)?).is_relative(), "{line}");
+        let shader = Shader::from_file(moved.join(parts[3])).unwrap();
         assert_valid(&shader);
         Some((parts[1].to_owned(), main_of(&shader).local_size()))
     };

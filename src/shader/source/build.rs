@@ -99,13 +99,16 @@ impl ShaderBuild {
 
         let (mut table, mut stale) = (String::from("&[\n"), Vec::new());
         for unit in &units {
-            let mut path = unit.checked_in.clone();
-            if !unit.is_at(&path) {
-                path = out_dir.join(format!("spirv/{}.spv", unit.name));
-                stale.extend((!unit.is_at(&path)).then(|| (unit, path.clone())));
+            // The table names only files beside it: Cargo does not run a build script again when
+            // its project is moved.
+            let file = format!("spirv/{}.spv", unit.name);
+            let path = out_dir.join(&file);
+            if unit.is_at(&unit.checked_in) {
+                write(&path, &read(&unit.checked_in)?)?;
+            } else if !unit.is_at(&path) {
+                stale.push((unit, path));
             }
-            let path = std::path::absolute(&path).map_err(|e| Error::io("find", &path, &e))?;
-            let _ = writeln!(table, "    ({:?}, include_bytes!({path:?})),", unit.name);
+            let _ = writeln!(table, "    ({:?}, include_bytes!({file:?})),", unit.name);
         }
         compile_all(&stale)?;
         write(&out_dir.join("shaders.rs"), (table + "]\n").as_bytes())
