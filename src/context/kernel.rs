@@ -129,7 +129,8 @@ impl KernelBuilder {
     /// every dispatch of the kernel, every invocation, the surplus ones of the last group included,
     /// must stay inside its bindings, write none that is declared read-only, be free of data races
     /// and other undefined behaviour, and end. Robust buffer access is a net, not a licence.
-    /// An image and a sampler that are bound apart must suit each other: only a pair is checked.
+    /// What it does with an image (filtering, atomics, depth comparison, access with no declared
+    /// format) must suit that image's format and its sampler.
     ///
     /// Everything on the host's side is checked at each dispatch: names, types, sizes, alignment,
     /// limits and ownership.

@@ -56,8 +56,8 @@ impl Requirements {
             ),
         ];
         features.extend(implied.into_iter().filter_map(|(used, feature)| used.then_some(feature)));
-        let extensions = (EXTENSIONS.iter().copied())
-            .filter(|name| module.extensions.contains(&name.replacen("VK_", "SPV_", 1)))
+        let extensions = (EXTENSIONS.iter())
+            .filter_map(|&(spirv, vulkan)| module.extensions.contains(spirv).then_some(vulkan))
             .collect();
         Self { version, features: features.into_iter().collect(), extensions, unsupported }
     }
@@ -108,12 +108,14 @@ impl Requirements {
     }
 }
 
-/// The extensions without a feature, whose SPIR-V side has the same name.
-const EXTENSIONS: &[&str] = &[
-    "VK_AMD_gcn_shader",
-    "VK_AMD_shader_ballot",
-    "VK_AMD_shader_image_load_store_lod",
-    "VK_AMD_shader_trinary_minmax",
+/// The SPIR-V extensions that need a device extension which has no feature.
+const EXTENSIONS: &[(&str, &str)] = &[
+    ("SPV_AMD_gcn_shader", "VK_AMD_gcn_shader"),
+    ("SPV_AMD_shader_ballot", "VK_AMD_shader_ballot"),
+    ("SPV_AMD_shader_image_load_store_lod", "VK_AMD_shader_image_load_store_lod"),
+    ("SPV_AMD_shader_trinary_minmax", "VK_AMD_shader_trinary_minmax"),
+    ("SPV_KHR_shader_ballot", "VK_EXT_shader_subgroup_ballot"),
+    ("SPV_KHR_subgroup_vote", "VK_EXT_shader_subgroup_vote"),
 ];
 
 /// The features behind a capability, after the appendix on SPIR-V in the Vulkan specification.
@@ -126,7 +128,7 @@ fn of_capability(capability: Capability) -> Option<&'static [Feature]> {
             &[]
         }
         C::ImageQuery | C::DerivativeControl | C::InputAttachment | C::DeviceGroup => &[],
-        C::ShaderNonUniform | C::UniformDecoration | C::DemoteToHelperInvocation => &[],
+        C::ShaderNonUniform | C::UniformDecoration => &[],
         // What these need depends on their use: see the other functions.
         C::Int64Atomics | C::ShaderClockKHR | C::FMAKHR => &[],
         C::AtomicFloat16AddEXT | C::AtomicFloat32AddEXT | C::AtomicFloat64AddEXT => &[],

@@ -32,6 +32,18 @@ fn capabilities_map_to_features() {
 }
 
 #[test]
+fn the_older_subgroup_operations_need_their_extensions() {
+    let shader = glsl(
+        "#extension GL_ARB_shader_ballot : require
+         #extension GL_ARB_shader_group_vote : require
+         layout(binding = 0) buffer A { uint x; };
+         void main() { x = readFirstInvocationARB(x) + uint(anyInvocationARB(x > 0)); }",
+    );
+    let expected = ["VK_EXT_shader_subgroup_ballot", "VK_EXT_shader_subgroup_vote"];
+    assert_eq!(shader.requirements().extensions(), expected);
+}
+
+#[test]
 fn atomics_need_the_feature_of_their_storage_alone() {
     assert_needs(
         "GL_EXT_shader_atomic_int64",

@@ -5,8 +5,8 @@ use half::{bf16, f16};
 
 use crate::{
     context::{Buffer, Image, Sampler, TexelBuffer, handle::Arg},
-    device::{Extent, Filter},
-    error::{Result, ensure, error},
+    device::Extent,
+    error::{Result, error},
     plan::signature::Slot,
     scalar::{Scalar, ScalarType},
     shader::BindingKind,
@@ -95,33 +95,17 @@ impl<'a> sealed::Bind<'a> for &'a Sampler {
 
 impl<'a> sealed::Bind<'a> for (&'a Image, &'a Sampler) {
     fn bind_to(self, target: &mut Target<'_, 'a>) -> Result<()> {
-        let slot = target.slot;
-        let (image, Sampler { handle, config }) = self;
-        if slot.binding.kind() != BindingKind::CombinedImageSampler {
-            return Err(slot.wrong_kind("an image with a sampler"));
+        if target.slot.binding.kind() != BindingKind::CombinedImageSampler {
+            return Err(target.slot.wrong_kind("an image with a sampler"));
         }
-        image.bind_to(target)?;
-        let (binding, Image { format, extent, .. }) = (&slot.binding, image);
-        ensure!(
-            config.filters == [Filter::Nearest; 2]
-                || image.handle.resource()?.image().abilities().filter,
-            Unsupported,
-            "binding {binding}: the device cannot filter {format} linearly; use `Filter::Nearest`"
-        );
-        ensure!(
-            !config.unnormalized || extent.dimensions() < 3 && !extent.is_arrayed(),
-            InvalidArgument,
-            "binding {binding}: unnormalized coordinates cannot sample a 3D image or an array"
-        );
-        target.place(1, Arg::whole(handle, false));
-        Ok(())
+        self.0.bind_to(target).and_then(|()| self.1.bind_to(target))
     }
 }
 
 impl<'a> sealed::Bind<'a> for &'a TexelBuffer {
     fn bind_to(self, target: &mut Target<'_, 'a>) -> Result<()> {
-        let slot = target.slot;
         use BindingKind::{StorageTexelBuffer, UniformTexelBuffer};
+        let slot = target.slot;
         if !matches!(slot.binding.kind(), StorageTexelBuffer | UniformTexelBuffer) {
             return Err(slot.wrong_kind("a texel buffer"));
         }

@@ -18,7 +18,7 @@ use crate::{
 #[derive(Clone)]
 pub struct Sampler {
     pub(in crate::context) handle: Arc<Handle>,
-    pub(in crate::context) config: SamplerConfig,
+    config: SamplerConfig,
 }
 
 impl Context {
