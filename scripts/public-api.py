@@ -17,6 +17,7 @@ ROOT = Path(__file__).resolve().parent.parent
 DOCS = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "doc" / "vkrun"
 DECLARATION = re.compile(r'<pre class="rust item-decl">(.*?)</pre>', re.DOTALL)
 HEADER = re.compile(r'<h([34]) class="code-header">(.*?)</h\1>', re.DOTALL)
+REEXPORT = re.compile(r'id="reexport\.[\w-]+"><code>(.*?)</code>')
 SECTION = re.compile(r'<h2 id="([\w-]+)" class="[^"]*section-header')
 
 
@@ -58,6 +59,9 @@ def main() -> None:
     items = re.findall(r'<li><a href="([\w/.]+\.html)">([\w:]+)</a></li>', index)
     if not items:
         raise SystemExit("error: rustdoc's list of items has changed its form")
+    front = (DOCS / "index.html").read_text(encoding="utf-8")
+    for line in sorted(set(map(text, REEXPORT.findall(front)))):
+        print(f"vkrun: {line}")
     for file, name in sorted(items, key=lambda item: item[1]):
         page = (DOCS / file).read_text(encoding="utf-8")
         print(f"vkrun::{name}: {text(DECLARATION.findall(page)[0])}")

@@ -67,10 +67,16 @@ pub mod interop {
 /// The programs in the manual.
 #[cfg(doctest)]
 mod manual {
+    #[doc = include_str!("../docs/benchmarking.md")]
+    mod benchmarking {}
+    #[doc = include_str!("../docs/debugging.md")]
+    mod debugging {}
     #[doc = include_str!("../docs/embedding.md")]
     mod embedding {}
     #[doc = include_str!("../docs/ops.md")]
     mod ops {}
+    #[doc = include_str!("../README.md")]
+    mod readme {}
     #[doc = include_str!("../docs/reliability.md")]
     mod reliability {}
     #[doc = include_str!("../docs/shaders.md")]
