@@ -9,7 +9,7 @@ use vkrun::{Context, Select, Shader};
 fn main() -> vkrun::Result<()> {
     let runtime = vkrun::runtime()?;
     for mapping in runtime.devices() {
-        let (device, mib) = (mapping.physical_device(), mapping.memory().total() >> 20);
+        let (device, mib) = (mapping.physical_device(), mapping.memory().total_bytes() >> 20);
         println!("{}: {} ({}, {mib} MiB)", device.index(), device.name(), device.kind());
     }
 

@@ -28,7 +28,7 @@ fn main() -> vkrun::Result<()> {
     assert_eq!(output.to_vec()?, [10.0, 20.0, 30.0]);
 
     input.write(&[4.0, 5.0, 6.0])?;
-    graph.update(last, |dispatch| _ = dispatch.push("factor", -1.0f32))?;
+    graph.update(last, |dispatch| dispatch.push("factor", -1.0f32))?;
     graph.replay()?;
     assert_eq!(output.to_vec()?, [-8.0, -10.0, -12.0]);
     Ok(())

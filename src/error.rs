@@ -113,7 +113,8 @@ impl Error {
     }
 
     /// Wraps an error of your own, to return it from a closure that this crate calls. It shows as
-    /// that error does, and [`downcast_ref`](Self::downcast_ref) gives it back.
+    /// that error does, and [`downcast_ref`](Self::downcast_ref) gives it back. A boxed
+    /// `Error` comes out as itself. For an error that is not `Send` and `Sync`, pass its text.
     ///
     /// ```
     /// use std::num::ParseIntError;
@@ -124,7 +125,10 @@ impl Error {
     /// # Ok::<(), vkrun::Error>(())
     /// ```
     pub fn other(error: impl Into<Box<dyn StdError + Send + Sync>>) -> Self {
-        Self::wrap(ErrorKind::Other, error.into())
+        match error.into().downcast() {
+            Ok(own) => *own,
+            Err(other) => Self::wrap(ErrorKind::Other, other),
+        }
     }
 
     #[cold]
@@ -142,7 +146,8 @@ impl Error {
 
     /// `doing` completes "cannot …", as in `read`.
     pub(crate) fn io(doing: &str, path: &Path, cause: &io::Error) -> Self {
-        Self::new(ErrorKind::Io, format!("cannot {doing} `{}`: {cause}", path.display()))
+        Self::from(io::Error::new(cause.kind(), cause.to_string()))
+            .context(format_args!("cannot {doing} `{}`", path.display()))
     }
 
     pub(crate) fn at(mut self, location: SourceLocation) -> Self {
@@ -271,6 +276,8 @@ mod tests {
         assert_eq!(error.downcast_ref().map(io::Error::kind), Some(io::ErrorKind::NotFound));
         assert!(error.downcast_ref::<fmt::Error>().is_none());
         assert!(!Error::other("mine").kind().is_environmental());
+        let boxed: Box<dyn StdError + Send + Sync> = Box::new(error!(DeviceLost, "lost"));
+        assert_eq!(Error::other(boxed).kind(), ErrorKind::DeviceLost);
     }
 
     #[test]

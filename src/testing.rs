@@ -9,7 +9,7 @@
 //! });
 //! ```
 
-use std::fmt::Write;
+use std::collections::HashSet;
 
 use crate::{
     Collector, Context, Message, MessageKind, Result, Runtime, RuntimeConfig, Validation,
@@ -47,14 +47,10 @@ pub fn validated_with(config: RuntimeConfig, test: impl FnOnce(&Context) -> Resu
         collector.take().into_iter().partition(|message| message.kind() == MessageKind::Setup);
     setup.iter().for_each(|message| log::warn!("{message}"));
 
-    let mut report = String::new();
-    // Writing to a string cannot fail.
-    if let Err(error) = outcome {
-        let _ = write!(report, "\n{error:?}");
-    }
-    for message in findings.iter().take(MAX_SHOWN) {
-        let _ = write!(report, "\n{}: {message}", message.severity());
-    }
+    let mut report = outcome.err().map(|error| format!("\n{error:?}")).unwrap_or_default();
+    let mut seen = HashSet::new();
+    let lines = findings.iter().map(|message| format!("\n{}: {message}", message.severity()));
+    report.extend(lines.filter(|line| seen.insert(line.clone())).take(MAX_SHOWN));
     assert!(report.is_empty(), "the test failed, with {} message(s):{report}", findings.len());
 }
 

@@ -8,7 +8,7 @@ use super::{
     stats::{quantile, sorted},
     suite::Reader,
 };
-use crate::{Context, DeviceKind, ErrorKind, Graph, Result};
+use crate::{Context, DeviceKind, ErrorKind, Graph, Result, error::ensure};
 
 /// Vulkan does not tell the size of a cache. This is twice that of the largest on a GPU today.
 const EVICTION_BYTES: usize = 256 << 20;
@@ -116,6 +116,12 @@ fn record(workload: &Workload<'_>, batch: usize) -> Result<Graph> {
         (workload.run)(context)?;
         (1..batch).try_for_each(|_| context.barrier().and_then(|()| (workload.run)(context)))
     })?;
+    ensure!(
+        !graph.is_empty(),
+        InvalidArgument,
+        "there is nothing to time: the grid is empty, or the work was not queued on the context \
+         that the workload's closure is given"
+    );
     Ok(graph)
 }
 

@@ -152,7 +152,7 @@ impl Tuner {
     fn none_works(&self, labels: &[String], trials: &[Result<Measurement>]) -> Error {
         let what = format!("no candidate of `{}` works", self.name);
         match failures(trials).next() {
-            Some(first) => Error::new(first.kind(), format!("{what}; `{}`: {first}", labels[0])),
+            Some(first) => first.clone().context(format_args!("{what}; `{}`", labels[0])),
             None => error!(InvalidArgument, "{what}"),
         }
     }

@@ -77,7 +77,9 @@ impl<'a> Workload<'a> {
         let number = self.checks.len() + 1;
         self.poisons.push(Box::new(move |_| stale.cast::<u8>()?.fill(POISON)));
         self.checks.push(Box::new(move |_| {
-            ensure!(is_right(&output.to_vec()?), Validation, "check {number} found wrong values");
+            let place = output.name().map(|name| format!(" in `{name}`")).unwrap_or_default();
+            let values = output.to_vec()?;
+            ensure!(is_right(&values), Validation, "check {number} found wrong values{place}");
             Ok(())
         }));
         self

@@ -49,18 +49,18 @@ impl MemoryInfo {
     }
 
     /// The bytes that the device can use at full speed.
-    pub fn total(&self) -> u64 {
+    pub fn total_bytes(&self) -> u64 {
         self.total
     }
 
-    /// The bytes of [`total`](Self::total) in use by this process, as the driver estimates them.
+    /// The bytes of the [total](Self::total_bytes) in use by this process, as the driver estimates them.
     /// `None` without `VK_EXT_memory_budget`.
-    pub fn used(&self) -> Option<u64> {
+    pub fn used_bytes(&self) -> Option<u64> {
         self.used
     }
 
-    /// The bytes of [`total`](Self::total) that are the host's memory too.
-    pub fn unified(&self) -> u64 {
+    /// The bytes of the [total](Self::total_bytes) that are the host's memory too.
+    pub fn unified_bytes(&self) -> u64 {
         self.unified
     }
 }
@@ -75,20 +75,26 @@ mod tests {
     #[test]
     fn a_discrete_gpu_counts_only_its_own_heaps() {
         let memory = MemoryInfo::new(&HEAPS, Some(&[10, 20]), false);
-        assert_eq!((memory.total(), memory.used(), memory.unified()), (512, Some(10), 0));
+        assert_eq!(
+            (memory.total_bytes(), memory.used_bytes(), memory.unified_bytes()),
+            (512, Some(10), 0)
+        );
     }
 
     #[test]
     fn an_integrated_gpu_counts_every_heap() {
         let memory = MemoryInfo::new(&HEAPS, Some(&[10, 20]), true);
-        assert_eq!((memory.total(), memory.used(), memory.unified()), (8512, Some(30), 8512));
+        assert_eq!(
+            (memory.total_bytes(), memory.used_bytes(), memory.unified_bytes()),
+            (8512, Some(30), 8512)
+        );
     }
 
     #[test]
     fn one_unknown_usage_makes_the_sum_unknown() {
         let known = MemoryInfo::new(&HEAPS, Some(&[10, 20]), false);
         let sum = MemoryInfo::sum([known, MemoryInfo::new(&HEAPS, None, true)]);
-        assert_eq!((sum.total(), sum.used(), sum.unified()), (9024, None, 8512));
-        assert_eq!(MemoryInfo::sum([known, known]).used(), Some(20));
+        assert_eq!((sum.total_bytes(), sum.used_bytes(), sum.unified_bytes()), (9024, None, 8512));
+        assert_eq!(MemoryInfo::sum([known, known]).used_bytes(), Some(20));
     }
 }

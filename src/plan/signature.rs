@@ -312,6 +312,27 @@ impl Slot {
         Ok(())
     }
 
+    /// Checks the size of a buffer's elements, where they are more than single numbers. Several may
+    /// make one of the shader's, or one may hold several.
+    #[inline]
+    pub(crate) fn check_stride(&self, size: usize) -> Result<()> {
+        let strides = self.binding.strides_bytes();
+        let fits = |&stride: &u32| match stride as usize {
+            same if same == size => true,
+            other => other.is_multiple_of(size) || size.is_multiple_of(other),
+        };
+        ensure!(
+            strides.is_empty() || strides.iter().any(fits),
+            InvalidArgument,
+            "the elements of binding {} lie {} bytes apart, but the buffer's have {size}; pad yours \
+             (in `std430`, a `vec3` is aligned to 16 bytes), or `cast` the buffer to `u8` if its \
+             bytes are right",
+            self.binding,
+            list(strides)
+        );
+        Ok(())
+    }
+
     #[cold]
     fn misfit(&self, offset: u64, size: u64) -> Error {
         let Self { binding, sizes, alignment, .. } = self;

@@ -30,11 +30,11 @@ const HOST_CACHE: u64 = 256 << 20;
 #[non_exhaustive]
 pub struct MemoryStats {
     /// In use by the program or by its queued work.
-    pub live: u64,
+    pub live_bytes: u64,
     /// Dropped, and kept for reuse until [`Adapter::trim`](crate::Adapter::trim).
-    pub cached: u64,
+    pub cached_bytes: u64,
     /// The most that was ever live.
-    pub peak: u64,
+    pub peak_bytes: u64,
 }
 
 pub(crate) struct Memory {
@@ -130,10 +130,14 @@ impl Memory {
     pub(super) fn stats(&self) -> MemoryStats {
         let cached = self.device_cache.lock().bytes();
         let live = self.allocator.allocated().saturating_sub(cached);
-        MemoryStats { live, cached, peak: self.peak.load(Relaxed).max(live) }
+        MemoryStats {
+            live_bytes: live,
+            cached_bytes: cached,
+            peak_bytes: self.peak.load(Relaxed).max(live),
+        }
     }
 
     fn note_peak(&self) {
-        self.peak.fetch_max(self.stats().peak, Relaxed);
+        self.peak.fetch_max(self.stats().peak_bytes, Relaxed);
     }
 }

@@ -55,6 +55,7 @@ pub struct Binding {
     pub(super) readable: bool,
     pub(super) used: bool,
     pub(super) scalar_types: Vec<ScalarType>,
+    pub(super) strides: Vec<u32>,
     pub(super) min_size: u64,
     pub(super) block: Option<Block>,
     pub(super) image: Option<ImageType>,
@@ -112,6 +113,12 @@ impl Binding {
     /// for other kinds of binding.
     pub fn scalar_types(&self) -> &[ScalarType] {
         &self.scalar_types
+    }
+
+    /// How far apart the elements lie, for each alias of a buffer that holds just one array. It is
+    /// empty if any alias holds something else, and for other kinds of binding.
+    pub fn strides_bytes(&self) -> &[u32] {
+        &self.strides
     }
 
     /// The bytes that a buffer needs for the members of fixed size.

@@ -58,7 +58,7 @@ fn the_text_has_a_row_for_each_binding_and_member() {
     let ended = inspect("shaders/uniforms.comp");
     let words = |line: &str| Vec::from_iter(line.split_whitespace()).join(" ");
     let lines: Vec<String> = ended.text(0).lines().map(words).collect();
-    for row in ["0.2 y storage buffer f32 write", "16 colour 3 × f32", "0 corner 2 × i32"] {
+    for row in ["0.2 y storage buffer f32 4 write", "16 colour 3 × f32", "0 corner 2 × i32"] {
         assert!(lines.iter().any(|line| line == row), "`{row}` is not in {lines:#?}");
     }
 }

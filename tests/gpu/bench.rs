@@ -132,7 +132,8 @@ fn a_tiny_kernel_is_batched_and_the_timer_is_not_in_its_time() {
 fn a_cold_cache_adds_one_dispatch_outside_the_timestamps_of_each_sample() {
     let seam = Seam::new();
     with_context_on(&seam, |ctx| {
-        let workload = Workload::new(ctx, |_| Ok(())).data_bytes(4).zero_data(true);
+        let x = ctx.zeros::<u32>(1)?;
+        let workload = Workload::new(ctx, |_| x.fill(0)).data_bytes(4).zero_data(true);
         let warnings = quick().measure(&workload)?.warnings().to_vec();
         assert_eq!(seam.count("vkCmdDispatch"), 0);
         for expected in [Warning::FitsCache, Warning::ZeroData, Warning::Validation] {
@@ -163,9 +164,9 @@ fn two_workloads_are_timed_in_turns() {
     let (seam, work) = made_up_clock();
     with_context_on(&seam, |ctx| {
         // The device gets 0.1% slower with every run, which is 8% over the comparison.
-        let (runs, work) = (&Cell::new(0), &work);
+        let (runs, work, x) = (&Cell::new(0), &work, &ctx.zeros::<u32>(1)?);
         let costing = |ns: f64| {
-            Workload::new(ctx, |_| set(work, 0)).reset(move |_| {
+            Workload::new(ctx, |_| x.fill(0).and(set(work, 0))).reset(move |_| {
                 runs.set(runs.get() + 1);
                 set(work, (ns * 1.001f64.powi(runs.get())) as u64)
             })
@@ -253,6 +254,22 @@ fn every_case_of_the_suite_gives_right_values() {
                 }
             }
         }
+        Ok(())
+    });
+}
+
+#[test]
+fn work_that_misses_the_lent_context_is_refused_and_not_timed() {
+    with_context(|outer| {
+        let Stepper { kernel, x, seen } = Stepper::new(outer)?;
+        let astray = Workload::new(outer, |_| {
+            outer.dispatch(&kernel).bind(0, &x).bind(1, &seen).push("step", 1).groups(1).run()
+        });
+        assert_error(
+            Bench::new().measure(&astray),
+            ErrorKind::InvalidArgument,
+            &["nothing to time"],
+        );
         Ok(())
     });
 }

@@ -48,6 +48,46 @@ fn a_grid_is_any_integers_or_an_extent() {
     });
 }
 
+#[test]
+fn a_struct_or_an_array_must_fit_the_stride() {
+    #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    #[repr(C)]
+    struct Body([f32; 3], [f32; 3]);
+
+    let source = "#version 450
+    struct Body { vec3 place; vec3 speed; };
+    layout(binding = 0) buffer Bodies { Body bodies[]; };
+    layout(binding = 1) readonly buffer Steps { vec3 steps[]; };
+    void main() { bodies[1].speed += steps[1]; }";
+    with_context(|ctx| {
+        let (kernel, packed) = (kernel(ctx, source), ctx.zeros::<Body>(4)?);
+        let (padded, steps) = (ctx.zeros::<[f32; 8]>(2)?, ctx.upload(&[[0.0f32; 4], [2.0; 4]])?);
+        let triples = ctx.zeros::<[f32; 3]>(4)?;
+        let (bytes, floats) = (packed.cast::<u8>()?, triples.cast::<f32>()?);
+        let halves = padded.cast::<[f32; 4]>()?;
+        let start = || {
+            let mut dispatch = ctx.dispatch(&kernel);
+            dispatch.bind("bodies", &padded).bind("steps", &steps).groups(1);
+            dispatch
+        };
+        assert_error(
+            start().bind(0, &packed).run(),
+            InvalidArgument,
+            &["32 bytes apart", "have 24"],
+        );
+        assert_error(
+            start().bind(1, &triples).run(),
+            InvalidArgument,
+            &["16 bytes apart", "have 12"],
+        );
+        start().bind(0, &bytes).bind(1, &floats).run()?;
+        start().run()?;
+        start().bind(0, &halves).run()?;
+        assert_eq!(padded.to_vec()?[1], [0.0, 0.0, 0.0, 0.0, 4.0, 4.0, 4.0, 0.0]);
+        Ok(())
+    });
+}
+
 /// Shows that nothing was queued on `x`, and that the context still works.
 fn assert_untouched(ctx: &Context, scale: &Kernel, x: &vkrun::Buffer<f32>) -> vkrun::Result<()> {
     ctx.dispatch(scale).bind("x", x).push("factor", 3.0).threads(x.len()).run()?;

@@ -122,7 +122,7 @@ fn temporaries_share_memory_even_when_zeroed() {
     const LEN: usize = 1 << 16;
     with_context_on(&fast_gpu(), |ctx| {
         let (kernel, input) = (measured(ctx)?, ctx.upload(&vec![5u32; LEN])?);
-        let before = ctx.adapter().memory_stats().live;
+        let before = ctx.adapter().memory_stats().live_bytes;
         let (graph, output) = ctx.capture(|ctx| {
             (0..50).try_fold(input.clone(), |last, _| {
                 let next = ctx.zeros(LEN)?;
@@ -130,7 +130,7 @@ fn temporaries_share_memory_even_when_zeroed() {
             })
         })?;
         // The output, and three temporaries: one read, one written, and one being zeroed.
-        assert_eq!(ctx.adapter().memory_stats().peak - before, 4 * input.size_bytes());
+        assert_eq!(ctx.adapter().memory_stats().peak_bytes - before, 4 * input.size_bytes());
         graph.replay()?;
         graph.replay()?;
         assert!(output.to_vec()? == vec![55; LEN]);
@@ -152,10 +152,10 @@ fn an_update_records_little_and_leaves_pending_replays_alone() {
         let recorded = seam.count("vkCmdDispatch");
         graph.replay()?;
         let (second, third) = (row(2), row(4));
-        graph.update(node, |dispatch| _ = dispatch.bind("to", &second).push("k", 20))?;
+        graph.update(node, |dispatch| dispatch.bind("to", &second).push("k", 20))?;
         graph.replay()?;
-        graph.update(node, |dispatch| _ = dispatch.bind("to", &third).groups(2))?;
-        let bad = graph.update(node, |dispatch| _ = dispatch.push("k", 99).push("q", 1));
+        graph.update(node, |dispatch| dispatch.bind("to", &third).groups(2))?;
+        let bad = graph.update(node, |dispatch| dispatch.push("k", 99).push("q", 1));
         assert_error(bad, InvalidArgument, &["`q`"]);
         graph.replay()?;
         assert!(seam.count("vkCmdDispatch") - recorded <= 2 * 16);
@@ -174,12 +174,12 @@ fn an_update_that_adds_a_dependency_reschedules_and_lets_go_of_the_old_buffer() 
             mix(ctx, &kernel, &old, &b, 0).run_updatable()
         })?;
         assert_error(old.freeze(), InvalidArgument, &["graph"]);
-        graph.update(node, |dispatch| _ = dispatch.bind("from", &a))?;
+        graph.update(node, |dispatch| dispatch.bind("from", &a))?;
         old.freeze()?;
         graph.replay()?;
         assert_eq!(b.to_vec()?, [5]);
         let (mut another, ()) = ctx.capture(|_| Ok(()))?;
-        assert_error(another.update(node, |_| {}), InvalidArgument, &["another graph"]);
+        assert_error(another.update(node, |same| same), InvalidArgument, &["another graph"]);
         another.replay()
     });
 }
@@ -330,7 +330,7 @@ fn an_update_cannot_hand_its_arguments_to_another_kernel_or_context() {
         for (ctx, kernel) in [(ctx, &writes_both), (&sibling, &mixer)] {
             let outcome = graph.update(node, |dispatch| {
                 *dispatch = ctx.dispatch(kernel);
-                dispatch.push("k", 5u32).threads(1);
+                dispatch.push("k", 5u32).threads(1)
             });
             assert_error(outcome, InvalidArgument, &["another kernel or context"]);
         }

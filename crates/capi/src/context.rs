@@ -76,9 +76,9 @@ pub unsafe extern "C" fn vkrun_context_memory_stats(
         let stats = required(context, "context")?.0.adapter().memory_stats();
         Ok(MemoryStats {
             struct_size: size_of::<MemoryStats>(),
-            live_bytes: stats.live,
-            cached_bytes: stats.cached,
-            peak_bytes: stats.peak,
+            live_bytes: stats.live_bytes,
+            cached_bytes: stats.cached_bytes,
+            peak_bytes: stats.peak_bytes,
         })
     };
     // SAFETY: the header's rules.

@@ -55,10 +55,10 @@ impl From<vkrun::MemoryInfo> for MemoryInfo {
     fn from(memory: vkrun::MemoryInfo) -> Self {
         Self {
             struct_size: size_of::<Self>(),
-            total_bytes: memory.total(),
-            used_bytes: memory.used().unwrap_or(0),
-            unified_bytes: memory.unified(),
-            is_use_known: memory.used().is_some(),
+            total_bytes: memory.total_bytes(),
+            used_bytes: memory.used_bytes().unwrap_or(0),
+            unified_bytes: memory.unified_bytes(),
+            is_use_known: memory.used_bytes().is_some(),
         }
     }
 }

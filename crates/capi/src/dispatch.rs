@@ -89,7 +89,10 @@ impl<'a> Parsed<'a> {
         Ok(parsed)
     }
 
-    pub(crate) fn apply(&self, dispatch: &mut vkrun::Dispatch<'a>) {
+    pub(crate) fn apply<'d>(
+        &self,
+        dispatch: &'d mut vkrun::Dispatch<'a>,
+    ) -> &'d mut vkrun::Dispatch<'a> {
         for &(name, buffer) in &self.bindings {
             dispatch.bind(name, buffer);
         }
@@ -100,7 +103,7 @@ impl<'a> Parsed<'a> {
             Some((GridUnit::Threads, sides)) => dispatch.threads(sides),
             Some((GridUnit::Groups, sides)) => dispatch.groups(sides),
             None => dispatch,
-        };
+        }
     }
 }
 
@@ -115,7 +118,6 @@ pub unsafe extern "C" fn vkrun_dispatch(
         // SAFETY: the header's rules.
         let arguments = unsafe { Parsed::new(arguments)? };
         let mut dispatch = required(context, "context")?.0.dispatch(&required(kernel, "kernel")?.0);
-        arguments.apply(&mut dispatch);
-        dispatch.run()
+        arguments.apply(&mut dispatch).run()
     })
 }

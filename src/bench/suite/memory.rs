@@ -12,7 +12,7 @@ const WORDS_EACH: usize = VECTOR * 16;
 /// The most of `wanted` 4-byte values that can be bound, with room for several such buffers.
 fn fitting(context: &Context, wanted: usize) -> usize {
     let bindable = u64::from(context.physical_device().limits().max_storage_buffer_range);
-    let bytes = bindable.min(context.adapter().memory().total() / 8);
+    let bytes = bindable.min(context.adapter().memory().total_bytes() / 8);
     (wanted.min((bytes / 4) as usize) / ROW).max(1) * ROW
 }
 

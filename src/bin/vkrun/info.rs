@@ -39,7 +39,7 @@ impl Args {
 }
 
 fn memory_json(memory: MemoryInfo) -> Value {
-    json!({ "total": memory.total(), "used": memory.used(), "unified": memory.unified() })
+    json!({ "total": memory.total_bytes(), "used": memory.used_bytes(), "unified": memory.unified_bytes() })
 }
 
 fn device_json(mapping: &DeviceMapping) -> Value {
@@ -150,13 +150,13 @@ fn abilities(device: &PhysicalDevice) -> [(&'static str, String); 6] {
 }
 
 fn memory_text(memory: MemoryInfo) -> String {
-    let used = memory.used().map_or("usage unknown".into(), |used| size_text(used) + " used");
-    let unified = match memory.unified() {
+    let used = memory.used_bytes().map_or("usage unknown".into(), |used| size_text(used) + " used");
+    let unified = match memory.unified_bytes() {
         0 => String::new(),
-        all if all == memory.total() => ", shared with the host".to_owned(),
+        all if all == memory.total_bytes() => ", shared with the host".to_owned(),
         some => format!(", {} shared with the host", size_text(some)),
     };
-    format!("{}, {used}{unified}", size_text(memory.total()))
+    format!("{}, {used}{unified}", size_text(memory.total_bytes()))
 }
 
 fn size_text(bytes: u64) -> String {

@@ -126,7 +126,7 @@ impl<'a> Interface<'a> {
             }
         };
         let rows = self.bindings.iter().map(binding_row).collect();
-        section("bindings".into(), &["at", "name", "kind", "holds", "access"], rows);
+        section("bindings".into(), &["at", "name", "kind", "holds", "stride", "access"], rows);
         let uniforms = self
             .bindings
             .iter()
@@ -180,6 +180,7 @@ fn binding_json(binding: &Binding) -> Value {
         "used": binding.is_used(),
         "names": binding.names(),
         "types": Value::from_iter(binding.scalar_types().iter().map(|ty| ty.name())),
+        "strides": binding.strides_bytes(),
         "min_size": binding.min_size_bytes(),
         "block": binding.block().map(block_json),
         "image": image,
@@ -221,7 +222,9 @@ fn binding_row(binding: &Binding) -> Vec<String> {
         _ => "read",
     };
     let at = format!("{}.{}", binding.set(), binding.binding());
-    vec![at, binding.name().to_owned() + &length, binding.kind().to_string(), holds, access.into()]
+    let stride = Vec::from_iter(binding.strides_bytes().iter().map(u32::to_string)).join(" or ");
+    let name = binding.name().to_owned() + &length;
+    vec![at, name, binding.kind().to_string(), holds, stride, access.into()]
 }
 
 fn member_type(member: &Member) -> String {

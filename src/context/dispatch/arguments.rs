@@ -33,14 +33,19 @@ impl<'a> Target<'_, 'a> {
 pub(super) mod sealed {
     use super::{Result, Scalar, Target};
 
+    #[diagnostic::on_unimplemented(
+        note = "bind `&buffer`, `&image`, `&sampler`, `(&image, &sampler)` or `&texels`"
+    )]
     pub trait Bind<'a> {
         fn bind_to(self, target: &mut Target<'_, 'a>) -> Result<()>;
     }
 
+    #[diagnostic::on_unimplemented(note = "give a number, a `bool`, or a flat array of them")]
     pub trait Value {
         fn scalars(self) -> impl ExactSizeIterator<Item = Scalar>;
     }
 
+    #[diagnostic::on_unimplemented(note = "give `x`, `[x, y]`, `[x, y, z]` or an `Extent`")]
     pub trait Grid {
         fn axes(self) -> Result<[usize; 3]>;
     }
@@ -66,7 +71,11 @@ impl<'a, T: Pod> sealed::Bind<'a> for &'a Buffer<T> {
     fn bind_to(self, target: &mut Target<'_, 'a>) -> Result<()> {
         let slot = target.slot;
         let arg = self.arg(slot.write);
-        slot.check_buffer(arg.offset, arg.size, ScalarType::of::<T>())?;
+        let scalar = ScalarType::of::<T>();
+        slot.check_buffer(arg.offset, arg.size, scalar)?;
+        if scalar.is_none_or(|scalar| scalar.size_bytes() < size_of::<T>()) {
+            slot.check_stride(size_of::<T>())?;
+        }
         target.place(0, arg);
         Ok(())
     }

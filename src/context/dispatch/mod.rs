@@ -41,7 +41,8 @@ pub(super) struct Values {
 /// A kernel and its arguments, from [`Context::dispatch`].
 ///
 /// Nothing happens until [`run`](Self::run), which also reports the first mistake in any of the
-/// calls before it. It can be run again, with some arguments changed.
+/// calls before it. As with [`std::process::Command`], those calls borrow it, so it can be kept in
+/// a variable and run again with some arguments changed.
 #[must_use = "a dispatch does nothing until it is run"]
 pub struct Dispatch<'a> {
     context: &'a Context,
@@ -83,8 +84,9 @@ impl Context {
 impl<'a> Dispatch<'a> {
     /// Binds a buffer, an image, a sampler or a texel buffer.
     ///
-    /// A buffer's scalar type must be the binding's, unless it is `u8` or a struct. A binding that
-    /// the entry point never uses may be left out.
+    /// A buffer's scalar type must be the binding's, unless it is `u8` or a struct. The size of a
+    /// struct or an array must fit the binding's [stride](crate::Binding::strides_bytes). A binding
+    /// that the entry point never uses may be left out.
     #[inline(always)]
     pub fn bind<'k>(
         &mut self,

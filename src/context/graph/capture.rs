@@ -181,7 +181,9 @@ impl Context {
     /// Records what `work` does as a [`Graph`], and runs none of it.
     ///
     /// `work` gets a context of its own. Dispatches on it are captured, and so are `fill` and
-    /// `copy_from` of this context's buffers on this thread. Other `Context` handles stay eager.
+    /// `copy_from` of this context's buffers on this thread. Other `Context` handles stay eager,
+    /// `self` too: work that is dispatched on one runs now, and is no part of the graph.
+    ///
     /// Whatever `work` returns comes back beside the graph; buffers that it made are zero until
     /// the first replay. Those to which no handle is left are temporaries, and share memory.
     ///

@@ -39,9 +39,7 @@ use crate::{
 ///     ctx.dispatch(step).bind("state", state).push("position", 0).groups(1).run_updatable()
 /// })?;
 /// for position in 0..100 {
-///     graph.update(node, |dispatch| {
-///         dispatch.push("position", position);
-///     })?;
+///     graph.update(node, |dispatch| dispatch.push("position", position))?;
 ///     graph.replay()?;
 /// }
 /// # Ok(()) }

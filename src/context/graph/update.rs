@@ -16,8 +16,8 @@ use crate::{
 
 impl Graph {
     /// Changes a dispatch's constants, bindings or grid for later replays. `change` gets the
-    /// dispatch as it stands, and sets what differs; it does not run it. Pending replays keep the
-    /// old arguments.
+    /// dispatch as it stands, sets what differs, and gives it back without running it. Pending
+    /// replays keep the old arguments.
     ///
     /// That is cheap, since only a few steps around the node are recorded again. The exception is
     /// binding a buffer that the graph uses elsewhere in place of another one: the whole graph is
@@ -28,7 +28,7 @@ impl Graph {
     pub fn update<'a>(
         &'a mut self,
         node: Node,
-        change: impl FnOnce(&mut Dispatch<'a>),
+        change: impl for<'d> FnOnce(&'d mut Dispatch<'a>) -> &'d mut Dispatch<'a>,
     ) -> Result<()> {
         let Self { id, updatables, program, context } = self;
         ensure!(node.graph == *id, InvalidArgument, "the node belongs to another graph");

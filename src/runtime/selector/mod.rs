@@ -17,7 +17,7 @@ use crate::{
 /// ```
 /// # fn main() -> vkrun::Result<()> {
 /// let largest = |devices: &[vkrun::DeviceMapping]| {
-///     (0..devices.len()).max_by_key(|&index| devices[index].memory().total())
+///     (0..devices.len()).max_by_key(|&index| devices[index].memory().total_bytes())
 /// };
 /// let adapter = vkrun::runtime()?.create_adapter(largest)?;
 /// # Ok(()) }

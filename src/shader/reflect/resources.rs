@@ -73,6 +73,13 @@ impl Layout<'_> {
                 Scalars::All(ty) => vec![ty],
                 Scalars::None | Scalars::Mixed => Vec::new(),
             },
+            strides: match module.types.get(ty) {
+                Type::Struct(members) if members.len() == 1 => {
+                    let is_array = matches!(module.types.get(members[0]), Type::Array { .. });
+                    Vec::from_iter(module.decorations(members[0]).array_stride.filter(|_| is_array))
+                }
+                _ => Vec::new(),
+            },
             min_size: self.size_of(ty)?,
             block: (kind == UniformBuffer).then(|| self.block(ty, variable.id)).transpose()?,
             image,
@@ -143,11 +150,8 @@ fn merge(mut aliases: Vec<Binding>) -> Result<Binding> {
             merged.kind = CombinedImageSampler;
         }
         merged.names.extend(alias.names);
-        match alias.scalar_types[..] {
-            [] => merged.scalar_types.clear(),
-            [ty, ..] if merged.scalar_types.is_empty() || merged.scalar_types.contains(&ty) => {}
-            [ty, ..] => merged.scalar_types.push(ty),
-        }
+        allow_also(&mut merged.scalar_types, &alias.scalar_types);
+        allow_also(&mut merged.strides, &alias.strides);
         merged.writable |= alias.writable;
         merged.readable |= alias.readable;
         merged.image = merged.image.or(alias.image);
@@ -157,6 +161,15 @@ fn merge(mut aliases: Vec<Binding>) -> Result<Binding> {
         }
     }
     Ok(merged)
+}
+
+/// Adds an alias's choice to a list of what is allowed, in which none means anything.
+fn allow_also<T: Copy + PartialEq>(allowed: &mut Vec<T>, alias: &[T]) {
+    match alias.first() {
+        None => allowed.clear(),
+        Some(choice) if allowed.is_empty() || allowed.contains(choice) => {}
+        Some(&choice) => allowed.push(choice),
+    }
 }
 
 /// Drops repeats, and the lesser names that would fit several bindings: many a shader calls the

@@ -27,7 +27,7 @@ fn card(id: u8) -> Gpu {
 fn a_gpu_that_two_manifests_offer_counts_once_and_so_does_its_memory() {
     on_machine([card(1), card(1)], |runtime| {
         assert_eq!(runtime.gpu_names(), ["Card"]);
-        assert_eq!(runtime.gpu_memory().total(), 8 * GIB + GIB / 4);
+        assert_eq!(runtime.gpu_memory().total_bytes(), 8 * GIB + GIB / 4);
         Ok(())
     });
 }
@@ -36,7 +36,7 @@ fn a_gpu_that_two_manifests_offer_counts_once_and_so_does_its_memory() {
 fn two_identical_cards_both_stay_and_have_an_adapter_each() {
     on_machine([card(1), card(2)], |runtime| {
         assert_eq!(runtime.gpu_names(), ["Card", "Card"]);
-        assert_eq!(runtime.gpu_memory().total(), 16 * GIB + GIB / 2);
+        assert_eq!(runtime.gpu_memory().total_bytes(), 16 * GIB + GIB / 2);
         let second = runtime.create_adapter("gpu:1")?;
         assert!(runtime.devices()[0].adapter().is_none());
         assert_ne!(runtime.default_adapter()?, second);
@@ -68,7 +68,10 @@ fn every_heap_of_an_integrated_gpu_counts_and_without_a_budget_usage_is_unknown(
         on_machine([gpu], |runtime| {
             for memory in [runtime.devices()[0].memory(), runtime.gpu_memory()] {
                 let total = 6 * GIB + 3 * GIB / 4;
-                assert_eq!((memory.total(), memory.unified(), memory.used()), (total, total, used));
+                assert_eq!(
+                    (memory.total_bytes(), memory.unified_bytes(), memory.used_bytes()),
+                    (total, total, used)
+                );
             }
             Ok(())
         });

@@ -237,7 +237,7 @@ fn a_long_random_program_matches_the_model_and_its_memory_levels_off() -> Result
     run(&runtime, setting("VKRUN_TEST_DISPATCHES", 10_000_000), |done| {
         let host = Usage::now().map_or(0, |usage| usage.resident_bytes) as f64 / MIB;
         let stats = adapter.memory_stats();
-        let device = (stats.live + stats.cached) as f64 / MIB;
+        let device = (stats.live_bytes + stats.cached_bytes) as f64 / MIB;
         let seconds = start.elapsed().as_secs_f64();
         support::note(format_args!("{done:>10}  {seconds:>7.1}  {host:>8.1}  {device:>10.1}"));
         samples.push([host, device]);

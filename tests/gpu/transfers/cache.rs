@@ -12,7 +12,8 @@ fn dropped_buffers_are_cached_up_to_a_bound_until_trimmed() {
         let ctx = context(runtime)?;
         let stats = || {
             let stats = ctx.adapter().memory_stats();
-            [stats.live, stats.cached, stats.peak].map(|bytes| bytes as usize / MIB)
+            [stats.live_bytes, stats.cached_bytes, stats.peak_bytes]
+                .map(|bytes| bytes as usize / MIB)
         };
         let buffers = [(); 3].map(|()| ctx.zeros::<u8>(8 * MIB).unwrap());
         ctx.wait()?;

@@ -102,7 +102,7 @@ fn describe((context, ceilings): &(Context, Option<Ceilings>)) -> Device {
         driver: device.driver_name().to_owned(),
         driver_version: device.driver_version().to_owned(),
         api_version: device.api_version().to_string(),
-        memory_bytes: context.adapter().memory().total(),
+        memory_bytes: context.adapter().memory().total_bytes(),
         ceilings: ceilings.map(|(ceiling, rate)| (ceiling.to_string(), rate)).collect(),
     }
 }
