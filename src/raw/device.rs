@@ -29,6 +29,9 @@ pub(crate) struct Device {
     /// Keeps the host's looks at timelines apart from its signals. Validation layer 1.3.239 notes
     /// a signal only after making it, and a look that gets in between deadlocks the layer.
     pub(super) signal_turn: Option<RwLock<()>>,
+    /// Makes shader modules one at a time. That layer gives two that it instruments at once the
+    /// wrong numbers, and crashes when it reports on one of them.
+    pub(super) module_turn: Option<Mutex<()>>,
     loss: OnceLock<Error>,
 }
 
@@ -60,6 +63,7 @@ impl Device {
         families: Vec<u32>,
     ) -> Arc<Self> {
         let instance = physical.instance.clone();
+        let has_old_layer = instance.layer_version.is_some_and(|it| it < Version::new(1, 4));
         Arc::new(Self {
             physical: physical.handle,
             push_descriptor: (info.has_extension("VK_KHR_push_descriptor"))
@@ -71,9 +75,8 @@ impl Device {
             flights: Mutex::default(),
             samplers: Quota::new(info.limits().max_sampler_allocation_count),
             allocations: Quota::new(info.limits().max_memory_allocation_count),
-            signal_turn: (instance.layer_version)
-                .filter(|&version| version < Version::new(1, 4))
-                .map(|_| RwLock::new(())),
+            signal_turn: has_old_layer.then(RwLock::default),
+            module_turn: has_old_layer.then(Mutex::default),
             loss: OnceLock::new(),
             ash,
             instance,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ash::{khr, vk};
+use parking_lot::Mutex;
 
 use super::{Device, PipelineCache, c_string, layout::Layout, text};
 use crate::{
@@ -185,6 +186,7 @@ impl Module {
     /// The SPIR-V must be valid, or be well formed and go only to the validation layer.
     unsafe fn new(device: &Arc<Device>, source: &PipelineSource<'_>) -> Result<Self> {
         let info = vk::ShaderModuleCreateInfo::default().code(source.spirv);
+        let _turn = device.module_turn.as_ref().map(Mutex::lock);
         // SAFETY: the caller's promise.
         let handle = unsafe { device.ash.create_shader_module(&info, None) };
         let handle = device.check("vkCreateShaderModule", handle)?;

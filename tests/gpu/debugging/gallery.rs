@@ -7,7 +7,7 @@ use vkrun::{
     ValidationMode, ash::vk,
 };
 
-use super::{BUGS, X, XY, checking, has_new_layer, kernel, messages};
+use super::{BUGS, X, XY, checking, has_new_layer, kernel, messages, shader};
 use crate::support::{self, assert_error, assert_no_messages, seam::Seam, skip};
 
 /// Checks that there are findings, all in line 7 of this kernel, from this line of this file.
@@ -243,4 +243,27 @@ fn the_first_dispatch_to_produce_a_nan_is_named() {
     assert_eq!((found.kernel(), found.caller().unwrap().line()), (Some("ratio"), line.get()));
     assert_eq!(found.buffers(), ["ratios"]);
     assert_no_messages(&program(8.0));
+}
+
+#[test]
+fn kernels_that_are_built_at_once_keep_their_own_sources() {
+    let names = Vec::from_iter((0..12).map(|i| format!("k{i}")));
+    let found = messages(checking(BUGS), |ctx| {
+        assert_guarded(ctx);
+        let builder = |name| {
+            let shader = shader(&format!("{name}.comp"), X, "x[i] = 1.0;")?;
+            Ok(ctx.adapter().kernel(&shader).name(name))
+        };
+        let builders = names.iter().map(builder).collect::<vkrun::Result<Vec<_>>>()?;
+        let short = ctx.zeros::<f32>(6)?;
+        // SAFETY: the layer skips their invalid accesses.
+        for kernel in unsafe { vkrun::Kernel::build_all(builders) } {
+            ctx.dispatch(&kernel?).bind("x", &short).groups(1).run()?;
+        }
+        Ok(())
+    });
+    let blame = |it: &Message| format!("{} in {}", it.kernel().unwrap(), it.location().unwrap());
+    let mut blamed: Vec<_> = found.iter().map(blame).collect();
+    blamed.dedup();
+    assert_eq!(blamed, Vec::from_iter(names.iter().map(|name| format!("{name} in {name}.comp:7"))));
 }

@@ -11,8 +11,8 @@ mod raw;
 mod unheard;
 
 use vkrun::{
-    Compiler, Context, Kernel, Language, Message, Result, Runtime, RuntimeConfig, ValidationMode,
-    ValidationModes,
+    Compiler, Context, Kernel, Language, Message, Result, Runtime, RuntimeConfig, Shader,
+    ValidationMode, ValidationModes,
 };
 
 use crate::support::{self, seam::Seam};
@@ -39,16 +39,21 @@ fn has_new_layer() -> bool {
     Runtime::new(support::config()).unwrap().layer_version().unwrap().minor() >= 4
 }
 
-/// A kernel of 8 invocations, from a file `name` whose line 4 is `declarations`, and whose line 7
+/// A shader of 8 invocations, from a file `name` whose line 4 is `declarations`, and whose line 7
 /// is `statement` on the invocation's index `i`.
-fn kernel(ctx: &Context, name: &str, declarations: &str, statement: &str) -> Result<Kernel> {
+fn shader(name: &str, declarations: &str, statement: &str) -> Result<Shader> {
     let (extensions, declarations) = declarations.rsplit_once('\n').unwrap_or(("", declarations));
     let source = format!(
         "#version 450\n{extensions}\nlayout(local_size_x = 8) in;\n{declarations}\n\
          void main() {{\n    uint i = gl_GlobalInvocationID.x;\n    {statement}\n}}\n"
     );
     let cache = std::env::current_exe().unwrap().with_file_name(".shader-cache");
-    let shader = Compiler::new().cache_dir(cache).source(Language::Glsl, name, &source)?;
+    Compiler::new().cache_dir(cache).source(Language::Glsl, name, &source)
+}
+
+/// A kernel of such a [`shader`].
+fn kernel(ctx: &Context, name: &str, declarations: &str, statement: &str) -> Result<Kernel> {
+    let shader = shader(name, declarations, statement)?;
     // SAFETY: the broken kernels run only where the layer skips their invalid accesses.
     unsafe { ctx.adapter().kernel(&shader).name(name.trim_end_matches(".comp")).build() }
 }
