@@ -26,7 +26,7 @@ pub(crate) struct Device {
     pub(super) instance: Arc<Instance>,
     info: PhysicalDevice,
     families: Vec<u32>,
-    /// Keeps the host's looks at timelines apart from its signals. Validation layer 1.3.239 notes
+    /// Keeps the host's waits and polls apart from its signals. Validation layer 1.3.239 notes
     /// a signal only after making it, and a look that gets in between deadlocks the layer.
     pub(super) signal_turn: Option<RwLock<()>>,
     /// Makes shader modules one at a time. That layer gives two that it instruments at once the

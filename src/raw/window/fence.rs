@@ -3,11 +3,15 @@
 use std::sync::Arc;
 
 use ash::{prelude::VkResult, vk};
+use parking_lot::RwLock;
 
 use crate::{
     error::Result,
     raw::{Device, status},
 };
+
+/// A wait pauses this often, since the signal that it depends on may need a turn.
+const NAP_NS: u64 = 100_000_000;
 
 pub(super) struct Fence {
     handle: vk::Fence,
@@ -46,11 +50,15 @@ impl Fence {
     }
 
     fn block(&self) -> VkResult<()> {
-        if !self.is_pending {
-            return Ok(());
+        while self.is_pending {
+            let _turn = self.device.signal_turn.as_ref().map(RwLock::read);
+            // SAFETY: the fence is this device's.
+            match unsafe { self.device.ash.wait_for_fences(&[self.handle], true, NAP_NS) } {
+                Err(vk::Result::TIMEOUT) => {}
+                outcome => return outcome,
+            }
         }
-        // SAFETY: the fence is this device's.
-        unsafe { self.device.ash.wait_for_fences(&[self.handle], true, u64::MAX) }
+        Ok(())
     }
 }
 
