@@ -163,6 +163,9 @@ pub trait Contestant {
     fn enter(&mut self, workload: Workload, sizes: Sizes) -> Result<Option<Trial<'_>>>;
 }
 
+/// A noisy moment must not cost a contestant its best tuning.
+const TUNING_ROUNDS: usize = 3;
+
 /// A workload, set up on one contestant.
 pub struct Trial<'a> {
     tunings: Vec<Tuning>,
@@ -185,11 +188,15 @@ impl<'a> Trial<'a> {
         }
     }
 
-    /// Tries each tuning twice, which also warms up, and keeps the fastest. Returns each one's time.
+    /// Tries the tunings in turn, which also warms up, and keeps the fastest. Returns each one's
+    /// best time.
     pub fn tune(&mut self) -> Result<Vec<(Tuning, Duration)>> {
-        let mut tried = Vec::new();
-        for &tuning in &self.tunings {
-            tried.push((tuning, (self.run)(tuning)?.min((self.run)(tuning)?)));
+        let mut tried = Vec::from_iter(self.tunings.iter().map(|&it| (it, Duration::MAX)));
+        for _ in 0..TUNING_ROUNDS {
+            for (tuning, best) in &mut tried {
+                // The first run after a change may make staging buffers.
+                *best = (*best).min((self.run)(*tuning)?).min((self.run)(*tuning)?);
+            }
         }
         tried.sort_by_key(|&(_, time)| time);
         self.tuning = tried[0].0;
