@@ -50,7 +50,10 @@ impl Fence {
     }
 
     fn block(&self) -> VkResult<()> {
-        while self.is_pending {
+        if !self.is_pending {
+            return Ok(());
+        }
+        loop {
             let _turn = self.device.signal_turn.as_ref().map(RwLock::read);
             // SAFETY: the fence is this device's.
             match unsafe { self.device.ash.wait_for_fences(&[self.handle], true, NAP_NS) } {
@@ -58,7 +61,6 @@ impl Fence {
                 outcome => return outcome,
             }
         }
-        Ok(())
     }
 }
 
