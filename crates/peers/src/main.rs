@@ -125,10 +125,6 @@ fn run(options: &Options) -> Result<()> {
     let sizes = Sizes::for_device(device);
     println!("{}, driver {}\n\n{}", device.name(), device.driver_version(), Table::header());
 
-    let mut contestants = Vec::new();
-    for &entrant in &options.entrants {
-        contestants.push((entrant, entrant.open(device.name())?));
-    }
     let (mut table, mut clocks) = (Table::new(sizes), Clocks::new(device)?);
     for (name, row) in Row::all() {
         if !options.rows.is_empty() && !options.rows.contains(&row) {
@@ -137,7 +133,7 @@ fn run(options: &Options) -> Result<()> {
         let race = Race { name, row, sizes, options };
         let times = match row {
             Row::Start => race.start(device.name())?,
-            Row::Workload(workload) => race.workload(workload, &mut contestants, &mut clocks)?,
+            Row::Workload(workload) => race.workload(workload, device.name(), &mut clocks)?,
         };
         if !times.is_empty() {
             println!("{}", table.line(row, &times));
@@ -170,11 +166,15 @@ impl Race<'_> {
     fn workload(
         &self,
         workload: Workload,
-        contestants: &mut [(Entrant, Box<dyn Contestant>)],
+        device_name: &str,
         clocks: &mut Clocks,
     ) -> Result<Times> {
+        // Each row starts afresh: pools that an earlier one filled would slow some contestants.
+        let open = |&entrant: &Entrant| Ok((entrant, entrant.open(device_name)?));
+        let mut contestants: Vec<_> =
+            self.options.entrants.iter().map(open).collect::<Result<_>>()?;
         let mut runners = Vec::new();
-        for &mut (entrant, ref mut contestant) in contestants {
+        for &mut (entrant, ref mut contestant) in &mut contestants {
             let trial = self.blame(entrant, contestant.enter(workload, self.sizes))?;
             let Some(mut trial) = trial else { continue };
             clocks.raise()?;
