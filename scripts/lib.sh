@@ -101,3 +101,90 @@ install_newer() {
     conda_environment lavapipe lib/libVkLayer_khronos_validation.so \
         mesa-lavapipe libvulkan-loader vulkan-validation-layers && install_newer_shaderc
 }
+
+# Whether the tests can use those. A developer may go without them, but CI may not.
+has_newer() {
+    install_newer && return 0
+    ! in_ci || die "CI must test on conda-forge's driver too"
+    return 1
+}
+
+# Prints apt sources for this Debian release and its security updates, on the mirrors that the machine
+# itself uses. With the argument `backports`, it adds those.
+debian_sources() {
+    local codename
+    # shellcheck source=/dev/null
+    codename=$(source /etc/os-release && echo "${VERSION_CODENAME:-}")
+    # shellcheck disable=SC2016 # These are apt's own variables.
+    apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' 'Component: main' |
+        awk -v release="$codename" -v suite="$1" '
+            seen[$2]++ { next }
+            $2 == release || $2 == release "-security" { print "deb", $0, "main" }
+            $2 == release && suite == "backports" { print "deb", $1, release "-backports main" }'
+}
+
+# Unpacks Debian packages into $dev/NAME, unless that exists. apt works on package lists of its own,
+# so this needs no root, and the system's packages and sources stay as they are. SUITE is `release`
+# or `backports`. Remove the folder to get the current versions.
+# Usage: unpack_packages NAME SUITE PACKAGE...
+unpack_packages() (
+    local prefix=$dev/$1 suite=$2 work archive
+    shift 2
+    [[ ! -d $prefix ]] || return 0
+    if ! has apt-get || ! has dpkg-deb; then
+        say "Debian's $* cannot be fetched: this system has no apt-get."
+        return 1
+    fi
+    say "Unpacking from Debian into $prefix: $*"
+    mkdir -p "$dev" && work=$(mktemp -d "$prefix.XXXXXX") && cd "$work" || return 1
+    trap 'rm -rf "$work"' EXIT
+    mkdir -p lists/partial cache no-sources
+    debian_sources "$suite" >sources.list
+    # The system's hooks for an update would rebuild its own caches.
+    cat >apt.conf <<CONF
+#clear APT::Update;
+APT::Sandbox::User "$(id -un)";
+Acquire::Retries "3";
+Dir::Etc::SourceList "$work/sources.list";
+Dir::Etc::SourceParts "$work/no-sources";
+Dir::State::Lists "$work/lists";
+Dir::Cache "$work/cache";
+CONF
+    local apt=(apt-get -qq --config-file apt.conf) release=()
+    [[ $suite == release ]] || release=(--target-release 'a=*-backports')
+    # With a list missing, apt would take an older version from another.
+    "${apt[@]}" --error-on=any update </dev/null >&2 || return 1
+    "${apt[@]}" "${release[@]}" download "$@" </dev/null >&2 || return 1
+    for archive in ./*.deb; do
+        dpkg-deb --extract "$archive" files || return 1
+    done
+    # Another run may have finished first.
+    mv -T files "$prefix" 2>/dev/null || [[ -d $prefix ]]
+)
+
+# Chromium ships SwiftShader, and a validation layer that is newer than any packaged by itself.
+chromium=$dev/chromium/usr/lib/chromium
+
+install_swiftshader() { unpack_packages chromium release chromium-common; }
+
+install_newest_layer() {
+    local manifest=$dev/chromium/layers/validation.json
+    [[ ! -e $manifest ]] || return 0
+    install_swiftshader &&
+        python3 "$root/scripts/layer_manifest.py" --at-least 1.4.364 \
+            "$chromium/libVkLayer_khronos_validation.so" "$manifest"
+}
+
+# AMD's driver, and the library that stands in for the kernel's. The other libraries that it links
+# come with the system's own mesa-vulkan-drivers.
+install_radv() {
+    unpack_packages radv backports mesa-vulkan-drivers mesa-drm-shim libdrm2 libdrm-amdgpu1 || return 1
+    local source=$root/scripts/no_kernel_timelines.c library=$dev/radv/no_kernel_timelines.so
+    [[ ! $library -nt $source ]] || return 0
+    gcc -shared -fPIC -Wall -Werror "$source" -o "$library.$$" \
+        -Wl,--no-as-needed "$dev"/radv/usr/lib/*/libdrm.so.2 && mv "$library.$$" "$library"
+}
+
+# GCN 4, an integrated GCN 5, RDNA 2, and RDNA 3, which has cooperative matrices.
+# shellcheck disable=SC2034 # The scripts that source this file use it.
+radv_chips=(polaris10 renoir navi21 navi31)

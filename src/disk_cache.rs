@@ -4,21 +4,30 @@ use std::{
     fs::{self, File},
     io::{self, Read, Write},
     path::{Path, PathBuf},
-    process,
-    sync::atomic::{AtomicU32, Ordering},
     time::SystemTime,
 };
 
 use xxhash_rust::xxh3::Xxh3;
 
-/// A file is this, the checksum of key and contents, and the contents.
+use crate::temp_file;
+
+/// A file consists of this magic number, the checksum of the key and the contents, and the
+/// contents.
 const MAGIC: &[u8; 8] = b"vkrun\0c1";
 const HEADER_BYTES: usize = MAGIC.len() + size_of::<u128>();
+
+/// The usage file counts in units of the bound divided by this.
+const USAGE_UNITS: u64 = 1 << 16;
 
 /// A cache on disk. It never fails its caller: what cannot be read or written is a miss.
 ///
 /// A file appears by a rename, so readers see all of it or none; whatever else may happen to it,
 /// the checksum catches. The least recently used files go when the folder outgrows its bound.
+///
+/// Listing the folder takes longer the more files it has, so a write does not do that. It appends
+/// to a usage file beside the folder, whose length stands for the bytes in use. Processes can
+/// append at the same time without a lock. The folder is listed only when that count passes the
+/// bound or is missing, and the eviction then frees an eighth of the bound for later writes.
 #[derive(Clone, Debug)]
 pub(crate) struct DiskCache {
     dir: PathBuf,
@@ -47,11 +56,42 @@ impl DiskCache {
     }
 
     pub(crate) fn put(&self, key: u128, contents: &[u8]) {
-        if (HEADER_BYTES + contents.len()) as u64 <= self.max_bytes
-            && let Err(cause) = self.write(key, contents).and_then(|()| self.evict())
-        {
-            log::debug!("cannot write to the cache `{}`: {cause}", self.dir.display());
+        match self.store(key, contents) {
+            Ok(0) => {}
+            Ok(files) => log::debug!("checked {files} files in the cache `{}`", self.dir.display()),
+            Err(cause) => {
+                log::debug!("cannot write to the cache `{}`: {cause}", self.dir.display());
+            }
         }
+    }
+
+    /// Returns how many files it had to examine to keep the bound.
+    fn store(&self, key: u128, contents: &[u8]) -> io::Result<usize> {
+        let bytes = (HEADER_BYTES + contents.len()) as u64;
+        if bytes > self.max_bytes {
+            return Ok(0);
+        }
+        self.write(key, contents)?;
+        match self.add_usage(bytes) {
+            Ok(used) if used <= self.max_bytes => Ok(0),
+            _ => self.evict(),
+        }
+    }
+
+    fn usage_path(&self) -> PathBuf {
+        self.dir.with_added_extension("usage")
+    }
+
+    fn usage_unit_bytes(&self) -> u64 {
+        (self.max_bytes / USAGE_UNITS).max(1)
+    }
+
+    /// Counts a new file, and returns an upper bound on the bytes in the folder.
+    fn add_usage(&self, bytes: u64) -> io::Result<u64> {
+        let unit = self.usage_unit_bytes();
+        let mut usage = File::options().append(true).open(self.usage_path())?;
+        usage.write_all(&vec![0; bytes.div_ceil(unit) as usize])?;
+        Ok(usage.metadata()?.len().saturating_mul(unit))
     }
 
     fn path(&self, key: u128) -> PathBuf {
@@ -59,23 +99,12 @@ impl DiskCache {
     }
 
     fn write(&self, key: u128, contents: &[u8]) -> io::Result<()> {
-        static COUNT: AtomicU32 = AtomicU32::new(0);
-        let (path, count) = (self.path(key), COUNT.fetch_add(1, Ordering::Relaxed));
-        // In containers, processes that share the folder can have the same id.
-        let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-        let partial = path.with_extension(format!("{}-{count}-{time}.tmp", process::id()));
-        fs::create_dir_all(&self.dir)?;
-        let mut file = File::create_new(&partial)?;
-        let written =
-            file.write_all(&header(key, contents)).and_then(|()| file.write_all(contents));
-        drop(file);
-        written.and_then(|()| fs::rename(&partial, &path)).inspect_err(|_| {
-            let _ = fs::remove_file(&partial);
-        })
+        temp_file::replace(&self.path(key), &[&header(key, contents), contents])
     }
 
-    /// The partial files of killed processes age and go like the rest.
-    fn evict(&self) -> io::Result<()> {
+    /// Removes the oldest files, and returns how many there were in all. The partial files of
+    /// killed processes age and go like the rest.
+    fn evict(&self) -> io::Result<usize> {
         let mut files: Vec<_> = (fs::read_dir(&self.dir)?.flatten())
             .filter(|entry| is_ours(&entry.path()))
             .filter_map(|entry| {
@@ -84,14 +113,19 @@ impl DiskCache {
             })
             .collect();
         files.sort();
-        let mut kept = 0u64;
-        for (_, size, path) in files.into_iter().rev() {
-            kept = kept.saturating_add(size);
-            if kept > self.max_bytes {
+        let enough = self.max_bytes - self.max_bytes / 8;
+        let (mut newer, mut kept) = (0u64, 0);
+        for (_, size, path) in files.iter().rev() {
+            let with_this = newer.saturating_add(*size);
+            if newer < enough && with_this <= self.max_bytes {
+                kept = with_this;
+            } else {
                 let _ = fs::remove_file(path);
             }
+            newer = with_this;
         }
-        Ok(())
+        File::create(self.usage_path())?.set_len(kept.div_ceil(self.usage_unit_bytes()))?;
+        Ok(files.len())
     }
 }
 
@@ -102,7 +136,8 @@ fn header(key: u128, contents: &[u8]) -> Vec<u8> {
     [&MAGIC[..], &hasher.digest128().to_le_bytes()].concat()
 }
 
-/// A user may point the cache at a folder that holds other things.
+/// Whether the cache wrote this file. A user may point the cache at a folder that holds other
+/// things.
 fn is_ours(path: &Path) -> bool {
     let key = path.file_prefix().unwrap_or_default().as_encoded_bytes();
     key.len() == 32
@@ -114,7 +149,7 @@ fn is_ours(path: &Path) -> bool {
 mod tests {
     use std::{
         env,
-        process::{Command, Stdio},
+        process::{self, Command, Stdio},
         thread,
         time::Duration,
     };
@@ -146,8 +181,9 @@ mod tests {
     #[test]
     fn the_least_recently_used_go_first_and_other_files_stay() {
         let dir = tempfile::tempdir().unwrap();
-        let cache = DiskCache::new(dir.path(), 3 * (HEADER_BYTES as u64 + 100));
-        fs::write(dir.path().join("weights.bin"), [0; 1000]).unwrap();
+        let cache = DiskCache::new(dir.path().join("cache"), 3 * (HEADER_BYTES as u64 + 100));
+        fs::create_dir(&cache.dir).unwrap();
+        fs::write(cache.dir.join("weights.bin"), [0; 1000]).unwrap();
         for key in 0..3 {
             cache.put(key, &[0; 100]);
             let time = SystemTime::UNIX_EPOCH + Duration::from_secs(1000 + key as u64);
@@ -160,7 +196,35 @@ mod tests {
             [0, 1, 2, 3, 4].map(|k| cache.get(k).is_some()),
             [true, false, true, true, false]
         );
-        assert!(dir.path().join("weights.bin").exists());
+        assert!(cache.dir.join("weights.bin").exists());
+    }
+
+    fn bytes_in(dir: &Path) -> u64 {
+        fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().metadata().unwrap().len()).sum()
+    }
+
+    /// Each write has a `DiskCache` of its own, as each run of a program does.
+    #[test]
+    fn the_work_of_a_write_does_not_grow_with_the_folder() {
+        for files in [40, 400] {
+            let dir = tempfile::tempdir().unwrap();
+            let (folder, bound) = (dir.path().join("cache"), files * (HEADER_BYTES as u64 + 100));
+            let write = |key: u64| DiskCache::new(&folder, bound).store(key.into(), &[0; 100]);
+            let filling: usize = (0..files).map(|key| write(key).unwrap()).sum();
+            assert_eq!(filling, 1);
+            let when_full: usize = (files..2 * files).map(|key| write(key).unwrap()).sum();
+            assert!(when_full as u64 <= 9 * files, "{when_full} files examined in {files} writes");
+            assert!((bound * 3 / 4..=bound).contains(&bytes_in(&folder)));
+        }
+    }
+
+    #[test]
+    fn a_folder_without_a_usage_file_is_measured_at_the_first_write() {
+        let dir = tempfile::tempdir().unwrap();
+        let cache = DiskCache::new(dir.path().join("cache"), 1000);
+        (0..20).for_each(|key| cache.write(key, &[0; 100]).unwrap());
+        cache.put(20, &[0; 100]);
+        assert!(bytes_in(&cache.dir) <= 1000);
     }
 
     #[test]
@@ -174,7 +238,8 @@ mod tests {
     #[test]
     fn what_a_killed_process_of_the_same_id_left_is_not_in_the_way() {
         let dir = tempfile::tempdir().unwrap();
-        let cache = DiskCache::new(dir.path(), 1000);
+        let cache = DiskCache::new(dir.path().join("cache"), 1000);
+        fs::create_dir(&cache.dir).unwrap();
         for count in 0..100 {
             let partial = cache.path(1).with_extension(format!("{}-{count}.tmp", process::id()));
             fs::write(partial, "").unwrap();
@@ -204,14 +269,15 @@ mod tests {
             });
         }
         let dir = tempfile::tempdir().unwrap();
+        let folder = dir.path().join("cache");
         let mut command = Command::new(env::current_exe().unwrap());
-        command.args([thread::current().name().unwrap(), "--exact"]).env(FOLDER, dir.path());
+        command.args([thread::current().name().unwrap(), "--exact"]).env(FOLDER, &folder);
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut children = [(); 3].map(|()| command.spawn().unwrap());
         children.iter_mut().for_each(|child| child.stdin = None);
         for output in children.map(|child| child.wait_with_output().unwrap()) {
             assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
         }
-        assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
+        assert_eq!(fs::read_dir(folder).unwrap().count(), 1);
     }
 }

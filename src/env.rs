@@ -9,6 +9,10 @@ pub(crate) struct Environment {
     pub device: Option<String>,
     /// `VKRUN_VALIDATE`
     pub validate: Option<String>,
+    /// `VKRUN_SANITIZE`
+    pub sanitize: Option<String>,
+    /// `VKRUN_LOOP_BUDGET`
+    pub loop_budget: Option<String>,
     /// `VKRUN_LOADER`
     pub loader: Option<PathBuf>,
     /// `VKRUN_CACHE_DIR`
@@ -22,6 +26,8 @@ impl Environment {
         Self {
             device: text("VKRUN_DEVICE"),
             validate: text("VKRUN_VALIDATE"),
+            sanitize: text("VKRUN_SANITIZE"),
+            loop_budget: text("VKRUN_LOOP_BUDGET"),
             loader: variable("VKRUN_LOADER").map(PathBuf::from),
             cache_dir: variable("VKRUN_CACHE_DIR").map(PathBuf::from),
             sdk: variable("VULKAN_SDK").map(PathBuf::from),

@@ -43,6 +43,8 @@ pub enum ErrorKind {
     Driver,
     /// The caller's own failure, from [`Error::other`].
     Other,
+    /// The caller interrupted a wait. The work goes on, and a later wait can succeed.
+    Interrupted,
 }
 
 impl ErrorKind {
@@ -57,6 +59,7 @@ impl ErrorKind {
                 | Self::Io
                 | Self::Validation
                 | Self::Other
+                | Self::Interrupted
         )
     }
 }
@@ -155,9 +158,18 @@ impl Error {
         self
     }
 
-    /// The same error, with `what` before its text.
+    /// The same error, with `what` before its text. Its kind and its location stay.
+    ///
+    /// ```
+    /// use vkrun::{Error, ErrorKind};
+    ///
+    /// let error = Error::new(ErrorKind::OutOfMemory, "no room").context("layer 3");
+    /// assert_eq!(error.to_string(), "layer 3: no room");
+    /// assert_eq!(error.kind(), ErrorKind::OutOfMemory);
+    /// ```
     #[cold]
-    pub(crate) fn context(mut self, what: impl fmt::Display) -> Self {
+    #[must_use]
+    pub fn context(mut self, what: impl fmt::Display) -> Self {
         let details = Arc::make_mut(&mut self.0);
         details.text = format!("{what}: {}", details.text);
         self

@@ -1,38 +1,7 @@
-//! A Vulkan compute runtime: upload, dispatch, read back.
-//!
-//! ```
-//! use vkrun::{Context, Shader};
-//!
-//! let shader = Shader::from_glsl(
-//!     "#version 450
-//!     layout(local_size_x = 64) in;
-//!     layout(binding = 0) buffer Values { float x[]; };
-//!     layout(push_constant) uniform Parameters { float factor; };
-//!     void main() {
-//!         uint i = gl_GlobalInvocationID.x;
-//!         if (i < x.length()) x[i] *= factor;
-//!     }",
-//! )?;
-//! let ctx = Context::new()?;
-//! let x = ctx.upload(&[1.0f32, 2.0, 3.0])?;
-//! // SAFETY: the shader touches only `x[i]`, and only where `i < x.length()`.
-//! let scale = unsafe { ctx.kernel(&shader)? };
-//! ctx.dispatch(&scale).bind("x", &x).push("factor", 2.0f32).threads(x.len()).run()?;
-//! assert_eq!(x.to_vec()?, [2.0, 4.0, 6.0]);
-//! # Ok::<(), vkrun::Error>(())
-//! ```
-//!
-//! | To | Start at |
-//! | --- | --- |
-//! | Choose a device, or turn on validation | [`RuntimeConfig`], [`init`], [`Select`] |
-//! | Queue work | [`Context`], [`Buffer`], [`Image`], [`Dispatch`] |
-//! | Compile and specialise | [`Shader`], [`Compiler`], [`KernelBuilder`] |
-//! | Replay work at almost no cost | [`Context::capture`], [`Graph`] |
-//! | Measure and tune a kernel | [`bench`](mod@bench) |
-//! | Test a kernel under validation | [`testing`] |
-//! | Share a device with other code | [`interop`] |
-//!
-//! A shader is native code, and this crate is no sandbox: see [`KernelBuilder::build`].
+#![doc = include_str!("front_page.md")]
+
+#[cfg(feature = "job")]
+extern crate self as vkrun;
 
 pub mod bench;
 mod context;
@@ -42,13 +11,20 @@ mod disk_cache;
 mod doctor;
 mod env;
 mod error;
+#[cfg(feature = "job")]
+#[doc(hidden)]
+pub mod job;
 mod message;
+mod mode_set;
 pub mod ops;
 mod plan;
 mod raw;
 mod runtime;
 mod scalar;
 mod shader;
+mod spirv;
+#[doc(hidden)]
+pub mod temp_file;
 pub mod testing;
 #[cfg(feature = "window")]
 pub mod window;
@@ -90,10 +66,13 @@ pub use bytemuck::Pod;
 #[doc(no_inline)]
 pub use half::{bf16, f16};
 
+pub use self::spirv::instrument::sanitizer::{SanitizerMode, SanitizerModes};
 pub use context::{
-    Bind, Buffer, Context, Dispatch, Graph, Grid, Image, Kernel, KernelBuilder, Mapped, Node,
-    RawCommands, Readback, Region, Sampler, TexelBuffer, Timestamp, Value,
+    Arguments, Bind, Buffer, Context, Dispatch, Graph, Grid, Image, Kernel, KernelBuilder, Mapped,
+    Node, RawCommands, Readback, Region, Sampler, TexelBuffer, Timestamp, Value,
 };
+// For `ops`, whose tensors bind as buffers do.
+pub(crate) use context::{SealedBind, Target};
 pub use debug::{
     Collector, KernelTime, Profile, Span, SpanKind, Validation, ValidationMode, ValidationModes,
 };
@@ -112,6 +91,6 @@ pub use runtime::{
 };
 pub use scalar::{Scalar, ScalarType};
 pub use shader::{
-    Binding, BindingKey, BindingKind, Block, Compiler, EntryPoint, ImageType, Language, Member,
-    Requirements, Shader, ShaderBuild, SpecConstant, SpecKey, Specialization,
+    Binding, BindingKey, BindingKind, Block, Compiler, EntryPoint, ImageType, Language,
+    MatrixShape, Member, Requirements, Shader, ShaderBuild, SpecConstant, SpecKey, Specialization,
 };

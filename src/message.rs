@@ -48,6 +48,8 @@ pub enum MessageKind {
     Overflow,
     /// A check that was asked for is not running.
     Setup,
+    /// Work ran at once during a capture, so the graph lacks it.
+    Capture,
 }
 
 impl fmt::Display for MessageKind {
@@ -62,6 +64,7 @@ impl fmt::Display for MessageKind {
             Self::Leak => "leak",
             Self::Overflow => "overflow",
             Self::Setup => "setup",
+            Self::Capture => "capture",
         })
     }
 }
@@ -116,6 +119,8 @@ pub struct Message {
     pub(crate) source: Option<SourceLocation>,
     pub(crate) source_text: Option<String>,
     pub(crate) invocation: Option<[u32; 3]>,
+    pub(crate) note: Option<String>,
+    pub(crate) other: Option<Box<Message>>,
 }
 
 impl Message {
@@ -135,6 +140,8 @@ impl Message {
             source: None,
             source_text: None,
             invocation: None,
+            note: None,
+            other: None,
         }
     }
 
@@ -203,6 +210,17 @@ impl Message {
         self.invocation
     }
 
+    /// For a finding of the sanitizer, who made the access and how often, such as `read by
+    /// invocation (5, 2, 0) of group (0, 0, 0)`.
+    pub fn note(&self) -> Option<&str> {
+        self.note.as_deref()
+    }
+
+    /// For a race, the second access: its line, its invocation and its note.
+    pub fn other_access(&self) -> Option<&Message> {
+        self.other.as_deref()
+    }
+
     pub(crate) fn to_error(&self) -> Error {
         let error = Error::new(ErrorKind::Validation, self.to_string());
         match &self.source {
@@ -229,6 +247,11 @@ impl fmt::Display for Message {
         }
         if let Some([x, y, z]) = self.invocation {
             write!(f, "; invocation ({x}, {y}, {z})")?;
+        }
+        if let Some(Self { summary, source, invocation: Some([x, y, z]), .. }) = self.other_access()
+        {
+            let at = source.as_ref().map(|source| format!(" at {source}")).unwrap_or_default();
+            write!(f, "; {summary}{at} by invocation ({x}, {y}, {z})")?;
         }
         if let Some(caller) = self.caller {
             write!(f, "; called at {}:{}", caller.file(), caller.line())?;

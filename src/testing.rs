@@ -1,4 +1,4 @@
-//! Runs your own tests under the validation layer.
+//! Runs your own tests under the validation layer, or under the sanitizer.
 //!
 //! ```
 //! // In a `#[test]` function:
@@ -38,11 +38,44 @@ pub fn validated(test: impl FnOnce(&Context) -> Result<()>) {
 /// As [`validated`] does. A mode that the installed layer cannot run is only logged.
 #[track_caller]
 pub fn validated_with(config: RuntimeConfig, test: impl FnOnce(&Context) -> Result<()>) {
+    check(config.validation(Validation::Required), |context| {
+        let is_on = !context.adapter().validation_modes().is_empty();
+        ensure!(is_on, InvalidArgument, "the configuration has no validation mode");
+        test(context)
+    });
+}
+
+/// Runs `test` on a private runtime under the [sanitizer](RuntimeConfig::sanitize), with its
+/// default modes. It needs no validation layer.
+///
+/// # Panics
+///
+/// As [`validated`] does. What the sanitizer cannot check is only logged.
+#[cfg(feature = "sanitize")]
+#[track_caller]
+pub fn sanitized(test: impl FnOnce(&Context) -> Result<()>) {
+    sanitized_with(RuntimeConfig::new().sanitize(crate::SanitizerModes::DEFAULT), test);
+}
+
+/// As [`sanitized`], with your own modes, selector, filters and checks.
+///
+/// # Panics
+///
+/// As [`sanitized`] does.
+#[cfg(feature = "sanitize")]
+#[track_caller]
+pub fn sanitized_with(config: RuntimeConfig, test: impl FnOnce(&Context) -> Result<()>) {
+    check(config, |context| {
+        let is_on = !context.adapter().sanitizer_modes().is_empty();
+        ensure!(is_on, InvalidArgument, "the configuration has no sanitizer mode");
+        test(context)
+    });
+}
+
+#[track_caller]
+fn check(config: RuntimeConfig, test: impl FnOnce(&Context) -> Result<()>) {
     let collector = Collector::new();
-    let outcome = run(
-        config.validation(Validation::Required).list_live_buffers(true).collect(&collector),
-        test,
-    );
+    let outcome = run(config.list_live_buffers(true).collect(&collector), test);
     let (setup, findings): (Vec<Message>, Vec<Message>) =
         collector.take().into_iter().partition(|message| message.kind() == MessageKind::Setup);
     setup.iter().for_each(|message| log::warn!("{message}"));
@@ -56,7 +89,6 @@ pub fn validated_with(config: RuntimeConfig, test: impl FnOnce(&Context) -> Resu
 
 fn run(config: RuntimeConfig, test: impl FnOnce(&Context) -> Result<()>) -> Result<()> {
     let runtime = Runtime::new(config)?;
-    ensure!(runtime.is_validating(), InvalidArgument, "the configuration has no validation mode");
     let context = Context::with_adapter(&runtime.default_adapter()?)?;
     let outcome = test(&context).and(context.wait());
     drop(context);

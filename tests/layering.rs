@@ -5,8 +5,9 @@ use std::{collections::HashMap, fs, path::Path};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// A module may use those of its own row and of the rows above.
-const LAYERS: [&[&str]; 10] = [
-    &["error", "scalar", "env", "message", "device", "disk_cache"],
+const LAYERS: [&[&str]; 12] = [
+    &["error", "scalar", "env", "message", "mode_set", "device", "disk_cache", "temp_file"],
+    &["spirv"],
     &["shader"],
     &["plan"],
     &["raw"],
@@ -16,7 +17,13 @@ const LAYERS: [&[&str]; 10] = [
     &["window"],
     &["doctor", "testing"],
     &["ops", "bench"],
+    &["job"],
 ];
+
+/// The machinery of `context/`. Each file may use only itself and those before it, and none may use
+/// the files of the public API, which come after them all.
+const CONTEXT_LAYERS: [&str; 9] =
+    ["stream", "notifier", "observer", "core", "written", "handle", "command", "capture", "hook"];
 
 /// Outside `raw/`, these files name `ash` types, for interop.
 const INTEROP: [&str; 2] = ["runtime/config.rs", "interop"];
@@ -25,7 +32,11 @@ const INTEROP: [&str; 2] = ["runtime/config.rs", "interop"];
 /// word is a path too. Unit tests are left out.
 fn paths_in(code: TokenStream, prefix: &[String], paths: &mut Vec<Vec<String>>) {
     let (mut path, mut joined, mut in_test) = (Vec::new(), false, false);
+    let mut is_quote = false;
     for token in code {
+        // The name of a lifetime is no path.
+        let follows_quote = is_quote;
+        is_quote = matches!(&token, TokenTree::Punct(mark) if mark.as_char() == '\'');
         match token {
             TokenTree::Group(group) if in_test => in_test = group.delimiter() != Delimiter::Brace,
             TokenTree::Punct(mark) if in_test => in_test = mark.as_char() != ';',
@@ -33,6 +44,7 @@ fn paths_in(code: TokenStream, prefix: &[String], paths: &mut Vec<Vec<String>>) 
             TokenTree::Punct(mark) if mark.as_char() == ':' => {
                 joined |= mark.spacing() == proc_macro2::Spacing::Joint;
             }
+            TokenTree::Ident(_) if follows_quote => {}
             TokenTree::Ident(word) if joined => {
                 path.push(word.to_string());
                 joined = false;
@@ -75,12 +87,28 @@ fn exports() -> HashMap<String, String> {
     own.map(|path| (path[path.len() - 1].clone(), path[0].clone())).collect()
 }
 
+/// Whether a path in a file of `context/` names a part of that module which is in a later layer.
+fn is_later_in_context(file: &str, depth: usize, path: &[&str]) -> bool {
+    let rank = |name: &str| CONTEXT_LAYERS.iter().position(|layer| *layer == name);
+    let own = file.strip_prefix("context/").and_then(|rest| rank(rest.split(['/', '.']).next()?));
+    let supers = path.iter().take_while(|&&word| word == "super").count();
+    let used = match path {
+        ["crate", "context", name, ..] => Some(name),
+        _ if supers > 0 && supers + 1 == depth => path.get(supers),
+        _ => None,
+    };
+    own.zip(used).is_some_and(|(own, used)| rank(used).is_none_or(|theirs| theirs > own))
+}
+
 /// The rules that a file breaks. Its name is relative to `src/`.
 fn breaches(file: &str, code: &str, exports: &HashMap<String, String>) -> Vec<String> {
     let module = file.split(['/', '.']).next().unwrap();
     let Some(own) = layer(module) else { return vec![format!("{file} is in no layer")] };
     let depth = file.trim_end_matches("/mod.rs").split('/').count();
     let breach = |path: &[&str]| {
+        if is_later_in_context(file, depth, path) {
+            return Some("it is in a later layer of context/");
+        }
         let supers = path.iter().take_while(|&&word| word == "super").count();
         let from_root = match path {
             ["crate", name, ..] => Some(*name),
@@ -89,10 +117,11 @@ fn breaches(file: &str, code: &str, exports: &HashMap<String, String>) -> Vec<St
         };
         if let Some(name) = from_root {
             let used = if layer(name).is_some() { name } else { exports.get(name)?.as_str() };
-            let is_private = used == name && ![module, "error"].contains(&name) && path.len() > 2;
+            let is_private =
+                used == name && ![module, "error", "temp_file"].contains(&name) && path.len() > 2;
             return match layer(used)? {
                 theirs if theirs > own => Some("it is in a later layer"),
-                theirs if own == LAYERS.len() - 1 && theirs < own && is_private => {
+                theirs if Some(own) >= layer("ops") && theirs < own && is_private => {
                     Some("this module keeps to the public API")
                 }
                 _ => None,
@@ -108,8 +137,13 @@ fn breaches(file: &str, code: &str, exports: &HashMap<String, String>) -> Vec<St
                 Some("only env.rs reads the environment")
             }
             ["unsafe"] if module == "plan" => Some("plan/ is pure"),
+            ["unsafe"] | ["std", "fs" | "process", ..] if module == "spirv" => {
+                Some("spirv/ is pure")
+            }
+            ["clap" | "indicatif" | "ctrlc", _, ..] => Some("the command line is in bin/"),
+            ["static"] if module == "job" => Some("job/ has no globals"),
             // A build script talks to Cargo through standard output.
-            ["println"] if file == "shader/source/build.rs" => None,
+            ["println"] if file == "shader/build/mod.rs" => None,
             ["println" | "eprintln" | "eprint" | "dbg"] => Some("the library never prints"),
             _ => None,
         }
@@ -157,6 +191,14 @@ fn each_kind_of_breach_is_found() {
         ("debug/a.rs", "fn f() { std::env::var(\"X\"); println!(); }", 2),
         ("plan/a.rs", "fn f() { unsafe {} }", 1),
         ("plan/a.rs", "/// unsafe\n#[cfg(test)] mod tests { use crate::raw::Device; }", 0),
+        ("spirv/fixup/a.rs", "use crate::shader::Shader; use spirv::Op;", 1),
+        ("spirv/a.rs", "use std::{fs, process::Command};", 2),
+        ("bench/a.rs", "use crate::job::JobSpec;", 1),
+        ("job/a.rs", "use clap::Parser; use crate::{Runtime, raw::Device};", 2),
+        ("job/a.rs", "static NAME: &'static str = \"\";", 1),
+        ("context/core.rs", "use super::{Context, handle::Handle, stream::Stream};", 2),
+        ("context/stream/a.rs", "use {super::Batch, crate::context::core::Core};", 1),
+        ("context/buffer.rs", "use super::{Context, handle::Handle};", 0),
         ("other.rs", "", 1),
     ] {
         assert_eq!(breaches(file, code, &exports).len(), count, "{file}: {code}");

@@ -51,7 +51,7 @@ bool find_tile() {
 
 vec4 finish(uvec4 columns, bvec4 valid, vec4 sums) {
     if (HAS_BIAS) sums += uintBitsToFloat(bias_load(bias_origin + columns, valid));
-    return activate(ACTIVATION, sums);
+    return FLOATS(activate(ACTIVATION, WORDS(sums)));
 }
 
 void finish_and_store(uint row, uint column, vec4 sums) {

@@ -130,11 +130,19 @@ void take_step(uint step) {
     multiply(SLICES - 1, EARLY, DOWN);
 }
 
-// A fragment's layout in registers is opaque, so it passes through shared memory.
-void store_fragment(uint i, uint j) {
+// A fragment's layout in registers is opaque, so it passes through shared memory. It is picked by
+// comparing, not by indexing: a driver may decline to unroll so long a loop body, and an index that
+// is not constant would then move all the sums out of registers.
+void store_fragment(uint index) {
     uint base = gl_SubgroupID * SUM_QUADS;
-    uvec2 first = corner + own + uvec2(i, j) * FRAGMENT;
-    coopMatStore(sums[i][j], tiles, base, FRAGMENT / 4, ROW_MAJOR);
+    uvec2 first = corner + own + uvec2(index / ACROSS, index % ACROSS) * FRAGMENT;
+    [[unroll]] for (uint i = 0; i < DOWN; i++) {
+        [[unroll]] for (uint j = 0; j < ACROSS; j++) {
+            if (i * ACROSS + j == index) {
+                coopMatStore(sums[i][j], tiles, base, FRAGMENT / 4, ROW_MAJOR);
+            }
+        }
+    }
     subgroupBarrier();
     [[unroll]] for (uint start = 0; start < SUM_QUADS; start += SUBGROUP_SIZE) {
         uint quad = start + gl_SubgroupInvocationID;
@@ -162,7 +170,5 @@ void main() {
     [[dont_unroll]] for (uint step = 0; step < div_ceil(k, TILE_K); step++) take_step(step);
     barrier();
 
-    [[unroll]] for (uint i = 0; i < DOWN; i++) {
-        [[unroll]] for (uint j = 0; j < ACROSS; j++) store_fragment(i, j);
-    }
+    [[unroll]] for (uint index = 0; index < DOWN * ACROSS; index++) store_fragment(index);
 }

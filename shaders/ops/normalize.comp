@@ -1,7 +1,8 @@
 // Of each row: softmax(x * scale + addend), or norm(x) * weight + addend.
 //
 // A team takes a row. If the row fits its registers, QUADS quads a lane, memory is read once and
-// written once. A longer row is read again in each pass.
+// written once. A longer row is read again in each pass. So is a row whose norm the usual way
+// cannot give accurately: one that is huge, tiny or nearly constant.
 #version 460
 //! variant normalize_{wide: NARROW=0 | any: NARROW=1}
 //! optimize off
@@ -9,6 +10,7 @@
 #include "tensor.glsl"
 #include "walk.glsl"
 #include "team.glsl"
+#include "arithmetic.glsl"
 
 const uint SOFTMAX = 0, LAYER_NORM = 1, RMS_NORM = 2;
 
@@ -17,6 +19,8 @@ layout(constant_id = 5) const uint QUADS = 1;
 layout(constant_id = 6) const bool ROW_FITS = true;
 layout(constant_id = 7) const bool HAS_ADDEND = false;
 layout(constant_id = 8) const bool HAS_WEIGHT = false;
+// Whether the device does its arithmetic on infinities and NaN as IEEE 754 says.
+layout(constant_id = 9) const bool KEEPS_INFINITIES = false;
 
 INPUT(x, 0)
 INPUT(addend, 1)
@@ -28,79 +32,232 @@ layout(push_constant) uniform Arguments {
     uvec3 strides; // Along a row.
     uint row_length;
     uint weight_origin;
-    float scale;
     float epsilon;
+    // The host's `Scale`: a logit is (x * x_scale + addend * addend_scale) / addend_scale.
+    float x_scale;
+    float addend_scale;
+    float exponent_scale; // log2(e) / addend_scale
 };
 
 TEAM_REDUCTION(team_max, float, max)
 TEAM_REDUCTION(team_sum, float, PLUS)
-
-const uint ROUND = LANES * QUADS * 4; // The columns that a team holds at once.
+TEAM_REDUCTION(team_sums, vec2, PLUS)
 
 uvec3 row;
-uint end; // Zero for a team past the last row, which must still reach every barrier.
+uint end; // Zero for a team that has no row to work on, which must still reach every barrier.
 vec4 held[QUADS];
 
 uvec4 columns(uint start, uint i) {
     return start + i * LANES * 4 + (result_ALIGNED ? lane() * 4 + QUAD : lane() + LANES * QUAD);
 }
 
-vec4 plus_addend(vec4 y, uvec4 at) {
-    if (HAS_ADDEND) y += uintBitsToFloat(addend_load(row.y + at * strides.y, below(at, end)));
-    return y;
+uvec4 load_x(uvec4 at) {
+    return x_load(row.x + at * strides.x, below(at, end));
+}
+
+uvec4 load_addend(uvec4 at) {
+    return addend_load(row.y + at * strides.y, below(at, end));
+}
+
+// Scaled logits are within 2^126 of zero, so these finite numbers can stand for the others: minus
+// infinity, and infinity or NaN. Without KEEPS_INFINITIES, softmax then does no arithmetic on
+// those.
+const float HIDDEN = -1.7014118e38, SPOILT = 1.7014118e38;
+
+bvec4 spoils(uvec4 words) {
+    return either(greaterThanEqual(ivec4(words), ivec4(INFINITY)), above(words, MINUS_INFINITY));
+}
+
+vec4 scaled_logits(uvec4 at) {
+    uvec4 x = load_x(at), addend = HAS_ADDEND ? load_addend(at) : uvec4(0);
+    // A long row computes these in each pass, and must get the same bits every time.
+    precise vec4 logits = FLOATS(x) * x_scale;
+    if (HAS_ADDEND) logits = plus_product(logits, FLOATS(addend), addend_scale);
+    if (KEEPS_INFINITIES) return FLOATS(mix(uvec4(MINUS_INFINITY), WORDS(logits), below(at, end)));
+
+    x ^= WORDS(x_scale) & SIGN;
+    bvec4 hidden = either(is(x, MINUS_INFINITY), is(addend, MINUS_INFINITY));
+    logits = mix(logits, vec4(HIDDEN), either(hidden, not(below(at, end))));
+    return mix(logits, vec4(SPOILT), either(spoils(x), spoils(addend)));
 }
 
 void hold(uint start) {
     [[unroll]] for (uint i = 0; i < QUADS; i++) {
         uvec4 at = columns(start, i);
-        held[i] = uintBitsToFloat(x_load(row.x + at * strides.x, below(at, end)));
-        if (KIND == SOFTMAX) held[i] = plus_addend(held[i] * scale, at);
+        held[i] = KIND == SOFTMAX ? scaled_logits(at) : FLOATS(load_x(at));
     }
 }
 
-// Runs `body` on each of this lane's quads: `held[i]`, from the columns `at`.
+// A lane's sum. A long row has thousands of rounds, so their errors are compensated (Kahan).
+struct Total {
+    vec2 sum, excess;
+};
+const Total NO_TOTAL = Total(vec2(0), vec2(0));
+
+float across(vec4 terms) {
+    return terms.x + terms.y + (terms.z + terms.w);
+}
+
+void add_round(inout Total total, vec4 first_terms, vec4 second_terms) {
+    vec2 terms = vec2(across(first_terms), across(second_terms));
+    precise vec2 corrected = terms - total.excess, sum = total.sum + corrected;
+    precise vec2 excess = sum - total.sum - corrected;
+    total = Total(sum, excess);
+}
+
+// Runs `body` on each of this lane's quads: `held[i]`, from the columns `at`. What it adds to
+// `terms` and `squares` is summed in `total`.
 #define PASS(body)                                                                             \
-    for (uint start = 0; start < (ROW_FITS ? 1 : end); start += ROUND) {                       \
+    total = NO_TOTAL;                                                                          \
+    for (uint start = 0; start < (ROW_FITS ? 1 : end); start += QUADS * LANES * 4) {           \
+        vec4 terms = vec4(0), squares = vec4(0);                                               \
         if (!ROW_FITS) hold(start);                                                            \
         [[unroll]] for (uint i = 0; i < QUADS; i++) {                                          \
             uvec4 at = columns(start, i);                                                      \
             bvec4 valid = below(at, end);                                                      \
             body;                                                                              \
         }                                                                                      \
+        if (ROW_FITS) total.sum = vec2(across(terms), across(squares));                        \
+        else add_round(total, terms, squares);                                                 \
     }
 
-float row_sum(vec4 sums) {
-    return team_sum(sums.x + sums.y + (sums.z + sums.w));
+void store(uvec4 at, bvec4 valid, uvec4 words) {
+    vec4 y = FLOATS(words);
+    if (HAS_WEIGHT) y *= FLOATS(weight_load(weight_origin + at, valid));
+    if (HAS_ADDEND && KIND != SOFTMAX) y += FLOATS(load_addend(at));
+    result_store(row.z + at * strides.z, valid, WORDS(y));
 }
 
-void store(uvec4 at, bvec4 valid, vec4 y) {
-    if (HAS_WEIGHT) y *= uintBitsToFloat(weight_load(weight_origin + at, valid));
-    if (KIND != SOFTMAX) y = plus_addend(y, at);
-    result_store(row.z + at * strides.z, valid, floatBitsToUint(y));
+// A distance from the peak is cut at `farthest`, where its weight is zero, so that none
+// overflows.
+vec4 weigh(vec4 distance, float farthest) {
+    if (!KEEPS_INFINITIES) distance = bounded(WORDS(distance), WORDS(farthest));
+    return exp2(distance * exponent_scale);
 }
 
 void softmax() {
-    // The lowest finite number, so that a fully masked row never subtracts infinity from itself.
-    vec4 peaks = vec4(-3.402823466e38), sums = vec4(0);
-    PASS(peaks = mix(peaks, max(peaks, held[i]), valid))
+    Total total;
+    vec4 peaks = vec4(HIDDEN);
+    // Unlike `max`, this is defined for a NaN, which it passes over.
+    PASS(peaks = mix(peaks, held[i], greaterThan(held[i], peaks)))
     float peak = team_max(max(max(peaks.x, peaks.y), max(peaks.z, peaks.w)));
-    PASS(held[i] = mix(vec4(0), exp(held[i] - peak), valid); sums += held[i])
-    float sum = row_sum(sums);
-    float factor = floatBitsToUint(sum) == 0 ? 0.0 : 1.0 / sum;
-    PASS(store(at, valid, (ROW_FITS ? held[i] : exp(held[i] - peak)) * factor))
+    float farthest = 256.0 * addend_scale;
+    // `exp2` may lose a NaN, and SwiftShader's does. The sum of the distances is NaN just if one is.
+    vec4 distances = vec4(0);
+    PASS(precise vec4 distance = held[i] - peak;
+         distances += distance;
+         held[i] = weigh(distance, farthest);
+         terms += held[i])
+    float sum = team_sum(KEEPS_INFINITIES && isnan(across(distances)) ? FLOATS(NAN) : total.sum.x);
+    bool is_hidden = KEEPS_INFINITIES ? WORDS(sum) == 0 : peak == HIDDEN;
+    float factor = is_hidden ? 0.0 : 1.0 / sum;
+    uint nan = !KEEPS_INFINITIES && peak == SPOILT ? NAN : 0;
+    PASS(precise vec4 distance = held[i] - peak;
+         vec4 y = ROW_FITS ? held[i] : weigh(distance, farthest);
+         store(at, valid, WORDS(y * factor) | nan))
 }
 
-// The variance is taken about the mean, in a pass of its own, so a large mean costs no digits.
-void norm() {
-    vec4 sums = vec4(0), squares = vec4(0);
-    float mean = 0.0;
+float row_mean(float sum) {
+    return divide(vec4(sum), vec4(row_length)).x;
+}
+
+// It is `precise` because a drift is too small to be added to the mean before both are subtracted.
+vec4 centre(vec4 x, float mean) {
+    precise vec4 centred = x - mean;
+    return KIND == LAYER_NORM ? centred : x;
+}
+
+// The variance is taken about the mean, in a pass of its own, so a large mean costs no digits. That
+// pass also finds the drift: what the mean lost by rounding. Returns whether the row was stored.
+bool norm() {
+    Total total;
+    float mean = 0.0, drift = 0.0;
     if (KIND == LAYER_NORM) {
-        PASS(sums += mix(vec4(0), held[i], valid))
-        mean = row_sum(sums) / float(row_length);
+        PASS(terms += held[i])
+        mean = team_sum(total.sum.x) / float(row_length);
     }
-    PASS(vec4 centred = mix(vec4(0), held[i] - mean, valid); squares += centred * centred)
-    float factor = inversesqrt(row_sum(squares) / float(row_length) + epsilon);
-    PASS(store(at, valid, (held[i] - mean) * factor))
+    PASS(if (KIND == LAYER_NORM) held[i] = mix(vec4(0), centre(held[i], mean), valid);
+         terms += held[i];
+         squares += held[i] * held[i])
+    vec2 sums = KIND == LAYER_NORM ? team_sums(total.sum) : vec2(0, team_sum(total.sum.y));
+    if (KIND == LAYER_NORM) drift = row_mean(sums.x);
+    float spread = sums.y / float(row_length) - drift * drift + epsilon;
+    // No square overflowed, none that matters underflowed, and the subtraction cancelled little.
+    bool accurate = !outside(uvec4(OPAQUE(WORDS(spread))), TWO_TO(-90), TWO_TO(90)).x;
+    accurate = accurate && drift * drift <= spread;
+    float factor = inversesqrt(spread);
+    if (!accurate) end = 0;
+    PASS(vec4 y = ROW_FITS ? held[i] : centre(held[i], mean);
+         store(at, valid, WORDS(centre(y, drift) * factor)))
+    return accurate;
+}
+
+// x * 2^shift, where that does not overflow. A result that would be subnormal is zero.
+vec4 shifted(uvec4 x, int shift) {
+    ivec4 size = mix(normalised(x) + (shift << 23), ivec4(0), is_zero(x));
+    return FLOATS(mix(uvec4(size), uvec4(0), lessThan(size, ivec4(LEAST_NORMAL))) | x & SIGN);
+}
+
+// As PASS, with `x` read again and multiplied by 2^shift. It is rarely run, so it is kept small,
+// except that long rows must take few rounds: lavapipe 22.3 ends all loops after 65,535.
+#define SCALED_PASS(body)                                                                      \
+    total = NO_TOTAL;                                                                          \
+    [[dont_unroll]] for (uint start = 0; start < end; start += SCALED_QUADS * LANES * 4) {     \
+        vec4 terms = vec4(0), squares = vec4(0);                                               \
+        [[unroll]] for (uint i = 0; i < SCALED_QUADS; i++) {                                   \
+            uvec4 at = columns(start, i), words = load_x(at);                                  \
+            bvec4 valid = below(at, end);                                                      \
+            vec4 x = shifted(words, shift);                                                    \
+            body;                                                                              \
+        }                                                                                      \
+        add_round(total, terms, squares);                                                      \
+    }
+const uint SCALED_QUADS = ROW_FITS ? 1 : 2;
+
+// A norm does not change when the row is scaled, and epsilon with its square. So this brings the
+// largest magnitude near 1, and takes the mean from the first element, which is exact for a
+// constant row.
+void scaled_norm() {
+    const float HAS_INFINITY = 128.0, HAS_NAN = 129.0;
+    Total total;
+    int shift = 0;
+    uvec4 sizes = uvec4(0);
+    SCALED_PASS(sizes = max(sizes, magnitude(words)))
+    sizes = uvec4(max(max(sizes.x, sizes.y), max(sizes.z, sizes.w)));
+    float top = team_max(is_nan(sizes).x ? HAS_NAN : float(decompose(sizes).exponent.x));
+
+    uvec4 least = WORDS(vec4(epsilon));
+    shift = -max(int(top), decompose(least).exponent.x / 2);
+    // However small epsilon becomes, it must keep a constant row from being 0 / 0.
+    least = mix(max(times_two_to(least, 2 * shift), TWO_TO(-120)), uvec4(0), is_zero(least));
+
+    float mean = 0.0, drift = 0.0;
+    if (KIND == LAYER_NORM) {
+        float first = shifted(load_x(QUAD), shift).x;
+        SCALED_PASS(terms += mix(vec4(0), centre(x, first), valid))
+        precise float rounded = first + row_mean(team_sum(total.sum.x));
+        mean = rounded;
+        SCALED_PASS(terms += mix(vec4(0), centre(x, mean), valid))
+        drift = row_mean(team_sum(total.sum.x));
+    }
+    SCALED_PASS(vec4 y = mix(vec4(0), centre(centre(x, mean), drift), valid); squares += y * y)
+    float spread = row_mean(team_sum(total.sum.y)) + FLOATS(least.x);
+
+    bool all_nan = top == HAS_INFINITY ? KIND == LAYER_NORM : top == HAS_NAN || spread == 0.0;
+    float factor = top == HAS_INFINITY ? 0.0 : inversesqrt(spread);
+    SCALED_PASS(bvec4 nan = either(bvec4(all_nan), not(is_finite(words)));
+                vec4 y = centre(centre(x, mean), drift) * factor;
+                store(at, valid, mix(WORDS(y), uvec4(NAN), nan)))
+}
+
+shared uint rows_left;
+
+// Whether any team of the workgroup has a row left, since all must then reach the same barriers.
+bool any_team(bool has_row_left) {
+    if (TEAMS == 1 || LANES == 1) return has_row_left;
+    if (has_row_left && lane() == 0) atomicOr(rows_left, 1);
+    barrier();
+    return rows_left != 0;
 }
 
 void main() {
@@ -108,5 +265,13 @@ void main() {
     row = locate(walk, index);
     end = index < walk.count ? row_length : 0;
     if (ROW_FITS) hold(0);
-    if (KIND == SOFTMAX) softmax(); else norm();
+    if (KIND == SOFTMAX) {
+        softmax();
+        return;
+    }
+    // The barriers in `norm` order this before the other accesses.
+    if (gl_LocalInvocationIndex == 0) rows_left = 0;
+    bool has_row_left = !norm() && index < walk.count;
+    end = has_row_left ? row_length : 0;
+    if (any_team(has_row_left)) scaled_norm();
 }

@@ -1,18 +1,21 @@
 // Reduces each part of each row to a sum, an extreme, or the place of the maximum.
 //
 // A team takes a part. Where a row has several, a second dispatch reduces their results. Extremes
-// are found on integer keys that sort as the values do, with NaN above all.
+// are found on integer keys that sort as the values do, with NaN above all. A sum of floats may
+// overflow on its way to a result that does not, so one that is not finite is taken again, scaled
+// down.
 #version 460
 //! variant reduce_{wide: NARROW=0 | any: NARROW=1}
 
 #include "tensor.glsl"
 #include "walk.glsl"
 #include "team.glsl"
+#include "arithmetic.glsl"
 
 const uint SUM = 0, MIN = 1, MAX = 2, ARGMAX = 3;
 
 layout(constant_id = 4) const uint KIND = SUM;
-// Between the two dispatches of ARGMAX, an element is a value followed by its place.
+// Between two dispatches, an element is a pair: a value and its place, or a sum and the scaled sum.
 layout(constant_id = 5) const bool READS_PAIRS = false;
 layout(constant_id = 6) const bool WRITES_PAIRS = false;
 layout(constant_id = 7) const uint QUADS = 4; // That a lane has in flight.
@@ -30,6 +33,12 @@ layout(push_constant) uniform Arguments {
 };
 
 const uint NOWHERE = ~0u;
+const int HEADROOM = 32; // A row has at most 2^31 elements.
+
+bool sums_floats() {
+    if (KIND != SUM) return false;
+    return IS_FLOAT(x_TYPE);
+}
 
 uvec4 to_keys(uvec4 words) {
     if (KIND == SUM) return words;
@@ -41,33 +50,91 @@ uvec4 to_keys(uvec4 words) {
 }
 
 uint from_key(uint key) {
-    if (KIND == SUM) {
-        return IS_FLOAT(x_TYPE) ? floatBitsToUint(uintBitsToFloat(key) / divisor) : key;
-    }
-    if (IS_FLOAT(x_TYPE) && key == ~0u) return floatBitsToUint(NAN);
+    if (KIND == SUM) return key;
+    if (IS_FLOAT(x_TYPE) && key == ~0u) return NAN;
     if (KIND == MIN) key = ~key;
     if (!IS_FLOAT(x_TYPE)) return key ^ (x_TYPE == I32 ? SIGN : 0);
     return key >= SIGN ? key - SIGN : -key;
 }
 
-// Of two (key, place) pairs. (0, NOWHERE) changes nothing.
+// Of two (key, place) pairs.
 uvec2 combine(uvec2 a, uvec2 b) {
     if (KIND == ARGMAX) return b.x > a.x || (b.x == a.x && b.y < a.y) ? b : a;
     if (KIND != SUM) return uvec2(max(a.x, b.x), 0);
     if (!IS_FLOAT(x_TYPE)) return uvec2(a.x + b.x, 0);
-    return uvec2(floatBitsToUint(uintBitsToFloat(a.x) + uintBitsToFloat(b.x)), 0);
+    return uvec2(WORDS(FLOATS(a.x) + FLOATS(b.x)), 0);
 }
 
 TEAM_REDUCTION(team_combine, uvec2, combine)
 
-uvec2 reduce_quad(uint origin, uvec4 places, uint end) {
+uint origin, begin, end; // Of this team's part.
+
+// x / 2^HEADROOM, or zero if that is subnormal. It works on the exponent, because a compiler may
+// take a common factor out of a sum, which would bring the overflow back.
+uvec4 scaled_down(uvec4 x) {
+    uvec4 lowered = mix(x - (HEADROOM << 23), uvec4(0), below(magnitude(x), (HEADROOM + 1) << 23));
+    return mix(x, lowered, is_finite(x));
+}
+
+// With `scaled`, the terms of a sum are divided by 2^HEADROOM.
+uvec2 reduce_quad(uvec4 places, bool scaled) {
     bvec4 valid = below(places, end);
     uvec4 at = origin + places * stride;
-    uvec4 keys = mix(uvec4(0), to_keys(x_load(at, valid)), valid);
-    if (READS_PAIRS) places = x_load(at + 1, valid);
+    uvec4 keys = mix(uvec4(0), to_keys(x_load(at + uint(scaled && READS_PAIRS), valid)), valid);
+    if (scaled && !READS_PAIRS) keys = scaled_down(keys);
+    if (KIND == ARGMAX && READS_PAIRS) places = x_load(at + 1, valid);
     places = mix(uvec4(NOWHERE), places, valid);
     return combine(combine(uvec2(keys.x, places.x), uvec2(keys.y, places.y)),
                    combine(uvec2(keys.z, places.z), uvec2(keys.w, places.w)));
+}
+
+uvec2 reduce_lane(bool scaled) {
+    uvec4 own = x_ALIGNED ? lane() * 4 + QUAD : lane() + LANES * QUAD;
+    uvec2 total = uvec2(0, NOWHERE);
+    for (uint start = begin; start < end; start += QUADS * LANES * 4) {
+        uvec2 step = reduce_quad(start + own, scaled);
+        [[unroll]] for (uint i = 1; i < QUADS; i++) {
+            step = combine(step, reduce_quad(start + i * LANES * 4 + own, scaled));
+        }
+        total = combine(total, step);
+    }
+    return total;
+}
+
+bool overflowed(uint sum) {
+    // No sum of f16 comes near the greatest f32.
+    return x_TYPE != F16 && !is_finite(uvec4(OPAQUE(sum))).x;
+}
+
+shared float scaled_sums[WORKGROUP];
+
+// The team's scaled sum, by its first lane alone, with Kahan's compensation.
+uint add_scaled_sums() {
+    precise float sum = 0.0, excess = 0.0;
+    float plain = 0.0;
+    [[dont_unroll]] for (uint i = 0; i < LANES; i++) {
+        float term = scaled_sums[gl_LocalInvocationIndex + i * LANE_STEP];
+        precise float corrected = term - excess, next = sum + corrected;
+        excess = next - sum - corrected;
+        sum = next;
+        plain += term;
+    }
+    // Compensation turns a true infinity into NaN.
+    return overflowed(WORDS(plain)) ? WORDS(plain) : WORDS(sum);
+}
+
+// What a team writes for its sum of floats: the result, or the pair for the next dispatch.
+uvec2 finish_sum(uint sum) {
+    vec4 count = vec4(divisor), total = FLOATS(uvec4(sum));
+    bool needs_care = result_TYPE == F32 && divisor != 1.0;
+    uint result = WORDS(needs_care ? divide(total, count) : total / count).x;
+    [[dont_flatten]] if (is_suspect(uvec4(OPAQUE(result))).x) {
+        uint scaled = overflowed(sum) ? add_scaled_sums() : scaled_down(uvec4(sum)).x;
+        if (WRITES_PAIRS) return uvec2(sum, scaled);
+        uvec4 mean = quotient(uvec4(OPAQUE(overflowed(sum) ? scaled : sum)), WORDS(count));
+        return times_two_to(mean, overflowed(sum) ? HEADROOM : 0).xx;
+    }
+    return uvec2(result, scaled_down(uvec4(sum)).x);
 }
 
 void main() {
@@ -75,19 +142,22 @@ void main() {
     uint index = group_index() % blocks * TEAMS + team(), part = group_index() / blocks;
     if (part >= parts) return;
     uvec3 row = locate(walk, index);
-    uint end = index < walk.count ? min((part + 1) * part_length, row_length) : 0;
+    origin = row.x;
+    begin = part * part_length;
+    end = index < walk.count ? min(begin + part_length, row_length) : 0;
 
-    uvec4 own = x_ALIGNED ? lane() * 4 + QUAD : lane() + LANES * QUAD;
-    uvec2 total = uvec2(0, NOWHERE);
-    for (uint start = part * part_length; start < end; start += QUADS * LANES * 4) {
-        [[unroll]] for (uint i = 0; i < QUADS; i++) {
-            total = combine(total, reduce_quad(row.x, start + i * LANES * 4 + own, end));
-        }
+    uvec2 total = reduce_lane(false);
+    if (sums_floats() && x_TYPE != F16) {
+        float scaled = FLOATS(scaled_down(total.xxxx).x);
+        [[dont_flatten]] if (overflowed(total.x)) scaled = FLOATS(reduce_lane(true).x);
+        // The barriers of the reduction make it visible.
+        scaled_sums[gl_LocalInvocationIndex] = scaled;
     }
     total = team_combine(total);
 
     if (lane() != 0 || index >= walk.count) return;
-    uint value = KIND == ARGMAX && !WRITES_PAIRS ? total.y : from_key(total.x);
+    if (sums_floats()) total = finish_sum(total.x);
+    else total.x = KIND == ARGMAX && !WRITES_PAIRS ? total.y : from_key(total.x);
     uint at = row.z + part * (WRITES_PAIRS ? 2 : 1);
-    result_store(at + QUAD, bvec4(true, WRITES_PAIRS, false, false), uvec4(value, total.y, 0, 0));
+    result_store(at + QUAD, bvec4(true, WRITES_PAIRS, false, false), uvec4(total, 0, 0));
 }

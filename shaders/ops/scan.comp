@@ -27,11 +27,11 @@ const uint RUN = 16, RUNS = WORKGROUP / RUN;
 INPUT(x, 0)
 OUTPUT(result, 2)
 
-// Zeroed by the host. A post is two words, each with a state above half of the value, so it needs
+// Zeroed by the host. A status is two words, each with a state above half of the value, so it needs
 // neither 64-bit atomics nor a fence: it is whole when both states agree.
-layout(binding = 1) coherent buffer Board {
+layout(binding = 1) coherent buffer TileStatuses {
     uint next_ticket;
-    uint posts[];
+    uint statuses[];
 };
 const uint MISSING = 0, TOTAL = 1, RUNNING_SUM = 2;
 
@@ -48,11 +48,11 @@ shared uint quad_sums[SPACED(WORKGROUP * QUADS)];
 shared uint own_sums[SPACED(WORKGROUP)];
 shared uint run_sums[RUNS];
 shared uint seen_states[WINDOW], seen_values[WINDOW];
-shared uint after_sum, after_gap; // One past the last running sum, and the last missing post.
+shared uint after_sum, after_gap; // One past the last running sum, and the last missing status.
 shared uint ticket;
 
 uvec3 row;
-uint first_post; // Of this row.
+uint first_status; // Of this row.
 uvec4 sums[QUADS];
 
 uint add(uint a, uint b) {
@@ -116,22 +116,22 @@ uint scan_tile(uint tile) {
 
 #define RELAXED gl_ScopeDevice, gl_StorageSemanticsNone, gl_SemanticsRelaxed
 
-void post(uint tile, uint state, uint value) {
+void publish(uint tile, uint state, uint value) {
     uint part = gl_LocalInvocationIndex;
     if (part >= 2) return;
     uint word = state << 16 | (value >> 16 * part & 0xffffu);
-    atomicStore(posts[(first_post + tile) * 2 + part], word, RELAXED);
+    atomicStore(statuses[(first_status + tile) * 2 + part], word, RELAXED);
 }
 
-// Reads the posts of `count` tiles into shared memory.
+// Reads the statuses of `count` tiles into shared memory.
 void look(uint begin, uint count) {
     uint self = gl_LocalInvocationIndex;
     barrier();
     if (self == 0) after_sum = after_gap = 0;
     barrier();
     if (self < count) {
-        uint at = (first_post + begin + self) * 2;
-        uint low = atomicLoad(posts[at], RELAXED), high = atomicLoad(posts[at + 1], RELAXED);
+        uint at = (first_status + begin + self) * 2;
+        uint low = atomicLoad(statuses[at], RELAXED), high = atomicLoad(statuses[at + 1], RELAXED);
         uint state = low >> 16 == high >> 16 ? low >> 16 : MISSING;
         seen_states[self] = state;
         seen_values[self] = high << 16 | (low & 0xffffu);
@@ -141,7 +141,7 @@ void look(uint begin, uint count) {
     barrier();
 }
 
-// The sum of the tiles before `tile`, if their workgroups post it soon enough.
+// The sum of the tiles before `tile`, if their workgroups publish it soon enough.
 bool look_back(uint tile, out uint sum) {
     uint count = min(tile, WINDOW);
     for (uint attempt = 0; attempt < PATIENCE; attempt++) {
@@ -183,18 +183,18 @@ void main() {
     if (index >= walk.count * tiles) return;
     uint tile = index % tiles;
     row = locate(walk, index / tiles);
-    first_post = index - tile;
+    first_status = index - tile;
 
     uint total = scan_tile(tile), before = 0;
     if (CHAINED) {
         if (tile > 0) {
-            post(tile, TOTAL, total);
+            publish(tile, TOTAL, total);
             if (!look_back(tile, before)) {
                 before = fall_back(tile);
                 scan_tile(tile);
             }
         }
-        post(tile, RUNNING_SUM, add(before, total));
+        publish(tile, RUNNING_SUM, add(before, total));
     }
     barrier();
 

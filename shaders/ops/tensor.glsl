@@ -9,15 +9,10 @@
 #extension GL_EXT_shader_16bit_storage : require
 #endif
 
-// The host's `Storage`.
-const uint F32 = 0, I32 = 1, U32 = 2, F16 = 3, BF16 = 4, BITS16 = 5;
+#include "float.glsl"
+#include "storage.glsl"
 
 const uvec4 QUAD = uvec4(0, 1, 2, 3);
-const uint SIGN = 0x80000000u, INFINITY_BITS = 0x7f800000u;
-#define INFINITY uintBitsToFloat(INFINITY_BITS)
-#define NAN uintBitsToFloat(0x7fc00000u)
-
-#define IS_FLOAT(type) ((type) != I32 && (type) != U32)
 
 layout(local_size_x_id = 0, local_size_x = 128) in;
 layout(constant_id = 0) const uint WORKGROUP = 128;
@@ -31,15 +26,6 @@ uint div_ceil(uint a, uint b) {
     return (a + b - 1) / b;
 }
 
-bvec4 below(uvec4 index, uint end) {
-    return lessThan(index, uvec4(end));
-}
-
-// By the bits, since a driver may assume that floats are never NaN.
-bvec4 is_nan(uvec4 words) {
-    return greaterThan(words & ~SIGN, uvec4(INFINITY_BITS));
-}
-
 #if NARROW
 uvec2 join(uvec4 halves) {
     return halves.xz | halves.yw << 16;
@@ -51,14 +37,29 @@ uvec4 split(uvec2 pairs) {
 
 uvec4 widen(uint type, uvec2 pairs) {
     if (type == F16) return floatBitsToUint(vec4(unpackHalf2x16(pairs.x), unpackHalf2x16(pairs.y)));
-    return type == BF16 ? split(pairs) << 16 : split(pairs);
+    return type == BF16 ? uvec4(pairs << 16, pairs & 0xffff0000u).xzyw : split(pairs);
+}
+
+// Whether the driver's own conversion to f16 rounds to the nearest. Vulkan lets it round toward
+// zero, which also turns an overflow into 65,504.
+layout(constant_id = 99) const bool PACKS_TO_NEAREST = false;
+
+uvec4 nearest_f16(uvec4 words) {
+    uvec4 size = min(magnitude(words), TWO_TO(16));
+    uvec4 normal = (size - TWO_TO(-15) + 0xfffu + (size >> 13 & 1u)) >> 13;
+    // The last place of 0.5 is that of a subnormal f16, so the addition does the rounding.
+    uvec4 subnormal = WORDS(FLOATS(size) + 0.5) - TWO_TO(-1);
+    uvec4 halves = mix(normal, subnormal, below(size, TWO_TO(-14))) | (words & SIGN) >> 16;
+    return mix(halves, uvec4(0x7e00), is_nan(words));
 }
 
 uvec2 narrow(uint type, uvec4 words) {
     vec4 x = uintBitsToFloat(words);
-    if (type == F16) return uvec2(packHalf2x16(x.xy), packHalf2x16(x.zw));
-    uvec4 nearest_even = (words + 0x7fffu + (words >> 16 & 1u)) >> 16;
-    return join(type == BF16 ? mix(nearest_even, uvec4(0x7fc0), is_nan(words)) : words);
+    if (type == F16 && PACKS_TO_NEAREST) return uvec2(packHalf2x16(x.xy), packHalf2x16(x.zw));
+    if (type == F16) return join(nearest_f16(words));
+    if (type != BF16) return join(words);
+    uvec4 nearest_even = mix(words + 0x7fffu + (words >> 16 & 1u), uvec4(NAN), is_nan(words));
+    return nearest_even.xz >> 16 | nearest_even.yw & 0xffff0000u;
 }
 
 #define NARROW_VIEWS(name, slot, access)                                                       \
@@ -66,7 +67,7 @@ uvec2 narrow(uint type, uvec4 words) {
     layout(binding = slot) access buffer name##_Pairs { uvec2 name##_pairs[]; };
 
 #define NARROW_LOAD(name)                                                                      \
-    if (name##_TYPE >= F16) {                                                                  \
+    if (IS_NARROW(name##_TYPE)) {                                                              \
         uvec2 pairs = uvec2(0);                                                                \
         if (name##_ALIGNED) {                                                                  \
             if (valid.x) pairs = name##_pairs[at.x / 4];                                       \
@@ -80,7 +81,7 @@ uvec2 narrow(uint type, uvec4 words) {
     }
 
 #define NARROW_STORE(name)                                                                     \
-    if (name##_TYPE >= F16) {                                                                  \
+    if (IS_NARROW(name##_TYPE)) {                                                              \
         uvec2 pairs = narrow(name##_TYPE, words);                                              \
         if (name##_ALIGNED) {                                                                  \
             if (valid.x) name##_pairs[at.x / 4] = pairs;                                       \

@@ -119,8 +119,8 @@ impl Ceilings {
         self.0.iter().map(|(&ceiling, &rate)| (ceiling, rate))
     }
 
-    /// The ceiling that binds a run of `time_ns`, and the share of it that the run reaches.
-    /// `work` gives the run's bytes or operations under each ceiling.
+    /// The ceiling that limits a run of `time_ns`, and the share of it that the run reaches. `work`
+    /// gives the run's bytes or operations under each ceiling.
     pub fn share(&self, work: &[(Ceiling, f64)], time_ns: f64) -> Option<(Ceiling, f64)> {
         let share = |&(ceiling, amount)| Some((ceiling, amount / time_ns / self.0.get(&ceiling)?));
         work.iter().filter_map(share).max_by(|a: &(_, f64), b| a.1.total_cmp(&b.1))

@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     Estimate, Ratio, Warning, Workload,
-    sampling::{Stop, StopRule, doubts},
+    sampling::{StopReason, StopRule, sample_warnings},
     timer::{Sample, Timer},
     warm_up,
 };
@@ -123,7 +123,8 @@ impl Bench {
         a.run_resets()?;
         let timers = [timer_a, Timer::new(b, self.cold)?];
         let take = |side: usize| {
-            // The other side has just had the cache, so one run wins it back.
+            // The other workload has just filled the cache, so one untimed run warms it for this
+            // one.
             if !self.cold {
                 timers[side].sample()?;
             }
@@ -212,14 +213,19 @@ impl Series {
         self.wall_ns.push(sample.wall_ns);
     }
 
-    fn finish(self, stop: Stop, batch: usize, mut warnings: Vec<Warning>) -> Result<Measurement> {
-        warnings.extend(doubts(&self.ns, stop));
+    fn finish(
+        self,
+        stop: StopReason,
+        batch: usize,
+        mut warnings: Vec<Warning>,
+    ) -> Result<Measurement> {
+        warnings.extend(sample_warnings(&self.ns, stop));
         Ok(Measurement {
             time: Estimate::from_samples(&self.ns).ok_or_else(unusable_times)?,
             wall: Estimate::from_samples(&self.wall_ns).ok_or_else(unusable_times)?,
             samples: self.ns,
             batch,
-            dropped: stop == Stop::Beaten,
+            dropped: stop == StopReason::Beaten,
             warnings,
         })
     }

@@ -23,6 +23,8 @@ pub use measure::{Bench, Comparison, Measurement};
 pub use sampling::Warning;
 pub use stats::{Estimate, Ratio, Verdict};
 pub use suite::{Case, Figure};
+#[doc(hidden)]
+pub use tune::Fastest;
 pub use tune::{Tuned, Tuner};
 pub use workload::Workload;
 
@@ -32,6 +34,7 @@ fn device_key(kind: &'static str, device: &crate::PhysicalDevice) -> record::Key
     record::Key::new(kind).with("device", device.name()).with("driver", driver)
 }
 
+/// Whether the layer or the sanitizer slows the adapter's work down.
 fn is_validated(adapter: &crate::Adapter) -> bool {
-    !adapter.validation_modes().is_empty()
+    !adapter.validation_modes().is_empty() || !adapter.sanitizer_modes().is_empty()
 }

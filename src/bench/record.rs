@@ -12,12 +12,13 @@
 use std::{
     fmt::{Display, Write},
     fs,
-    io::{self, Read},
+    io::Read,
     path::{Path, PathBuf},
-    sync::atomic::{AtomicU64, Ordering},
 };
 
 use xxhash_rust::xxh3::xxh3_64;
+
+use crate::temp_file;
 
 const VERSION: u32 = 1;
 const LARGEST_FILE: u64 = 1 << 20;
@@ -49,7 +50,7 @@ impl Key {
     /// Replaces the record in one step. A failure is only logged: it costs time, not results.
     pub fn store(&self, dir: &Path, values: &[(&str, String)]) {
         let path = self.path(dir);
-        if let Err(cause) = replace(&path, &self.encode(values)) {
+        if let Err(cause) = temp_file::replace(&path, &[self.encode(values).as_bytes()]) {
             log::warn!("cannot write `{}`: {cause}", path.display());
         }
     }
@@ -83,16 +84,6 @@ pub(super) fn escape(text: &str) -> String {
 
 fn line(name: &str, value: &str) -> String {
     format!("{name}: {}\n", escape(value))
-}
-
-fn replace(path: &Path, text: &str) -> io::Result<()> {
-    static WRITES: AtomicU64 = AtomicU64::new(0);
-    let write = WRITES.fetch_add(1, Ordering::Relaxed);
-    let temporary = path.with_extension(format!("{}-{write}.tmp", std::process::id()));
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    fs::write(&temporary, text).and_then(|()| fs::rename(&temporary, path)).inspect_err(|_| {
-        let _ = fs::remove_file(&temporary);
-    })
 }
 
 #[cfg(test)]

@@ -1,19 +1,20 @@
-//! How many runs make a sample, when there are enough samples, and what is wrong with them.
+//! Decides how many runs make a sample and when there are enough samples, and finds signs that the
+//! samples are unreliable.
 
 use std::{fmt, time::Duration};
 
 use super::stats::{Estimate, FEWEST_SAMPLES, Ratio, quantile, sorted};
 
-/// A sample this long hides a timer that costs microseconds.
+/// The target length of a sample, at which a timer overhead of microseconds is negligible.
 const SAMPLE_NS: f64 = 1e6;
 const LARGEST_BATCH: usize = 1024;
 
 /// The count of samples at which the interval is first tested.
-const FIRST_LOOK: usize = 20;
+const FIRST_TEST: usize = 20;
 const MOST_SAMPLES: usize = 10_000;
 
-/// A rival must be beaten by this factor before a workload is given up on.
-const HOPELESS: f64 = 1.05;
+/// A workload is dropped once it is surely slower than its rival by this factor.
+const DROP_FACTOR: f64 = 1.05;
 /// The interquartile range, over the median, above which samples are noisy.
 const NOISY: f64 = 0.05;
 /// The change from the first third of the samples to the last that counts as drift.
@@ -27,7 +28,7 @@ pub(super) fn larger_batch(batch: usize, run_ns: f64) -> Option<usize> {
 
 /// Why sampling ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Stop {
+pub(super) enum StopReason {
     Precise,
     OutOfTime,
     Beaten,
@@ -52,22 +53,23 @@ impl StopRule {
         count: usize,
         elapsed: Duration,
         estimate: impl Fn() -> Option<Estimate>,
-    ) -> Option<Stop> {
+    ) -> Option<StopReason> {
         if count < FEWEST_SAMPLES {
             return None;
         }
-        let is_look = count.is_multiple_of(FIRST_LOOK) && (count / FIRST_LOOK).is_power_of_two();
+        let is_test_due =
+            count.is_multiple_of(FIRST_TEST) && (count / FIRST_TEST).is_power_of_two();
         let is_precise = || estimate().is_some_and(|e| e.uncertainty() <= self.precision);
         let is_beaten = || {
             let both = self.rival.zip(estimate());
-            both.is_some_and(|(rival, own)| own.low() > rival.high() * HOPELESS)
+            both.is_some_and(|(rival, own)| own.low() > rival.high() * DROP_FACTOR)
         };
-        if (is_look || count == FEWEST_SAMPLES) && is_beaten() {
-            Some(Stop::Beaten)
+        if (is_test_due || count == FEWEST_SAMPLES) && is_beaten() {
+            Some(StopReason::Beaten)
         } else if elapsed >= self.max_time || count >= MOST_SAMPLES {
-            Some(if is_precise() { Stop::Precise } else { Stop::OutOfTime })
+            Some(if is_precise() { StopReason::Precise } else { StopReason::OutOfTime })
         } else {
-            (is_look && elapsed >= self.min_time && is_precise()).then_some(Stop::Precise)
+            (is_test_due && elapsed >= self.min_time && is_precise()).then_some(StopReason::Precise)
         }
     }
 }
@@ -83,7 +85,7 @@ pub enum Warning {
     Drift,
     /// The device is a CPU.
     SoftwareDevice,
-    /// The validation layer is active.
+    /// The validation layer or the sanitizer is active.
     Validation,
     /// The device has no timestamps, so the time is wall time.
     NoTimestamps,
@@ -124,8 +126,8 @@ impl fmt::Display for Warning {
     }
 }
 
-/// What the samples, in the order taken, say against themselves.
-pub(super) fn doubts(samples: &[f64], stop: Stop) -> impl Iterator<Item = Warning> {
+/// The warnings that the samples give reason for. They must be in the order taken.
+pub(super) fn sample_warnings(samples: &[f64], stop: StopReason) -> impl Iterator<Item = Warning> {
     let sorted = sorted(samples);
     let spread = (quantile(&sorted, 0.75) - quantile(&sorted, 0.25)) / quantile(&sorted, 0.5);
     let third = samples.len() / 3;
@@ -133,7 +135,7 @@ pub(super) fn doubts(samples: &[f64], stop: Stop) -> impl Iterator<Item = Warnin
         .zip(Estimate::from_samples(&samples[samples.len() - third..]));
     let change = ends.map(|(first, last)| Ratio::between(first, last).estimate());
     let drifts = change.is_some_and(|c| c.low() > 1.0 + DRIFTING || c.high() < 1.0 - DRIFTING);
-    let noisy = spread > NOISY || stop == Stop::OutOfTime;
+    let noisy = spread > NOISY || stop == StopReason::OutOfTime;
     [noisy.then_some(Warning::Noise), drifts.then_some(Warning::Drift)].into_iter().flatten()
 }
 
@@ -152,7 +154,7 @@ mod tests {
     };
 
     /// Each sample takes a millisecond.
-    fn run(rule: &StopRule, mut sample: impl FnMut() -> f64) -> (Vec<f64>, Stop) {
+    fn run(rule: &StopRule, mut sample: impl FnMut() -> f64) -> (Vec<f64>, StopReason) {
         let mut samples = Vec::new();
         loop {
             samples.push(sample());
@@ -165,7 +167,7 @@ mod tests {
         }
     }
 
-    fn outcome(rule: StopRule, width: f64) -> (usize, Stop) {
+    fn outcome(rule: StopRule, width: f64) -> (usize, StopReason) {
         let rng = &mut Rng::with_seed(1);
         let (samples, stop) = run(&rule, || bell(rng, width));
         (samples.len(), stop)
@@ -181,19 +183,19 @@ mod tests {
 
     #[test]
     fn sampling_ends_when_the_interval_is_tight_or_the_time_is_up() {
-        assert_eq!(outcome(RULE, 0.001), (20, Stop::Precise));
-        assert_eq!(outcome(RULE, 1.0), (500, Stop::OutOfTime));
+        assert_eq!(outcome(RULE, 0.001), (20, StopReason::Precise));
+        assert_eq!(outcome(RULE, 1.0), (500, StopReason::OutOfTime));
         let patient = StopRule { min_time: Duration::from_millis(100), ..RULE };
-        assert_eq!(outcome(patient, 0.001), (160, Stop::Precise));
+        assert_eq!(outcome(patient, 0.001), (160, StopReason::Precise));
         let hasty = StopRule { max_time: Duration::ZERO, ..RULE };
-        assert_eq!(outcome(hasty, 1.0), (FEWEST_SAMPLES, Stop::OutOfTime));
+        assert_eq!(outcome(hasty, 1.0), (FEWEST_SAMPLES, StopReason::OutOfTime));
     }
 
     #[test]
     fn only_a_clear_loser_is_dropped_early() {
         let against = |time| StopRule { rival: Estimate::new(time, time, time), ..RULE };
-        assert_eq!(outcome(against(0.5), 0.001), (FEWEST_SAMPLES, Stop::Beaten));
-        assert_eq!(outcome(against(0.97), 0.001), (20, Stop::Precise));
+        assert_eq!(outcome(against(0.5), 0.001), (FEWEST_SAMPLES, StopReason::Beaten));
+        assert_eq!(outcome(against(0.97), 0.001), (20, StopReason::Precise));
     }
 
     #[test]
@@ -211,12 +213,12 @@ mod tests {
         let rng = &mut Rng::with_seed(3);
         let mut found = |width, slope: f64, stop| {
             let time = |i| bell(rng, width) * (1.0 + slope * f64::from(i) / 90.0);
-            doubts(&(0..90).map(time).collect::<Vec<_>>(), stop).collect::<Vec<_>>()
+            sample_warnings(&(0..90).map(time).collect::<Vec<_>>(), stop).collect::<Vec<_>>()
         };
-        assert_eq!(found(0.005, 0.0, Stop::Precise), []);
-        assert_eq!(found(0.005, 0.0, Stop::OutOfTime), [Warning::Noise]);
-        assert_eq!(found(0.1, 0.0, Stop::Precise), [Warning::Noise]);
-        assert_eq!(found(0.005, 0.06, Stop::Precise), [Warning::Drift]);
-        assert_eq!(found(0.005, -0.06, Stop::Precise), [Warning::Drift]);
+        assert_eq!(found(0.005, 0.0, StopReason::Precise), []);
+        assert_eq!(found(0.005, 0.0, StopReason::OutOfTime), [Warning::Noise]);
+        assert_eq!(found(0.1, 0.0, StopReason::Precise), [Warning::Noise]);
+        assert_eq!(found(0.005, 0.06, StopReason::Precise), [Warning::Drift]);
+        assert_eq!(found(0.005, -0.06, StopReason::Precise), [Warning::Drift]);
     }
 }

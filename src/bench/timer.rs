@@ -49,10 +49,12 @@ impl<'a> Timer<'a> {
             graph: record(workload, 1)?,
             batch: 1,
             overhead_ns: timestamp_overhead(context)?,
-            // Reading leaves clean lines. Filling would charge the work for their write-back.
+            // The cache is evicted by reading, which leaves clean lines. A fill would leave dirty
+            // lines, and their write-back would be timed with the work.
             evictor: cold.then(|| Reader::of_size(context, EVICTION_BYTES)).transpose()?,
         };
-        // The second run of a batch would meet a warm cache, or the first one's output.
+        // Runs are batched only if they may repeat as they are: the second run of a batch would
+        // find a warm cache, or the first run's output.
         if !cold && !workload.needs_reset() {
             // A first run may include the driver's compiler.
             timer.sample()?;
@@ -86,7 +88,7 @@ impl<'a> Timer<'a> {
         Ok(Sample { ns: ns.max(SHORTEST_NS), ..wall })
     }
 
-    /// What is known against the figures before any is taken.
+    /// The warnings that are known before any sample is taken.
     pub fn warnings(&self) -> Vec<Warning> {
         let Workload { context, data_bytes, zero_data, .. } = self.workload;
         let cache = likely_cache_bytes(context.physical_device().kind());

@@ -102,23 +102,22 @@ impl Tuner {
             return Ok(Tuned { winner: &candidates[index], trials: Vec::new() });
         }
 
-        let mut best: Option<(usize, Estimate)> = None;
+        let mut fastest = Fastest::default();
         let mut trials = Vec::new();
         for (index, candidate) in candidates.iter().enumerate() {
-            let bench = self.bench.clone().rival(best.map(|(_, time)| time));
-            let trial = prepare(candidate).and_then(|workload| bench.measure(&workload));
-            match trial.as_ref().map(Measurement::time_ns) {
-                Ok(time) if best.is_none_or(|(_, best)| time.median() < best.median()) => {
-                    best = Some((index, time));
-                }
+            let trial =
+                prepare(candidate).and_then(|workload| fastest.measure(&self.bench, &workload));
+            match &trial {
+                Ok(measurement) => fastest.consider(index, measurement.time_ns()),
                 Err(error) if error.kind() == ErrorKind::DeviceLost => return Err(error.clone()),
-                _ => {}
+                Err(_) => {}
             }
             trials.push(trial);
         }
 
-        let (index, time) = best.ok_or_else(|| self.none_works(&labels, &trials))?;
-        // A candidate that met a full device might win on another day.
+        let (index, time) = fastest.get().ok_or_else(|| self.none_works(&labels, &trials))?;
+        // A candidate that ran out of memory might win another time, so the winner is then not
+        // stored.
         let starved = failures(&trials).any(|error| error.kind() == ErrorKind::OutOfMemory);
         if let Some(dir) = self.folder().filter(|_| !starved && !self.bench.is_interrupted()) {
             let values = [("winner", labels[index].clone()), ("ns", time.median().to_string())];
@@ -145,7 +144,8 @@ impl Tuner {
         let values = self.key(labels).load(self.folder()?)?;
         let (_, winner) = values.iter().find(|(name, _)| name == "winner")?;
         let mut named = (0..labels.len()).filter(|&index| escape(&labels[index]) == *winner);
-        // Its namesake may be the one that failed its checks.
+        // If two candidates have the winner's text, one of them may be a candidate that failed its
+        // checks.
         named.next().filter(|_| named.next().is_none())
     }
 
@@ -155,6 +155,31 @@ impl Tuner {
             Some(first) => first.clone().context(format_args!("{what}; `{}`", labels[0])),
             None => error!(InvalidArgument, "{what}"),
         }
+    }
+}
+
+/// The fastest so far among candidates that solve one problem. All tuning goes through it: that of
+/// a [`Tuner`], and that of a job's variants. It is no part of the stable API.
+#[derive(Clone, Copy, Debug, Default)]
+#[doc(hidden)]
+pub struct Fastest(Option<(usize, Estimate)>);
+
+impl Fastest {
+    /// Times a candidate, and stops early if it is clearly slower than the fastest.
+    pub fn measure(&self, bench: &Bench, workload: &Workload<'_>) -> Result<Measurement> {
+        bench.clone().rival(self.0.map(|(_, time)| time)).measure(workload)
+    }
+
+    /// Of equal candidates, the first stays.
+    pub fn consider(&mut self, index: usize, time: Estimate) {
+        if self.0.is_none_or(|(_, best)| time.median() < best.median()) {
+            self.0 = Some((index, time));
+        }
+    }
+
+    /// Its index and its time.
+    pub fn get(&self) -> Option<(usize, Estimate)> {
+        self.0
     }
 }
 

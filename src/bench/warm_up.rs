@@ -9,7 +9,7 @@ use crate::{PhysicalDevice, Uuid};
 pub(super) const WHEN_AWAKE: Duration = Duration::from_millis(50);
 
 /// A GPU lowers its clocks when it has little to do, and raises them only under a lasting load.
-/// Until then its times are steady, so nothing in the samples gives them away.
+/// Until then its times are slow but steady, so the samples do not reveal that the clocks are low.
 const WHEN_ASLEEP: Duration = Duration::from_millis(1500);
 const STAYS_AWAKE: Duration = Duration::from_secs(1);
 

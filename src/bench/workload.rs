@@ -2,12 +2,12 @@
 
 use std::fmt;
 
-use crate::{Buffer, Context, Pod, Result, error::ensure};
+use crate::{Buffer, Context, Graph, Pod, Result, error::ensure};
 
 /// The byte that fills an output before it is checked: NaN in every float type.
 const POISON: u8 = 0xff;
 
-pub(super) type Step<'a> = Box<dyn Fn(&Context) -> Result<()> + 'a>;
+pub(super) type WorkFn<'a> = Box<dyn Fn(&Context) -> Result<()> + 'a>;
 
 /// One run of some work, with what it takes to repeat it and to check it.
 ///
@@ -23,10 +23,10 @@ pub(super) type Step<'a> = Box<dyn Fn(&Context) -> Result<()> + 'a>;
 #[must_use]
 pub struct Workload<'a> {
     pub(super) context: Context,
-    pub(super) run: Step<'a>,
-    resets: Vec<Step<'a>>,
-    poisons: Vec<Step<'a>>,
-    checks: Vec<Step<'a>>,
+    pub(super) run: WorkFn<'a>,
+    resets: Vec<WorkFn<'a>>,
+    poisons: Vec<WorkFn<'a>>,
+    checks: Vec<WorkFn<'a>>,
     pub(super) data_bytes: Option<u64>,
     pub(super) zero_data: bool,
 }
@@ -44,6 +44,11 @@ impl<'a> Workload<'a> {
             data_bytes: None,
             zero_data: false,
         }
+    }
+
+    /// One replay of a graph, as it is when it is measured.
+    pub fn from_graph(graph: &'a Graph) -> Self {
+        Self::new(graph.context(), |_| graph.replay())
     }
 
     /// Gives `buffer` its present contents back before each run, outside the timed region, and
@@ -116,7 +121,7 @@ impl<'a> Workload<'a> {
         outcome.and(self.run_resets())
     }
 
-    fn run_all(&self, steps: &[Step<'_>]) -> Result<()> {
+    fn run_all(&self, steps: &[WorkFn<'_>]) -> Result<()> {
         steps.iter().try_for_each(|step| step(&self.context))
     }
 }

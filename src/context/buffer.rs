@@ -5,6 +5,7 @@ use std::{
     fmt,
     marker::PhantomData,
     ops::{Bound, RangeBounds},
+    panic::Location,
     sync::Arc,
 };
 
@@ -12,15 +13,19 @@ use bytemuck::Pod;
 
 use super::{
     Context,
-    handle::{Arg, Handle},
+    command::{Arg, Command},
+    handle::Handle,
 };
 use crate::{
+    debug::finding,
     error::{Bytes, Result, ensure, error},
+    message::{Message, Severity},
     plan::{
-        fill::{self, Step},
-        memory::Place,
+        fill::{self, FillPart},
+        memory::MemoryDomain,
     },
-    raw::{Action, Resource},
+    raw::{Action, Resource, fork},
+    spirv::instrument::sanitizer::SanitizerMode,
 };
 
 /// Typed device memory, or a range of some.
@@ -28,6 +33,17 @@ use crate::{
 /// Clones, [slices](Self::slice) and [casts](Self::cast) are views of the same memory, which lives
 /// until the last of them is dropped and the GPU is done with it. A buffer belongs to the context
 /// that made it; its methods queue their work there, in order with dispatches.
+///
+/// ```
+/// # let ctx = vkrun::Context::new()?;
+/// let x = ctx.upload(&[1u32, 2, 3, 4])?;
+/// let (front, back) = (x.slice(..2)?, x.slice(2..)?);
+/// back.copy_from(&front)?;
+/// front.fill(0)?;
+/// assert_eq!(x.to_vec()?, [0, 0, 1, 2]);
+/// # Ok::<(), vkrun::Error>(())
+/// ```
+#[doc(alias("CUdeviceptr", "VkBuffer", "cudaFree"))]
 pub struct Buffer<T> {
     pub(super) handle: Arc<Handle>,
     offset: u64,
@@ -42,7 +58,7 @@ impl Context {
     /// If memory runs out, the size is above the device's limit, or this is a capture.
     pub fn upload<T: Pod>(&self, data: &[T]) -> Result<Buffer<T>> {
         self.forbid_capture("upload")?;
-        let buffer = self.allocate(data.len(), Place::Device)?;
+        let buffer = self.allocate(data.len(), MemoryDomain::Device)?;
         self.write(buffer.arg(true), bytemuck::cast_slice(data))?;
         Ok(buffer)
     }
@@ -51,9 +67,10 @@ impl Context {
     ///
     /// # Errors
     /// If memory runs out, or the size is above the device's limit.
+    #[track_caller]
     pub fn zeros<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        let buffer = self.allocate(len, Place::Device)?;
-        self.zero(&buffer.handle)?;
+        let buffer = self.allocate(len, MemoryDomain::Device)?;
+        self.initialise(&buffer.handle, 0)?;
         Ok(buffer)
     }
 
@@ -64,32 +81,59 @@ impl Context {
     ///
     /// # Errors
     /// If memory runs out, or the size is above the device's limit.
+    #[track_caller]
+    #[doc(alias = "cudaMalloc")]
     pub unsafe fn uninit<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        let buffer = self.allocate(len, Place::Device)?;
-        if self.adapter().settings().checks.poison {
-            self.fill_words(&buffer.handle, u32::MAX)?;
+        let buffer = self.allocate(len, MemoryDomain::Device)?;
+        let checks = self.adapter().settings().checks;
+        if checks.poison {
+            self.initialise(&buffer.handle, u32::MAX)?;
+        } else if checks.non_finite {
+            // The check for non-finite values looks only at values that a dispatch changes, so an
+            // infinity left in reused memory would hide a new one.
+            self.initialise(&buffer.handle, 0)?;
+        }
+        if self.adapter().sanitizer_modes().contains(SanitizerMode::Init) {
+            buffer.handle.written.unset(buffer.handle.size, std::iter::once(0..buffer.handle.size));
         }
         Ok(buffer)
     }
 
-    pub(super) fn allocate<T: Pod>(&self, len: usize, place: Place) -> Result<Buffer<T>> {
+    pub(super) fn allocate<T: Pod>(&self, len: usize, domain: MemoryDomain) -> Result<Buffer<T>> {
         let size = size_of_many::<T>(len)?;
-        let handle = match &self.capture {
-            None => Handle::buffer(&self.core, size, place)?,
+        let handle = match self.active_capture() {
+            None => Handle::buffer(&self.core, size, domain)?,
             Some(capture) => capture.buffer(&self.core, size)?,
         };
         Ok(Buffer::whole(handle))
     }
 
-    pub(super) fn zero(&self, handle: &Arc<Handle>) -> Result<()> {
-        self.fill_words(handle, 0)
+    /// Fills a new buffer with a 32-bit word. During a capture the fill is captured; otherwise it
+    /// is queued at once.
+    #[track_caller]
+    pub(super) fn initialise(&self, handle: &Arc<Handle>, word: u32) -> Result<()> {
+        fill_whole(handle, word, |fill| match self.is_capturing() {
+            true => self.submit(fill),
+            false => self.queue_now(fill),
+        })
     }
 
-    /// Fills a whole buffer. Its capacity is whole words, so that takes one command.
-    fn fill_words(&self, handle: &Arc<Handle>, word: u32) -> Result<()> {
-        let words = Arg::whole(handle, true).part(0, handle.size.next_multiple_of(4));
-        if words.size == 0 { Ok(()) } else { self.submit(Action::Fill(word), [words].into_iter()) }
+    /// Zeroes a buffer that has just got its memory, even during a capture.
+    #[track_caller]
+    pub(super) fn zero_now(&self, handle: &Arc<Handle>) -> Result<()> {
+        fill_whole(handle, 0, |fill| self.queue_now(fill))
     }
+}
+
+/// A buffer's capacity is a whole number of 32-bit words, so one `vkCmdFillBuffer` fills all of it.
+#[track_caller]
+fn fill_whole(
+    handle: &Arc<Handle>,
+    word: u32,
+    queue: impl FnOnce(&Command<'_>) -> Result<()>,
+) -> Result<()> {
+    let words = Arg::whole(handle, true).part(0, handle.size.next_multiple_of(4));
+    if words.size == 0 { Ok(()) } else { queue(&Command::transfer(&Action::Fill(word), &[words])) }
 }
 
 pub(super) fn size_of_many<T>(len: usize) -> Result<u64> {
@@ -117,14 +161,22 @@ impl<T: Pod> Buffer<T> {
 
     #[inline]
     pub(super) fn arg(&self, write: bool) -> Arg<'_> {
-        Arg { handle: &self.handle, offset: self.offset, size: self.size_bytes(), write }
+        Arg {
+            handle: &self.handle,
+            offset: self.offset,
+            size: self.size_bytes(),
+            write,
+            element: None,
+        }
     }
 
-    /// Its memory. One that was made in a capture gets it now, zeroed, as that may never end well.
+    /// The buffer's memory. A buffer that was made in a capture and has no memory yet is allocated
+    /// and zeroed now, because the capture may never end successfully.
     pub(super) fn resource(&self) -> Result<&Arc<Resource>> {
+        fork::check()?;
         if self.handle.resource.get().is_none() {
-            self.handle.back()?;
-            self.context().eager().zero(&self.handle)?;
+            self.handle.ensure_memory()?;
+            self.context().zero_now(&self.handle)?;
         }
         self.handle.resource()
     }
@@ -150,16 +202,18 @@ impl<T: Pod> Buffer<T> {
         self.offset
     }
 
-    /// The context that its methods use. On a thread that is capturing on that context, it is the
-    /// capture's, so code that is handed only buffers works in a graph too.
+    /// The context that the buffer's methods use. On a thread that is capturing on that context,
+    /// the result is the capture's context, so code that is handed only buffers works in a graph
+    /// too.
     pub fn context(&self) -> Context {
-        self.handle.context()
+        Context::of(&self.handle)
     }
 
     /// Names its memory, for errors, validation messages and debuggers.
     ///
     /// Name it before it is cloned, sliced or captured. Vulkan forbids naming an object that
-    /// another thread may be using, so after that the layer and debuggers keep the old name.
+    /// another thread may be using, so if you name it later, the validation layer and debuggers
+    /// keep the old name.
     #[must_use]
     pub fn named(mut self, name: &str) -> Self {
         self.handle.rename(name);
@@ -221,8 +275,10 @@ impl<T: Pod> Buffer<T> {
         Ok(self.view(self.offset, len))
     }
 
-    /// The view, grown at its front to an offset that can be bound, and how many elements that
-    /// added. A kernel that skips them can work on a view at any offset.
+    /// Extends the view backwards to an offset at which it can be bound, and returns it with the
+    /// number of elements that were added. A kernel that skips those elements can work on a view at
+    /// any offset. The offset of a storage buffer binding must be a multiple of
+    /// `minStorageBufferOffsetAlignment` (VUID-VkWriteDescriptorSet-descriptorType-00328).
     ///
     /// If no whole number of elements reaches such an offset, the view stays as it is.
     pub fn align_down(&self) -> (Self, usize) {
@@ -253,6 +309,8 @@ impl<T: Pod> Buffer<T> {
     ///
     /// # Errors
     /// If the buffer is frozen or mapped.
+    #[track_caller]
+    #[doc(alias = "cudaMemset")]
     pub fn fill(&self, value: T) -> Result<()> {
         let (context, all) = (self.context(), self.arg(true));
         if self.is_empty() {
@@ -261,23 +319,19 @@ impl<T: Pod> Buffer<T> {
         let to = |offset, size| Arg { offset, size, ..all };
         for step in fill::steps(all.offset..all.offset + all.size, bytemuck::bytes_of(&value)) {
             match step {
-                Step::Words(range, word) => context.submit(
-                    Action::Fill(word),
-                    [to(range.start, range.end - range.start)].into_iter(),
-                ),
-                Step::Bytes(offset, bytes) => {
-                    let seed = Handle::holding(&context.core, &bytes)?;
-                    context.submit(
-                        Action::Copy,
-                        [Arg::whole(&seed, false), to(offset, seed.size)].into_iter(),
-                    )
+                FillPart::Words(range, word) => {
+                    let words = [to(range.start, range.end - range.start)];
+                    context.submit(&Command::transfer(&Action::Fill(word), &words))
                 }
-                Step::Repeat(range) => {
+                FillPart::Bytes(offset, bytes) => {
+                    let seed = Handle::holding(&context.core, &bytes)?;
+                    let ends = [Arg::whole(&seed, false), to(offset, seed.size)];
+                    context.submit(&Command::transfer(&Action::Copy, &ends))
+                }
+                FillPart::Repeat(range) => {
                     let size = range.end - range.start;
-                    context.submit(
-                        Action::Copy,
-                        [self.arg(false).part(0, size), to(range.start, size)].into_iter(),
-                    )
+                    let ends = [self.arg(false).part(0, size), to(range.start, size)];
+                    context.submit(&Command::transfer(&Action::Copy, &ends))
                 }
             }?;
         }
@@ -296,6 +350,34 @@ impl<T: Pod> Buffer<T> {
         let base = self.resource()?.buffer().address();
         Ok(base.ok_or_else(|| error!(Unsupported, "{name} lacks bufferDeviceAddress"))?
             + self.offset)
+    }
+
+    /// Reports the elements that the host is about to get, and that the sanitizer knows were never
+    /// written. An element that is written in part, such as a struct with padding, is no finding.
+    #[track_caller]
+    pub(super) fn check_written(&self) -> Result<()> {
+        if !self.handle.written.has_unset() {
+            return Ok(());
+        }
+        let each = size_of::<T>() as u64;
+        let runs = self
+            .arg(false)
+            .unwritten()
+            .into_iter()
+            .map(|run| run.start.div_ceil(each)..run.end / each);
+        let runs = Vec::from_iter(runs.filter(|run| !run.is_empty()));
+        let Some(first) = runs.first() else { return Ok(()) };
+        let count: u64 = runs.iter().map(|run| run.end - run.start).sum();
+        let (start, buffer, len) = (first.start, &self.handle, self.len);
+        let text = format!(
+            "element {start} of {buffer} is read back, but was never written ({count} of {len} were not)"
+        );
+        let message = Message {
+            buffers: self.name().into_iter().collect(),
+            caller: Some(Location::caller()),
+            ..finding(SanitizerMode::Init, Severity::Error, text)
+        };
+        self.handle.core.adapter.message_queue().deliver_now(vec![message])
     }
 
     pub(super) fn check_len(&self, verb: &str, len: usize) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -11,45 +11,64 @@ use std::{
 use parking_lot::{Mutex, MutexGuard};
 
 use super::{
-    graph::Captures,
     notifier::{Notifier, Wakers},
-    observe::Observer,
+    observer::Observer,
     stream::Stream,
-    transfer::StagingRing,
 };
 use crate::{
-    debug::Census,
+    debug::LiveBuffers,
     error::{Error, ErrorKind, Result},
-    plan::cache::Owner,
-    raw::{Point, Queue},
-    runtime::{Adapter, QueueLoan},
+    plan::{
+        cache::{ContextId, MemoryUser},
+        ring::Ring,
+    },
+    raw::{Point, Queue, Resource, fork::ProcessLocal},
+    runtime::{Adapter, QueueAssignment},
 };
 
-/// A context's queued work. Nobody waits while holding this.
+/// How many batches each pending read adds to the limit on batches in flight, so that starting a
+/// read never waits. A read can submit three: a full batch and a partial one of earlier work, and
+/// the batch with its own copy.
+const BATCHES_PER_READ: usize = 3;
+
+/// How long to wait for a context's lock when its memory is being reclaimed. The wait needs a limit
+/// because the calling thread itself may hold that lock, while it records raw commands.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// A context's staging ring, made by its first small write.
+pub(super) struct StagingRing {
+    pub space: Ring,
+    pub buffer: Arc<Resource>,
+}
+
+/// A context's queued work. No thread waits for the GPU while it holds the lock on this.
 pub(super) struct Streams {
     pub main: Stream,
-    /// Copies that run beside the main stream, on the adapter's transfer queue. Each is followed
-    /// by a wait on the main stream, so that stream's order covers them.
-    pub side: Option<Stream>,
+    /// Copies that run on the adapter's transfer queue, concurrently with the main stream. The main
+    /// stream waits for each of them, so its later work is ordered after them.
+    pub transfer: Option<Stream>,
     pub ring: Option<StagingRing>,
 }
 
 impl Streams {
     fn each(&mut self) -> impl Iterator<Item = &mut Stream> {
-        std::iter::once(&mut self.main).chain(&mut self.side)
+        std::iter::once(&mut self.main).chain(&mut self.transfer)
     }
 }
 
 pub(super) struct Core {
-    // Dropped in this order: the streams finish their work, and then nothing is left to notify.
-    streams: Mutex<Streams>,
-    /// Carries copies to other adapters, whose queues wait for them. No waker may hold those up.
-    pub couriers: Notifier,
-    pub wakers: Wakers,
-    pub captures: Captures,
+    // These fields are dropped in the order of declaration. The streams finish their work first, so
+    // the notifiers then have nothing left to wait for.
+    streams: ProcessLocal<Mutex<Streams>>,
+    /// Runs the host's part of copies to other adapters, whose queues wait for it. It does not
+    /// share a thread with the wakers, because a waker may block.
+    pub peer_copies: ProcessLocal<Notifier>,
+    pub wakers: ProcessLocal<Wakers>,
+    /// How many reads have been started, and not yet finished or dropped.
+    pub pending_reads: AtomicUsize,
     pub observer: Observer,
-    pub id: Owner,
-    loan: QueueLoan,
+    pub id: ContextId,
+    assignment: QueueAssignment,
     pub adapter: Adapter,
 }
 
@@ -57,38 +76,55 @@ impl Core {
     pub(super) fn new(adapter: &Adapter) -> Result<Arc<Self>> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         adapter.device().alive()?;
-        let loan = adapter.lend_queue();
-        let main = Stream::new(adapter.device(), loan.queue())?;
-        Ok(Arc::new(Self {
-            streams: Mutex::new(Streams { main, side: None, ring: None }),
-            couriers: Notifier::default(),
-            wakers: Wakers::default(),
-            captures: Captures::default(),
+        let assignment = adapter.assign_queue();
+        let mut main = Stream::new(adapter.device(), assignment.queue())?;
+        main.uses_thread = adapter.records_on_a_thread();
+        let core = Arc::new(Self {
+            streams: ProcessLocal::new(Mutex::new(Streams { main, transfer: None, ring: None })),
+            peer_copies: ProcessLocal::new(Notifier::default()),
+            wakers: ProcessLocal::new(Wakers::default()),
+            pending_reads: AtomicUsize::new(0),
             observer: Observer::new(adapter),
             id: NEXT_ID.fetch_add(1, Relaxed),
-            loan,
+            assignment,
             adapter: adapter.clone(),
-        }))
+        });
+        adapter.buffers().add_context(Arc::<Self>::downgrade(&core));
+        Ok(core)
     }
 
     pub(super) fn queue(&self) -> &Arc<Queue> {
-        self.loan.queue()
+        self.assignment.queue()
     }
 
     /// Locks the streams for more work, after waiting for the GPU if it is too far behind.
-    #[inline]
+    #[inline(always)]
     pub(super) fn lock(&self) -> Result<MutexGuard<'_, Streams>> {
+        let streams = self.lock_now()?;
+        match streams.main.is_deep() || streams.transfer.as_ref().is_some_and(Stream::is_deep) {
+            true => self.wait_for_backlog(streams),
+            false => Ok(streams),
+        }
+    }
+
+    #[cold]
+    fn wait_for_backlog<'a>(
+        &'a self,
+        mut streams: MutexGuard<'a, Streams>,
+    ) -> Result<MutexGuard<'a, Streams>> {
         loop {
-            let mut streams = self.lock_now()?;
-            let Some(oldest) = streams.each().find_map(Stream::backlog) else { return Ok(streams) };
+            let extra_batches = BATCHES_PER_READ * self.pending_reads.load(Relaxed);
+            let backlog = streams.each().find_map(|stream| stream.backlog(extra_batches));
+            let Some(oldest) = backlog else { return Ok(streams) };
             drop(streams);
             oldest.wait()?;
             self.collect()?;
+            streams = self.lock_now()?;
         }
     }
 
     /// Locks the streams without waiting for the GPU.
-    #[inline]
+    #[inline(always)]
     pub(super) fn lock_now(&self) -> Result<MutexGuard<'_, Streams>> {
         self.adapter.device().alive()?;
         let streams = self.streams.lock();
@@ -101,27 +137,28 @@ impl Core {
         self.lock_now()?.main.flush()
     }
 
-    pub(super) fn wait(&self, timeout: Duration) -> Result<()> {
-        let Point { timeline, value } = self.flush()?;
-        timeline.wait(value, timeout)?;
+    pub(super) fn wait(&self) -> Result<()> {
+        self.flush()?.wait()?;
         self.collect()
     }
 
-    /// Waits for work whose results the host is about to use. Waiting is not enough: the work may
-    /// have run on data that never came.
+    /// Waits for work whose results the host is about to use. It also fails if a peer copy that the
+    /// work depends on has failed, because the work then ran without its input.
     pub(super) fn wait_for_results(&self, done: &Point) -> Result<()> {
         done.wait()?;
-        self.streams.lock().main.deliveries.check()
+        let mut streams = self.streams.lock();
+        streams.each().for_each(Stream::release_resources);
+        streams.main.pending_copies.check()
     }
 
-    /// Lets go of all that completed batches hold.
+    /// Releases everything that completed batches hold.
     pub(super) fn collect(&self) -> Result<()> {
         self.lock_now()?.each().try_for_each(Stream::collect)
     }
 
     fn list_live_buffers(&self, error: Error) -> Error {
-        match self.adapter.census().and_then(Census::listing) {
-            Some(listing) => Error::new(error.kind(), format!("{error}; live buffers: {listing}")),
+        match self.adapter.live_buffers().and_then(LiveBuffers::summary) {
+            Some(summary) => Error::new(error.kind(), format!("{error}; live buffers: {summary}")),
             None => error,
         }
     }
@@ -132,11 +169,33 @@ impl Core {
         match attempt() {
             Err(error) if error.kind() == ErrorKind::OutOfMemory => {
                 log::debug!("{error}; waiting for queued work and emptying the cache");
-                self.wait(Duration::MAX)?;
-                self.adapter.buffers().trim();
+                self.wait()?;
+                self.adapter.buffers().trim(true);
                 attempt().map_err(|error| self.list_live_buffers(error))
             }
             result => result,
+        }
+    }
+}
+
+impl MemoryUser for Core {
+    fn release_memory(&self, finish_work: bool) {
+        let lock = || self.streams.try_lock_for(LOCK_TIMEOUT);
+        let release = || -> Result<()> {
+            if finish_work {
+                let done = lock().map(|mut streams| streams.main.flush_unless_blocked());
+                done.transpose()?.flatten().iter().try_for_each(Point::wait)?;
+            }
+            let Some(mut streams) = lock() else { return Ok(()) };
+            streams.each().try_for_each(Stream::trim)?;
+            if streams.main.is_idle() {
+                streams.ring = None;
+            }
+            Ok(())
+        };
+        // Only logged: if the error persists, the context's own next call reports it.
+        if let Err(error) = release() {
+            log::debug!("a context keeps its memory for now: {error}");
         }
     }
 }

@@ -8,14 +8,42 @@ use super::{Context, transfer::cores};
 use crate::{
     error::Result,
     raw::Statistic,
-    runtime::{Adapter, Program, Recipe},
+    runtime::{Adapter, KernelOptions, Program},
     scalar::Scalar,
     shader::{Binding, BindingKey, Block, Shader, SpecKey},
 };
 
 /// A shader with its entry point, constants and options fixed, compiled for an adapter. It works
-/// on all of that adapter's contexts, and clones are cheap.
+/// on all of that adapter's contexts, and clones are cheap. In Vulkan's terms it is a
+/// [compute pipeline](https://docs.vulkan.org/spec/latest/chapters/pipelines.html#pipelines-compute)
+/// with its layout.
+///
+/// ```
+/// use vkrun::{Context, Shader};
+///
+/// let shader = Shader::from_glsl(
+///     "#version 450
+///      layout(local_size_x_id = 0) in;
+///      layout(constant_id = 1) const float FACTOR = 1.0;
+///      layout(binding = 0) buffer Data { float x[]; };
+///      void main() {
+///          uint i = gl_GlobalInvocationID.x;
+///          if (i < x.length()) x[i] *= FACTOR;
+///      }",
+/// )?;
+/// let ctx = Context::new()?;
+/// let builder = ctx.adapter().kernel(&shader).spec("local_size_x", 64).spec("FACTOR", 3.0);
+/// // SAFETY: each invocation checks its index, and touches only its own element.
+/// let triple = unsafe { builder.name("triple").build()? };
+/// assert_eq!(triple.local_size(), [64, 1, 1]);
+///
+/// let x = ctx.upload(&[1.0f32, 2.0])?;
+/// ctx.dispatch(&triple).bind("x", &x).threads(x.len()).run()?;
+/// assert_eq!(x.to_vec()?, [3.0, 6.0]);
+/// # Ok::<(), vkrun::Error>(())
+/// ```
 #[derive(Clone)]
+#[doc(alias("CUfunction", "VkPipeline"))]
 pub struct Kernel {
     pub(super) program: Arc<Program>,
     pub(super) adapter: Adapter,
@@ -38,7 +66,11 @@ impl Context {
 impl Adapter {
     /// Starts a kernel from a shader.
     pub fn kernel(&self, shader: &Shader) -> KernelBuilder {
-        KernelBuilder { adapter: self.clone(), shader: shader.clone(), recipe: Recipe::default() }
+        KernelBuilder {
+            adapter: self.clone(),
+            shader: shader.clone(),
+            options: KernelOptions::default(),
+        }
     }
 }
 
@@ -48,77 +80,79 @@ impl Adapter {
 pub struct KernelBuilder {
     adapter: Adapter,
     shader: Shader,
-    recipe: Recipe,
+    options: KernelOptions,
 }
 
 impl KernelBuilder {
-    /// Names the kernel, for errors, messages and profiles. The default is the shader's name.
+    /// Names the kernel, for errors, messages and profiles. The default is the shader's name, or
+    /// `shader:entry_point` if the shader has several entry points.
     pub fn name(mut self, name: impl Into<String>) -> Self {
-        self.recipe.name = Some(name.into());
+        self.options.name = Some(name.into());
         self
     }
 
     /// Picks one of several entry points.
     pub fn entry_point(mut self, name: impl Into<String>) -> Self {
-        self.recipe.entry_point = Some(name.into());
+        self.options.entry_point = Some(name.into());
         self
     }
 
     /// Sets a specialisation constant, given by its name or its id.
     pub fn spec<'k>(mut self, constant: impl Into<SpecKey<'k>>, value: impl Into<Scalar>) -> Self {
         let constant = constant.into().to_string();
-        self.recipe.constants.retain(|(name, _)| *name != constant);
-        self.recipe.constants.push((constant, value.into()));
+        self.options.constants.retain(|(name, _)| *name != constant);
+        self.options.constants.push((constant, value.into()));
         self
     }
 
     /// Promises that the shader never writes a binding that it does not mark `readonly`. That saves
     /// barriers, and lets the binding take frozen buffers.
     pub fn read_only<'k>(mut self, binding: impl Into<BindingKey<'k>>) -> Self {
-        self.recipe.bindings.read_only.push(binding.into().to_string());
+        self.options.bindings.read_only.push(binding.into().to_string());
         self
     }
 
     /// Whether a written binding may overlap another in part.
     pub fn allow_overlap(mut self, allow: bool) -> Self {
-        self.recipe.bindings.allow_overlap = allow;
+        self.options.bindings.allow_overlap = allow;
         self
     }
 
     /// Gives a descriptor array its length, where the shader declares none.
     pub fn array_len<'k>(mut self, binding: impl Into<BindingKey<'k>>, len: u32) -> Self {
-        self.recipe.bindings.array_lens.push((binding.into().to_string(), len));
+        self.options.bindings.array_lens.push((binding.into().to_string(), len));
         self
     }
 
     /// Requires subgroups of this size.
     pub fn subgroup_size(mut self, size: u32) -> Self {
-        self.recipe.pipeline.subgroup_size = Some(size);
+        self.options.pipeline.subgroups.required_size = Some(size);
         self
     }
 
-    /// Whether every invocation of every subgroup must be active at the start.
+    /// Whether every invocation of every subgroup must be active at the start. A shader with
+    /// cooperative matrices always gets full subgroups.
     pub fn full_subgroups(mut self, full: bool) -> Self {
-        self.recipe.pipeline.full_subgroups = full;
+        self.options.pipeline.subgroups.full = full;
         self
     }
 
     /// Whether the driver may choose any subgroup size that the device has.
     pub fn varying_subgroup_size(mut self, varying: bool) -> Self {
-        self.recipe.pipeline.varying_subgroup_size = varying;
+        self.options.pipeline.subgroups.varying = varying;
         self
     }
 
     /// With `false`, asks to leave out robust buffer access. It is a hint: only devices with
     /// `pipelineRobustness` can follow it.
     pub fn robust_buffer_access(mut self, robust: bool) -> Self {
-        self.recipe.pipeline.skip_robustness = !robust;
+        self.options.pipeline.skip_robustness = !robust;
         self
     }
 
     /// Whether to ask the driver for [`Kernel::statistics`].
     pub fn statistics(mut self, collect: bool) -> Self {
-        self.recipe.pipeline.statistics = collect;
+        self.options.pipeline.statistics = collect;
         self
     }
 
@@ -128,9 +162,9 @@ impl KernelBuilder {
     /// A shader is native code, and this is no sandbox. It must be valid SPIR-V for Vulkan. In
     /// every dispatch of the kernel, every invocation, the surplus ones of the last group included,
     /// must stay inside its bindings, write none that is declared read-only, be free of data races
-    /// and other undefined behaviour, and end. Robust buffer access is a net, not a licence.
-    /// What it does with an image (filtering, atomics, depth comparison, access with no declared
-    /// format) must suit that image's format and its sampler.
+    /// and other undefined behaviour, and end. Robust buffer access limits the damage of an access
+    /// out of bounds, but does not permit one. What the shader does with an image (filtering,
+    /// atomics, depth comparison) must suit that image's format and its sampler.
     ///
     /// Everything on the host's side is checked at each dispatch: names, types, sizes, alignment,
     /// limits and ownership.
@@ -140,7 +174,7 @@ impl KernelBuilder {
     /// passes a limit of the device.
     pub unsafe fn build(self) -> Result<Kernel> {
         // SAFETY: the caller's promise.
-        let program = unsafe { self.adapter.program(&self.shader, &self.recipe) };
+        let program = unsafe { self.adapter.program(&self.shader, &self.options) };
         self.adapter.deliver_messages()?;
         Ok(Kernel { program: program?, adapter: self.adapter })
     }
@@ -199,7 +233,9 @@ impl Kernel {
     /// What the driver says of the compiled code, such as its registers.
     /// It is empty unless [`KernelBuilder::statistics`] asked and the driver can tell.
     pub fn statistics(&self) -> Vec<Statistic> {
-        self.program.pipeline.statistics().unwrap_or_else(|error| {
+        let statistics =
+            crate::raw::fork::check().and_then(|()| self.program.pipeline.statistics());
+        statistics.unwrap_or_else(|error| {
             log::debug!("kernel `{}` has no statistics: {error}", self.name());
             Vec::new()
         })

@@ -12,20 +12,22 @@ use bytemuck::Pod;
 use super::{Buffer, Context, handle::Sharing};
 use crate::{
     error::{Result, ensure},
-    plan::memory::Place,
+    plan::memory::MemoryDomain,
+    raw::fork,
 };
 
 impl Context {
     /// A new buffer of `len` zeros in host memory, for [`Buffer::map`].
     ///
-    /// The bus copies it to and from other buffers directly, with no staging. Kernels can bind it
-    /// too, but on a discrete GPU each access then crosses the bus.
+    /// The device copies between it and other buffers directly, with no staging. Kernels can bind
+    /// it too, but on a discrete GPU each access then crosses the bus.
     ///
     /// # Errors
     /// If memory runs out, the size is above the device's limit, or this is a capture.
+    #[doc(alias("cudaMallocHost", "cudaHostAlloc"))]
     pub fn pinned<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         self.forbid_capture("make a pinned buffer")?;
-        let buffer = self.allocate(len, Place::Host)?;
+        let buffer = self.allocate(len, MemoryDomain::Host)?;
         buffer.map_on(self)?.fill(T::zeroed());
         Ok(buffer)
     }
@@ -45,7 +47,7 @@ impl<T: Pod> Buffer<T> {
         context.forbid_capture("map a buffer")?;
         let (handle, all) = (&*self.handle, self.arg(true));
         ensure!(
-            handle.place == Some(Place::Host) && handle.sharing == Sharing::Owned,
+            handle.domain == Some(MemoryDomain::Host) && handle.sharing == Sharing::Owned,
             InvalidArgument,
             "cannot map {handle}: that takes a buffer from `pinned` that is not frozen or shared"
         );
@@ -56,7 +58,7 @@ impl<T: Pod> Buffer<T> {
         handle.mapped.store(true, Ordering::Release);
         drop(streams);
 
-        // From here on the guard clears the flag, whatever fails.
+        // From here on, dropping the guard clears the `mapped` flag, even if a later step fails.
         let mut guard = Mapped { buffer: self, elements: NonNull::from(&mut [][..]) };
         context.core.wait_for_results(&done)?;
         let start =
@@ -67,6 +69,8 @@ impl<T: Pod> Buffer<T> {
             "mapped memory is not aligned to {} bytes",
             align_of::<T>()
         );
+        // The host may write any of it, and may well look at only the part that is set.
+        all.note_written();
         guard.elements = NonNull::slice_from_raw_parts(start, self.len());
         Ok(guard)
     }
@@ -102,12 +106,15 @@ impl<T: Pod> DerefMut for Mapped<'_, T> {
 
 impl<T: Pod> Drop for Mapped<'_, T> {
     fn drop(&mut self) {
+        if fork::is_child() {
+            return;
+        }
         let (handle, start) = (&self.buffer.handle, self.buffer.offset_bytes());
         let lent = start..start + size_of_val(&**self) as u64;
         if let Err(cause) = handle.resource().and_then(|resource| resource.buffer().release(lent))
             && let Ok(mut streams) = handle.core.lock_now()
         {
-            // The device may never see what the host wrote.
+            // The flush failed, so the device may never see what the host wrote.
             streams.main.poison(cause);
         }
         handle.mapped.store(false, Ordering::Release);

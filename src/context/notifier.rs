@@ -14,8 +14,8 @@ use crate::{
     raw::Point,
 };
 
-/// How long one point is waited for, before the others get a look.
-const TURN: Duration = Duration::from_millis(2);
+/// How long the thread blocks on one point before it polls all of them again.
+const WAIT_SLICE: Duration = Duration::from_millis(2);
 
 type Job = Box<dyn FnOnce(Result<()>) + Send>;
 
@@ -28,8 +28,8 @@ struct Jobs {
 #[derive(Default)]
 struct Shared {
     jobs: Mutex<Jobs>,
-    /// Held while the thread has points of its own, which keep their device alive.
-    looking: Mutex<()>,
+    /// Held while the thread holds clones of points, which keep their device alive.
+    polling: Mutex<()>,
 }
 
 /// One thread, which exists only while there are jobs. Dropping it waits for them all.
@@ -82,20 +82,21 @@ impl Wakers {
 }
 
 impl Drop for Wakers {
-    /// A future holds its context, so by now there is none left to wake.
+    /// Does not join the thread. A future keeps its context alive, so by now there is no future
+    /// left to wake.
     fn drop(&mut self) {
         let Notifier { shared, thread } = &mut self.0;
         shared.jobs.lock().waiting.clear();
-        drop(shared.looking.lock());
+        drop(shared.polling.lock());
         *thread.get_mut() = None;
     }
 }
 
 impl Shared {
     fn serve(&self) {
-        while let Some(ready) = self.look() {
+        while let Some(ready) = self.poll() {
             for (outcome, job) in ready {
-                // If a waker took the thread down, the other jobs would never run.
+                // If a panicking waker ended the thread, the other jobs would never run.
                 if catch_unwind(AssertUnwindSafe(|| job(outcome))).is_err() {
                     log::error!("a waker panicked");
                 }
@@ -103,9 +104,10 @@ impl Shared {
         }
     }
 
-    /// The jobs whose wait is over, after one turn at most. `None` ends the thread.
-    fn look(&self) -> Option<Vec<(Result<()>, Job)>> {
-        let _looking = self.looking.lock();
+    /// Returns the jobs whose wait is over, blocking for at most one [`WAIT_SLICE`]. Returns `None`
+    /// if there are no jobs left, which ends the thread.
+    fn poll(&self) -> Option<Vec<(Result<()>, Job)>> {
+        let _polling = self.polling.lock();
         let mut jobs = self.jobs.lock();
         jobs.running = !jobs.waiting.is_empty();
         let next = jobs.waiting.first()?.0.clone();
@@ -114,7 +116,7 @@ impl Shared {
         drop(jobs);
         if ready.is_empty() {
             // The next look finds out what came of it.
-            drop(next.timeline.block(next.value, TURN));
+            drop(next.timeline.block(next.value, WAIT_SLICE));
         }
         Some(ready.into_iter().map(|(point, job)| (point.wait(), job)).collect())
     }

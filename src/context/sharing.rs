@@ -29,9 +29,9 @@ impl<T: Pod> Buffer<T> {
         );
         let (handle, done) = self.release("move")?;
         if !Arc::ptr_eq(&handle.core, &context.core) {
-            let deliveries = handle.core.lock_now()?.main.deliveries.clone();
+            let pending_copies = handle.core.lock_now()?.main.pending_copies.clone();
             let main = &mut context.core.lock()?.main;
-            main.deliveries.inherit(&deliveries);
+            main.pending_copies.inherit(&pending_copies);
             main.wait_for(done);
             main.hold(Operand::write(handle.resource()?, 0, 1));
         }
@@ -69,7 +69,7 @@ impl<T: Pod> Buffer<T> {
         Ok(())
     }
 
-    /// Takes the only handle, and submits the work on it.
+    /// Checks that this is the only handle to the buffer, and submits the work that uses it.
     fn release(&mut self, verb: &str) -> Result<(&mut Handle, Point)> {
         self.context().forbid_capture(&format!("{verb} a buffer"))?;
         let handle = Arc::get_mut(&mut self.handle).ok_or_else(|| {

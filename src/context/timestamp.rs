@@ -25,6 +25,7 @@ impl Context {
     ///
     /// # Errors
     /// If the queue has no timestamps, or this is a capture.
+    #[doc(alias = "cudaEventRecord")]
     pub fn timestamp(&self) -> Result<Timestamp> {
         use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
         static SERIAL: AtomicU64 = AtomicU64::new(0);
@@ -41,6 +42,7 @@ impl Timestamp {
     ///
     /// # Errors
     /// If `start` is later or from another context, or the device is lost.
+    #[doc(alias = "cudaEventElapsedTime")]
     pub fn since(&self, start: &Self) -> Result<Duration> {
         ensure!(
             start.context == self.context && start.serial <= self.serial,

@@ -1,11 +1,17 @@
 //! Decides how to set up the installed validation layer for the modes that were asked for.
+//!
+//! Newer layers take named settings through [`VK_EXT_layer_settings`]. Older ones have only the few
+//! switches of [`VK_EXT_validation_features`].
+//!
+//! [`VK_EXT_layer_settings`]: https://registry.khronos.org/vulkan/specs/latest/man/html/VK_EXT_layer_settings.html
+//! [`VK_EXT_validation_features`]: https://registry.khronos.org/vulkan/specs/latest/man/html/VK_EXT_validation_features.html
 
 use super::{
     ValidationMode::{self, Best, Core, Gpu, Printf, Sync},
     ValidationModes,
 };
 use crate::{
-    device::Version,
+    device::{ActiveLayer, Version},
     raw::{LayerSetting, LayerSetup, ValidationFeature},
 };
 
@@ -14,14 +20,10 @@ pub(crate) const LAYER_NAME: &str = "VK_LAYER_KHRONOS_validation";
 const SETTINGS: &str = "VK_EXT_layer_settings";
 const FEATURES: &str = "VK_EXT_validation_features";
 
-/// The first release, by patch number, that runs `gpu` and `printf` together and has today's names
-/// for its settings. Earlier ones are set up through `VK_EXT_validation_features`.
-const MODERN_RELEASE: u32 = 304;
-
 /// The room for one dispatch's printf output. The layer's default holds about twenty calls.
 const PRINTF_BUFFER_BYTES: u32 = 1 << 20;
 
-/// What the layer will do, and what it needs from us for that.
+/// The modes that the layer will run, and the settings that turn them on.
 #[derive(Clone, Debug)]
 pub(crate) struct LayerPlan {
     pub version: Version,
@@ -43,7 +45,7 @@ impl LayerPlan {
             extension: None,
             setup: LayerSetup::default(),
         };
-        if offers(SETTINGS) && Self::is_modern(version) {
+        if offers(SETTINGS) && ActiveLayer::is_modern(version) {
             plan.use_settings();
         } else if offers(FEATURES) {
             plan.use_features();
@@ -55,14 +57,25 @@ impl LayerPlan {
         plan
     }
 
-    pub(crate) fn is_modern(version: Version) -> bool {
-        version.patch() >= MODERN_RELEASE
+    /// What the choice of workarounds needs to know.
+    pub(crate) fn active_layer(&self) -> ActiveLayer {
+        ActiveLayer {
+            version: self.version,
+            checks_shaders: self.active.contains(Gpu),
+            prints: self.active.contains(Printf),
+        }
     }
 
-    /// With push descriptors, an older layer's `gpu` mode takes every descriptor for uninitialised,
-    /// and 1.4.341 checks each dispatch of a command buffer against the last descriptors pushed.
-    pub(crate) fn understands_push_descriptors(&self) -> bool {
-        !self.active.contains(Gpu)
+    /// The plan for a loader that refuses `VK_EXT_layer_settings`; `None` if there is no other.
+    ///
+    /// `VK_EXT_validation_features` then turns the modes on. The settings stay in the chain of
+    /// structs: the loader skips them, and the layer reads them with or without the extension.
+    pub(crate) fn without_settings_extension(&self, extensions: &[String]) -> Option<Self> {
+        let has_other =
+            self.extension == Some(SETTINGS) && extensions.iter().any(|it| it == FEATURES);
+        let mut plan = has_other.then(|| self.clone())?;
+        plan.use_features();
+        Some(plan)
     }
 
     fn leave_out(&mut self, mode: ValidationMode, reason: String) {
@@ -82,7 +95,8 @@ impl LayerPlan {
             (c"gpuav_enable", on(Gpu)),
             (c"printf_enable", on(Printf)),
             (c"validate_best_practices", on(Best)),
-            // The layer would go quiet after ten messages with one id, printf's included.
+            // By default the layer drops messages after ten with the same id, printf output
+            // included.
             (c"enable_message_limit", LayerSetting::Bool(false)),
         ];
         if self.active.contains(Sync) {
@@ -90,8 +104,12 @@ impl LayerPlan {
             self.setup.settings.push((c"syncval_shader_accesses_heuristic", on(Sync)));
         }
         if self.active.contains(Gpu) {
-            // Skips an invalid access, which would otherwise be reported and then made.
+            // Makes the shader skip an invalid access. Otherwise the layer reports the access and
+            // still performs it.
             self.setup.settings.push((c"gpuav_safe_mode", on(Gpu)));
+            // It can stall the layer; see the table of workarounds.
+            let off = LayerSetting::Bool(false);
+            self.setup.settings.push((c"gpuav_post_process_descriptor_indexing", off));
         }
         if self.active.contains(Printf) {
             self.setup.settings.extend([
@@ -103,7 +121,8 @@ impl LayerPlan {
     }
 
     fn use_features(&mut self) {
-        if self.active.contains(Gpu) && self.active.contains(Printf) {
+        let can_combine = ActiveLayer::is_modern(self.version);
+        if self.active.contains(Gpu) && self.active.contains(Printf) && !can_combine {
             let reason =
                 format!("layer {} cannot combine it with `gpu`; ask for it alone", self.version);
             self.leave_out(Printf, reason);
@@ -137,11 +156,10 @@ mod tests {
     }
 
     #[test]
-    fn an_old_layer_gives_up_printf_and_push_descriptors_for_gpu_checks() {
+    fn an_old_layer_gives_up_printf_for_gpu_checks() {
         let plan = plan("1.3.239", &[FEATURES]);
         assert_eq!(plan.active.to_string(), "core,sync,gpu");
         assert_eq!(plan.left_out[0].0, Printf);
-        assert!(!plan.understands_push_descriptors());
     }
 
     #[test]

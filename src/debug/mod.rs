@@ -1,19 +1,23 @@
-//! Sets up the validation layer, and takes its reports to the user as messages.
+//! Sets up the validation layer, and takes its reports and the sanitizer's to the user as messages.
 
-mod backlog;
-mod census;
-mod inbox;
+mod bounded_list;
+mod findings;
 mod journal;
 mod layer;
+mod live_buffers;
+mod message_queue;
 mod modes;
 mod parse;
+mod printf;
 mod profile;
+mod races;
 mod sink;
 
-pub(crate) use census::{Census, Resident};
-pub(crate) use inbox::Inbox;
-pub(crate) use journal::{Journal, Page, Site};
+pub(crate) use findings::{Findings, OperandName, finding, not_checked};
+pub(crate) use journal::{CallSite, DispatchJournal, JournalGuard};
 pub(crate) use layer::{LAYER_NAME, LayerPlan};
+pub(crate) use live_buffers::{LiveBufferEntry, LiveBuffers};
+pub(crate) use message_queue::MessageQueue;
 pub use modes::{Validation, ValidationMode, ValidationModes};
 pub use profile::{KernelTime, Profile, Span, SpanKind};
 pub use sink::Collector;

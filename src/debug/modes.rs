@@ -1,8 +1,6 @@
 //! Whether the validation layer runs, and what it checks.
 
-use std::{fmt, str::FromStr};
-
-use crate::error::{Error, Result, error};
+use crate::mode_set::mode_set;
 
 /// Whether a runtime uses the Khronos validation layer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,7 +15,7 @@ pub enum Validation {
     Required,
 }
 
-/// One of the validation layer's jobs.
+/// One kind of check that the validation layer makes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ValidationMode {
@@ -33,65 +31,20 @@ pub enum ValidationMode {
     Best,
 }
 
-impl ValidationMode {
-    const ALL: [Self; 5] = [Self::Core, Self::Sync, Self::Gpu, Self::Printf, Self::Best];
-
+mode_set! {
+    /// A set of [`ValidationMode`]s. It parses from, and shows as, a list like `core,sync`, or
+    /// `off`.
+    ValidationModes of ValidationMode, "validation", on = THOROUGH, all = THOROUGH;
     /// The name in `--validate` and `VKRUN_VALIDATE`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Core => "core",
-            Self::Sync => "sync",
-            Self::Gpu => "gpu",
-            Self::Printf => "printf",
-            Self::Best => "best",
-        }
-    }
+    Core = "core", Sync = "sync", Gpu = "gpu", Printf = "printf", Best = "best"
 }
-
-impl fmt::Display for ValidationMode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-/// A set of [`ValidationMode`]s. It parses from, and shows as, a list like `core,sync`, or
-/// `off`.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct ValidationModes(u8);
 
 impl ValidationModes {
-    /// No mode.
-    pub const NONE: Self = Self(0);
     /// Core and synchronisation checks, which leave shaders as they are. The default.
     pub const STANDARD: Self = Self::NONE.with(ValidationMode::Core).with(ValidationMode::Sync);
     /// Every check that finds bugs, and printf. It parses from `all`, `on` and `1`.
     pub const THOROUGH: Self =
         Self::STANDARD.with(ValidationMode::Gpu).with(ValidationMode::Printf);
-
-    /// These modes and one more.
-    pub const fn with(self, mode: ValidationMode) -> Self {
-        Self(self.0 | 1 << mode as u8)
-    }
-
-    /// These modes but one.
-    pub const fn without(self, mode: ValidationMode) -> Self {
-        Self(self.0 & !(1 << mode as u8))
-    }
-
-    /// Whether the mode is among them.
-    pub const fn contains(self, mode: ValidationMode) -> bool {
-        self.0 >> mode as u8 & 1 == 1
-    }
-
-    /// Whether there is none.
-    pub const fn is_empty(self) -> bool {
-        self.0 == 0
-    }
-
-    /// The modes.
-    pub fn iter(self) -> impl Iterator<Item = ValidationMode> {
-        ValidationMode::ALL.into_iter().filter(move |&mode| self.contains(mode))
-    }
 
     /// Whether the layer rewrites shaders.
     pub(crate) fn instruments_shaders(self) -> bool {
@@ -102,55 +55,6 @@ impl ValidationModes {
 impl Default for ValidationModes {
     fn default() -> Self {
         Self::STANDARD
-    }
-}
-
-impl From<ValidationMode> for ValidationModes {
-    fn from(mode: ValidationMode) -> Self {
-        Self::NONE.with(mode)
-    }
-}
-
-impl FromIterator<ValidationMode> for ValidationModes {
-    fn from_iter<I: IntoIterator<Item = ValidationMode>>(modes: I) -> Self {
-        modes.into_iter().fold(Self::NONE, Self::with)
-    }
-}
-
-impl FromStr for ValidationModes {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let text = text.trim().to_ascii_lowercase();
-        match text.as_str() {
-            "0" | "off" | "false" | "no" => return Ok(Self::NONE),
-            "1" | "on" | "true" | "yes" => return Ok(Self::THOROUGH),
-            _ => {}
-        }
-        text.split(',').map(str::trim).try_fold(Self::NONE, |modes, word| match ValidationMode::ALL
-            .into_iter()
-            .find(|mode| mode.name() == word)
-        {
-            Some(mode) => Ok(modes.with(mode)),
-            None if word == "all" => Ok(Self(modes.0 | Self::THOROUGH.0)),
-            None => Err(error!(
-                InvalidArgument,
-                "`{word}` is not a validation mode; they are core, sync, gpu, printf and best"
-            )),
-        })
-    }
-}
-
-impl fmt::Display for ValidationModes {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names: Vec<_> = self.iter().map(ValidationMode::name).collect();
-        f.pad(&if names.is_empty() { "off".to_owned() } else { names.join(",") })
-    }
-}
-
-impl fmt::Debug for ValidationModes {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.iter()).finish()
     }
 }
 

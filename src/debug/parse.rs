@@ -9,19 +9,19 @@ use crate::{
     raw::{ObjectKind, Report},
 };
 
-/// What a report comes to.
+/// What one of the layer's reports means to vkrun.
 #[derive(Debug)]
 pub(super) enum Parsed {
-    Finding(Box<Message>, Clues),
+    Finding(Box<Message>, CommandRef),
     /// The layer is not running these modes, for this reason.
     Inactive(ValidationModes, String),
-    /// The layer talks about itself.
-    Chatter,
+    /// A note about the layer itself, which the user need not see.
+    Irrelevant,
 }
 
-/// What ties a finding to a recorded command.
+/// The dispatch and the descriptor that a finding names, as far as it does.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(super) struct Clues {
+pub(super) struct CommandRef {
     /// A command buffer, and the number of dispatches in it before the one at fault.
     pub dispatch: Option<(u64, usize)>,
     pub set: Option<u32>,
@@ -34,7 +34,7 @@ pub(super) fn parse(report: &Report) -> Parsed {
     if let Some(inactive) = inactive_modes(id, body) {
         return inactive;
     }
-    let Some((kind, severity)) = classify(id, body, report) else { return Parsed::Chatter };
+    let Some((kind, severity)) = classify(id, body, report) else { return Parsed::Irrelevant };
     // A shader can print anything, so only what the layer puts after that is searched.
     let (statement, details) = match kind {
         MessageKind::Printf => split_printf(body),
@@ -50,7 +50,7 @@ pub(super) fn parse(report: &Report) -> Parsed {
         source_text: source_text.flatten(),
         ..Message::new(severity, kind, id, report.text.clone())
     };
-    Parsed::Finding(Box::new(message), clues(details))
+    Parsed::Finding(Box::new(message), command_ref(details))
 }
 
 /// The id and the text proper. Older layers repeat the id and the objects before the text, and
@@ -67,24 +67,16 @@ fn split_header(report: &Report) -> (&str, &str) {
     (id, body.unwrap_or(text))
 }
 
-/// The layer's settings file and variables override ours, and it gives up modes that fail.
+/// The modes that a report says are off. The layer's settings file and its variables override
+/// vkrun's settings, and the layer also turns off a mode that fails to start.
 fn inactive_modes(id: &str, body: &str) -> Option<Parsed> {
-    use ValidationMode::{Best, Core, Gpu, Printf, Sync};
-    if id.ends_with("status-message") {
-        let (enabled, disabled) =
-            after(body, "Current Enables:")?.split_once("Current Disables:")?;
-        let running = [
-            (Core, !disabled.contains("CORE_CHECKS")),
-            (Sync, enabled.contains("SYNCHRONIZATION")),
-            (Gpu, enabled.contains("GPU_ASSISTED")),
-            (Printf, enabled.contains("DEBUG_PRINTF")),
-            (Best, enabled.contains("BEST_PRACTICES")),
-        ];
+    use ValidationMode::{Gpu, Printf};
+    if let Some(running) = running_modes(id, body) {
         let modes = running.into_iter().filter(|mode| !mode.1).map(|mode| mode.0).collect();
         let reason = "a VK_LAYER_ variable or a vk_layer_settings.txt turns it off";
         return Some(Parsed::Inactive(modes, reason.to_owned()));
     }
-    let signs = [
+    let markers = [
         (Gpu, "GPU-AV is being disabled"),
         (Gpu, "GPU-Assisted Validation disabled"),
         (Gpu, "[Disabling gpuav_enable]"),
@@ -92,21 +84,53 @@ fn inactive_modes(id: &str, body: &str) -> Option<Parsed> {
         (Printf, "Debug Printf disabled"),
         (Printf, "[Disabling debug_printf]"),
     ];
-    let modes: ValidationModes =
-        signs.into_iter().filter(|sign| body.contains(sign.1)).map(|sign| sign.0).collect();
+    let modes: ValidationModes = markers
+        .into_iter()
+        .filter(|marker| body.contains(marker.1))
+        .map(|marker| marker.0)
+        .collect();
     let reason = || body.split_whitespace().collect::<Vec<_>>().join(" ");
     (!modes.is_empty() && !id.contains("DEBUG-PRINTF")).then(|| Parsed::Inactive(modes, reason()))
+}
+
+/// Whether each mode is on, by the list that the layer gives when it starts.
+fn running_modes(id: &str, body: &str) -> Option<[(ValidationMode, bool); 5]> {
+    use ValidationMode::{Best, Core, Gpu, Printf, Sync};
+    if id == "CURRENT-VALIDATION-ENABLED" {
+        let names = [
+            (Core, "- Core Checks"),
+            (Sync, "- Synchronization"),
+            (Gpu, "- GPU-AV"),
+            (Printf, "- Debug Printf"),
+            (Best, "- Best Practices"),
+        ];
+        return Some(names.map(|(mode, name)| (mode, body.contains(name))));
+    }
+    let lists = after(body, "Current Enables:").filter(|_| id.ends_with("status-message"))?;
+    let (enabled, disabled) = lists.split_once("Current Disables:")?;
+    Some([
+        (Core, !disabled.contains("CORE_CHECKS")),
+        (Sync, enabled.contains("SYNCHRONIZATION")),
+        (Gpu, enabled.contains("GPU_ASSISTED")),
+        (Printf, enabled.contains("DEBUG_PRINTF")),
+        (Best, enabled.contains("BEST_PRACTICES")),
+    ])
 }
 
 fn classify(id: &str, body: &str, report: &Report) -> Option<(MessageKind, Severity)> {
     let kind = match id {
         "VALIDATION-SETTINGS" | "WARNING-Setting-Limit-Adjusted" => return None,
         _ if id.contains("DEBUG-PRINTF") => {
+            let is_output = report.severity == Severity::Info || body.contains("DebugPrintf:\n");
             let is_cut = body.contains("Debug Printf message was truncated");
-            return Some(match is_cut && !body.contains("DebugPrintf:\n") {
-                true => (MessageKind::Overflow, Severity::Warning),
-                false => (MessageKind::Printf, report.severity),
-            });
+            match (is_output, is_cut) {
+                (_, true) if !body.contains("DebugPrintf:\n") => {
+                    return Some((MessageKind::Overflow, Severity::Warning));
+                }
+                (true, _) => MessageKind::Printf,
+                // The layer's complaint about a format.
+                (false, _) => MessageKind::Usage,
+            }
         }
         _ if report.severity == Severity::Info => return None,
         // Images stay in the one layout that serves shaders and copies, and users cannot change it.
@@ -148,6 +172,10 @@ fn summary(kind: MessageKind, statement: &str) -> String {
     let end = ends.iter().filter_map(|end| statement.find(end)).min().unwrap_or(statement.len());
     let line = without_handles(statement[..end].trim().trim_end_matches('.'));
     match kind {
+        // Layer 1.3.239 numbers the instructions for this check after it has rewritten the shader.
+        MessageKind::Shader if line.starts_with("Device address 0x") => {
+            format!("{line} (this layer may name a nearby line)")
+        }
         MessageKind::Shader => without_call(&line).to_owned(),
         _ => line,
     }
@@ -172,7 +200,7 @@ fn hazard(text: &str) -> Option<String> {
     let call = text.split(['(', ':']).next().filter(|call| call.starts_with("vk"))?;
     let earlier = ["previously written by ", "previously read by ", "command: "]
         .into_iter()
-        .find_map(|sign| after(text, sign))
+        .find_map(|marker| after(text, marker))
         .and_then(|rest| rest.split([' ', ',', '.']).find(|word| word.starts_with("vk")));
     Some(format!(
         "missing barrier: {} between {} and {call}",
@@ -245,7 +273,10 @@ fn invocation(text: &str) -> Option<[u32; 3]> {
 fn source(text: &str) -> Option<(SourceLocation, Option<String>)> {
     if let Some(rest) = after(text, "occurred in file ") {
         let (file, rest) = rest.split_once(" at line ")?;
-        return Some((SourceLocation::new(file, number(rest)?), None));
+        let line = number(rest)?;
+        let rest = rest.split(" The Vulkan spec states").next()?;
+        let quoted = rest.lines().nth(1).and_then(|quote| without_number(quote, line));
+        return Some((SourceLocation::new(file, line), quoted.and_then(non_empty)));
     }
     let rest =
         after(text, "error occurred at ").or_else(|| after(text, "message generated at "))?;
@@ -255,22 +286,30 @@ fn source(text: &str) -> Option<(SourceLocation, Option<String>)> {
     if let Some(parts) = file.rsplit_once(':').filter(|parts| parts.1.parse::<u32>().is_ok()) {
         (file, line) = parts;
     }
-    let quoted = lines.nth(1).filter(|quote| {
-        !quote.is_empty()
-            && !quote.starts_with("The Vulkan spec")
-            && !quote.starts_with("Unable to")
-    });
-    Some((SourceLocation::new(file, number(line)?), quoted.map(str::to_owned)))
+    let line = number(line)?;
+    let quoted = (lines.nth(1))
+        .filter(|quote| !quote.starts_with("The Vulkan spec") && !quote.starts_with("Unable to"))
+        .map(|quote| without_number(quote, line).unwrap_or(quote));
+    Some((SourceLocation::new(file, line), quoted.and_then(non_empty)))
 }
 
-fn clues(text: &str) -> Clues {
-    let first = |signs: &[&str]| signs.iter().find_map(|sign| number(after(text, sign)?));
+/// The layer puts the number before a line that it found through a `#line` directive.
+fn without_number(quote: &str, line: u32) -> Option<&str> {
+    quote.strip_prefix(&format!("{line}: "))
+}
+
+fn non_empty(text: &str) -> Option<String> {
+    (!text.is_empty()).then(|| text.to_owned())
+}
+
+fn command_ref(text: &str) -> CommandRef {
+    let first = |markers: &[&str]| markers.iter().find_map(|marker| number(after(text, marker)?));
     let dispatch = || {
         let (before, index) = text.split_once("Compute Dispatch Index ")?;
         let handle = before.rsplit_once("(0x")?.1.split_once(')')?.0;
         Some((u64::from_str_radix(handle, 16).ok()?, number(index)?))
     };
-    Clues {
+    CommandRef {
         dispatch: dispatch(),
         set: first(&["(set = ", "from descriptor set "]),
         binding: first(&[", binding = ", "by descriptor binding ", "binding #"]),
@@ -278,8 +317,8 @@ fn clues(text: &str) -> Clues {
     }
 }
 
-fn after<'a>(text: &'a str, sign: &str) -> Option<&'a str> {
-    text.split_once(sign).map(|parts| parts.1)
+fn after<'a>(text: &'a str, marker: &str) -> Option<&'a str> {
+    text.split_once(marker).map(|parts| parts.1)
 }
 
 fn between<'a>(text: &'a str, start: &str, end: &str) -> Option<&'a str> {
@@ -302,9 +341,9 @@ mod tests {
         parse(&Report { severity, is_performance: false, id, text, objects: Vec::new() })
     }
 
-    fn finding(id: &str, severity: Severity, text: &str) -> (Message, Clues) {
+    fn finding(id: &str, severity: Severity, text: &str) -> (Message, CommandRef) {
         match parsed(id, severity, text) {
-            Parsed::Finding(message, clues) => (*message, clues),
+            Parsed::Finding(message, command_ref) => (*message, command_ref),
             other => panic!("{other:?}"),
         }
     }
@@ -323,7 +362,7 @@ mod tests {
 
     #[test]
     fn a_new_layers_finding_gives_its_line_and_binding() {
-        let (message, clues) = finding("VUID-1", Severity::Error, NEW_BOUNDS);
+        let (message, command_ref) = finding("VUID-1", Severity::Error, NEW_BOUNDS);
         assert_eq!(message.kind(), MessageKind::Shader);
         assert!(message.summary().ends_with("byte 259, but there are only 256"));
         assert_eq!(message.location(), Some(&SourceLocation::new("C:\\a.comp", 11)));
@@ -331,17 +370,17 @@ mod tests {
         assert_eq!(message.invocation(), Some([3, 0, 1]));
         assert_eq!(message.buffers(), ["weights"]);
         let (set, binding, element) = (Some(0), Some(1), Some(2));
-        assert_eq!(clues, Clues { dispatch: Some((0x7f0, 5)), set, binding, element });
+        assert_eq!(command_ref, CommandRef { dispatch: Some((0x7f0, 5)), set, binding, element });
     }
 
     #[test]
     fn an_old_layers_finding_loses_its_header() {
-        let (message, clues) = finding("Validation", Severity::Error, OLD_INDEX);
+        let (message, command_ref) = finding("Validation", Severity::Error, OLD_INDEX);
         assert_eq!(message.id(), "UNASSIGNED-Descriptor index");
         assert_eq!(message.summary(), "Index of 2 used to index descriptor array of length 2");
         assert_eq!((message.kernel(), message.invocation()), (Some("blur"), Some([0, 7, 0])));
         assert_eq!(message.location(), Some(&SourceLocation::new("a.comp", 11)));
-        assert_eq!(clues.dispatch, Some((0x7f0, 0)));
+        assert_eq!(command_ref.dispatch, Some((0x7f0, 0)));
     }
 
     #[test]
@@ -353,7 +392,7 @@ mod tests {
     }
 
     #[test]
-    fn a_layer_that_gives_up_a_mode_is_heard() {
+    fn a_layer_that_gives_up_a_mode_is_noticed() {
         let text = "vkCreateDevice(): Internal Error, GPU-AV is being disabled. Details:\nno room";
         let parsed = parsed("UNASSIGNED-GPU-Assisted-Validation", Severity::Error, text);
         assert!(

@@ -7,7 +7,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::backlog::Backlog;
+use super::bounded_list::BoundedList;
 use crate::message::{Message, Severity};
 
 /// Keeps a runtime's messages for later, those of its teardown included. Clones share one list.
@@ -15,7 +15,7 @@ use crate::message::{Message, Severity};
 /// Its memory is bounded: past some tens of megabytes it only counts, and says so in a last
 /// message of the kind [`Overflow`](crate::MessageKind::Overflow).
 #[derive(Clone, Debug, Default)]
-pub struct Collector(Arc<Mutex<Backlog>>);
+pub struct Collector(Arc<Mutex<BoundedList>>);
 
 impl Collector {
     /// An empty collector, for [`RuntimeConfig::collect`](crate::RuntimeConfig::collect).
@@ -35,12 +35,12 @@ impl Collector {
 
 const LOG_TARGET: &str = "vkrun::validation";
 
-type Callback = Arc<dyn Fn(&Message) + Send + Sync>;
+type Sink = Arc<dyn Fn(&Message) + Send + Sync>;
 
 /// What the user wants done with messages.
 #[derive(Clone, Default)]
 pub(crate) struct Sinks {
-    pub callbacks: Vec<Callback>,
+    pub callbacks: Vec<Sink>,
     /// By default, messages go to `log` only if they go nowhere else.
     pub log: Option<bool>,
     pub ignored_ids: Vec<String>,

@@ -7,7 +7,7 @@ use crate::{
     scalar::ScalarType,
 };
 
-struct Row {
+struct FormatRow {
     format: Format,
     name: &'static str,
     size: usize,
@@ -34,7 +34,7 @@ macro_rules! formats {
         }
 
         /// In the order of the variants.
-        const ROWS: &[Row] = &[$(Row {
+        const ROWS: &[FormatRow] = &[$(FormatRow {
             format: Format::$format,
             name: $name,
             size: $size,
@@ -95,7 +95,7 @@ formats! {
 }
 
 impl Format {
-    fn row(self) -> &'static Row {
+    fn row(self) -> &'static FormatRow {
         &ROWS[self as usize]
     }
 

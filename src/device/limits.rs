@@ -3,7 +3,9 @@
 /// The limits that matter to compute work, under Vulkan's names.
 ///
 /// A kernel has one stage, so each `max_per_stage_descriptor_*` is the lower of Vulkan's limit of
-/// that name and its `maxDescriptorSet*` one.
+/// that name and its `maxDescriptorSet*` one. [`VkPhysicalDeviceLimits`] defines most of them.
+///
+/// [`VkPhysicalDeviceLimits`]: https://registry.khronos.org/vulkan/specs/latest/man/html/VkPhysicalDeviceLimits.html
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Limits {
@@ -57,11 +59,13 @@ pub struct Limits {
     pub max_image_dimension_3d: u32,
     /// The most layers of an image.
     pub max_image_array_layers: u32,
-    /// What the offset of a storage buffer binding must be a multiple of.
+    /// The required alignment of a storage buffer binding's offset
+    /// (VUID-VkWriteDescriptorSet-descriptorType-00328).
     pub min_storage_buffer_offset_alignment: u64,
-    /// What the offset of a uniform buffer binding must be a multiple of.
+    /// The required alignment of a uniform buffer binding's offset
+    /// (VUID-VkWriteDescriptorSet-descriptorType-00327).
     pub min_uniform_buffer_offset_alignment: u64,
-    /// What the offset of a texel buffer must be a multiple of.
+    /// The required alignment of a texel buffer's offset.
     pub min_texel_buffer_offset_alignment: u64,
     /// The alignment of mapped memory.
     pub min_memory_map_alignment: usize,

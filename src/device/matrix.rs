@@ -32,7 +32,7 @@ pub struct CooperativeMatrix {
     pub result: ScalarType,
     /// Whether integer sums saturate.
     pub saturating: bool,
-    /// Who holds the matrices.
+    /// The invocations that hold each matrix between them.
     pub scope: MatrixScope,
     /// The invocations that the workgroup must have, where the shape depends on that.
     pub workgroup_invocations: Option<u32>,

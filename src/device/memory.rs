@@ -30,7 +30,7 @@ pub struct MemoryInfo {
 impl MemoryInfo {
     /// `usage` has an entry for each heap.
     pub(crate) fn new(heaps: &[Heap], usage: Option<&[u64]>, is_unified: bool) -> Self {
-        // An integrated GPU often marks only a small carve-out as its own, and uses the other
+        // An integrated GPU often marks only a small carve-out as device-local, but uses the other
         // heaps at the same speed.
         let counted = || (0..heaps.len()).filter(|&heap| is_unified || heaps[heap].device_local);
         let total = counted().map(|heap| heaps[heap].size).fold(0, u64::saturating_add);
@@ -39,7 +39,7 @@ impl MemoryInfo {
         Self { total, used, unified: if is_unified { total } else { 0 } }
     }
 
-    /// The sum over devices, whose use is known only if that of each is.
+    /// The sum over several devices. Its use is known only if every device's use is known.
     pub(crate) fn sum(devices: impl IntoIterator<Item = Self>) -> Self {
         devices.into_iter().fold(Self { total: 0, used: Some(0), unified: 0 }, |sum, next| Self {
             total: sum.total.saturating_add(next.total),

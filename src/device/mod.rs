@@ -9,6 +9,7 @@ mod memory;
 mod physical;
 mod sampling;
 mod version;
+mod workarounds;
 
 pub use extent::Extent;
 pub use feature::Feature;
@@ -22,3 +23,4 @@ pub(crate) use physical::QueueFamily;
 pub use physical::{DeviceKind, PhysicalDevice, Uuid};
 pub use sampling::{AddressMode, BorderColor, Filter, SamplerConfig};
 pub use version::Version;
+pub(crate) use workarounds::{ActiveLayer, Workarounds};

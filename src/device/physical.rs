@@ -93,6 +93,7 @@ pub(crate) struct QueueFamily {
 /// A device mapping's description tells what the device offers; an adapter's, what is enabled.
 #[derive(Clone, Debug)]
 #[cfg_attr(test, derive(Default))]
+#[doc(alias("cudaDeviceProp", "VkPhysicalDevice"))]
 pub struct PhysicalDevice {
     pub(crate) index: usize,
     pub(crate) name: String,
@@ -198,6 +199,12 @@ impl PhysicalDevice {
     /// The version of Vulkan that it implements.
     pub fn api_version(&self) -> Version {
         self.api_version
+    }
+
+    /// Whether the device reports, for each format, if a shader may access an image without
+    /// declaring that format.
+    pub(crate) fn has_format_feature_flags2(&self) -> bool {
+        self.api_version >= Version::new(1, 3) || self.has_extension("VK_KHR_format_feature_flags2")
     }
 
     /// The newest version of SPIR-V that it takes.

@@ -50,7 +50,7 @@ pub enum BorderColor {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[must_use]
 pub struct SamplerConfig {
-    /// For magnifying, and for minifying.
+    /// The filter for magnification, then the one for minification.
     pub(crate) filters: [Filter; 2],
     pub(crate) address_modes: [AddressMode; 3],
     pub(crate) border: BorderColor,

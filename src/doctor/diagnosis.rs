@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// How a [`Finding`] bears on running kernels. The order is from best to worst.
+/// How much a [`Finding`] matters for running kernels. The order is from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Health {
@@ -66,7 +66,7 @@ impl Finding {
         self.topic
     }
 
-    /// How it bears on running kernels.
+    /// How much it matters for running kernels.
     pub fn health(&self) -> Health {
         self.health
     }

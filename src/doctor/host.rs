@@ -45,7 +45,7 @@ pub(super) struct Host {
 }
 
 impl Host {
-    pub(super) fn survey() -> Self {
+    pub(super) fn inspect() -> Self {
         let variables = VARIABLES.iter().filter_map(|&name| Some((name, env::text(name)?)));
         Self { variables: variables.collect(), ..Self::files_under(Path::new("/")) }
     }

@@ -2,7 +2,7 @@
 
 mod diagnosis;
 mod host;
-mod suspects;
+mod missing_gpu;
 
 pub use self::diagnosis::{Diagnosis, Finding, Health};
 use self::host::Host;
@@ -31,7 +31,11 @@ pub fn doctor(config: RuntimeConfig) -> Diagnosis {
         let has_gpu = started.as_ref().is_ok_and(Runtime::has_gpu);
         findings.extend(drivers(&started, &log));
         let devices = started.iter().flat_map(Runtime::devices).map(DeviceMapping::physical_device);
-        findings.extend(suspects::findings(&Host::survey(), &devices.collect::<Vec<_>>(), has_gpu));
+        findings.extend(missing_gpu::findings(
+            &Host::inspect(),
+            &devices.collect::<Vec<_>>(),
+            has_gpu,
+        ));
     }
     if let Ok(runtime) = &started {
         findings.extend(devices(runtime));
@@ -39,6 +43,7 @@ pub fn doctor(config: RuntimeConfig) -> Diagnosis {
     }
     findings.push(compiler());
     if let Some(runtime) = started.ok().filter(|runtime| runtime.default_device().is_ok()) {
+        findings.extend(loops(&runtime));
         findings.push(kernel(&runtime));
     }
     Diagnosis { findings }
@@ -91,7 +96,7 @@ fn drivers(started: &Result<Runtime>, log: &StartLog) -> Vec<Finding> {
             return vec![Finding::problem("driver", error.to_string(), cure)];
         }
     };
-    // With a GPU in hand, complaints are about other vendors' drivers.
+    // If a GPU was found, the loader's complaints are about other vendors' drivers.
     let mut findings: Vec<_> = complaints.filter(|_| !runtime.has_gpu()).collect();
     for device in runtime.devices().iter().map(DeviceMapping::physical_device) {
         let driver = format!("{} {}", device.driver_name(), device.driver_version());
@@ -149,7 +154,8 @@ fn layer(config: RuntimeConfig) -> Vec<Finding> {
                 return vec![Finding::warning("layer", error.to_string(), cure)];
             }
         };
-    // The layer gives up a mode only when it sees the device. A failure shows under `kernel`.
+    // The layer turns off an unsupported mode only when a device is created. If creation fails, the
+    // `kernel` finding reports it.
     let _ = runtime.default_adapter();
     let version = runtime.layer_version().unwrap_or_default();
     let text = format!("validation layer {version}; modes at once: {}", runtime.validation_modes());
@@ -170,6 +176,30 @@ fn compiler() -> Finding {
             "install glslc (the package glslc, or the Vulkan SDK); SPIR-V runs without it",
         ),
     }
+}
+
+/// Warns of a driver that ends long loops early. If no kernel runs, [`kernel`] says so.
+fn loops(runtime: &Runtime) -> Option<Finding> {
+    const ITERATIONS: u32 = 100_000;
+    let done = run_loop(runtime, ITERATIONS).ok().filter(|done| (1..ITERATIONS).contains(done))?;
+    Some(Finding::warning(
+        "driver",
+        format!(
+            "it silently ends an invocation's loops after {done} iterations in all, so longer \
+             loops give wrong results"
+        ),
+        "update the driver, or spread the work over more invocations or dispatches",
+    ))
+}
+
+/// The iterations that a loop really made.
+fn run_loop(runtime: &Runtime, iterations: u32) -> Result<u32> {
+    let context = Context::with_adapter(&runtime.default_adapter()?)?;
+    let done = context.zeros::<u32>(1)?;
+    // SAFETY: the shader touches only the one word of `done`.
+    let count = unsafe { context.kernel(&Shader::builtin("doctor/count")?)? };
+    context.dispatch(&count).bind("done", &done).push("iterations", iterations).groups(1).run()?;
+    Ok(done.to_vec()?[0])
 }
 
 fn kernel(runtime: &Runtime) -> Finding {

@@ -1,38 +1,9 @@
 //! The types that a tensor can hold.
 
-use std::fmt::Debug;
+use std::fmt::{self, Debug};
 
-use crate::{Pod, bf16, f16};
-
-/// How a kernel reads and writes elements. The numbers are those of `tensor.glsl`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Storage {
-    F32,
-    I32,
-    U32,
-    F16,
-    Bf16,
-    Bits16,
-}
-
-impl Storage {
-    pub fn size(self) -> usize {
-        match self {
-            Self::F32 | Self::I32 | Self::U32 => 4,
-            Self::F16 | Self::Bf16 | Self::Bits16 => 2,
-        }
-    }
-
-    /// The type in which elements are moved without changing a bit.
-    pub fn bits(self) -> Self {
-        if self.size() == 2 { Self::Bits16 } else { Self::U32 }
-    }
-
-    /// The type in which elements are computed.
-    pub fn widened(self) -> Self {
-        if self.size() == 2 { Self::F32 } else { self }
-    }
-}
+use super::storage::{Storage, element_types};
+use crate::{Pod, ScalarType, bf16, f16};
 
 /// Private, so that its items are out of reach even through a bound on [`Element`].
 pub(super) trait Sealed {
@@ -58,28 +29,47 @@ pub trait Element: Sealed + Pod + Debug + Send + Sync {}
 /// A floating-point [`Element`].
 pub trait Float: Element {}
 
+macro_rules! float {
+    (true, $rust:ident) => {
+        impl Float for $rust {}
+    };
+    (false, $rust:ident) => {};
+}
+
 macro_rules! elements {
-    ($($rust:ident is $storage:ident: $to_word:expr;)*) => {$(
-        impl Element for $rust {}
+    ($($name:ident, $size:literal, $is_float:tt $(, $rust:ident: $to_word:expr)?;)*) => {
+        $($(
+            impl Element for $rust {}
+            float!($is_float, $rust);
 
-        impl Sealed for $rust {
-            const STORAGE: Storage = Storage::$storage;
+            impl Sealed for $rust {
+                const STORAGE: Storage = Storage::$name;
 
-            fn to_word(self) -> u32 {
-                $to_word(self)
+                fn to_word(self) -> u32 {
+                    $to_word(self)
+                }
+            }
+        )?)*
+
+        impl Storage {
+            /// The type of the elements, or `None` if they are untyped bits.
+            #[inline]
+            pub(super) fn scalar_type(self) -> Option<ScalarType> {
+                match self {
+                    $($(Self::$name => ScalarType::of::<$rust>(),)?)*
+                    _ => None,
+                }
             }
         }
-    )*};
+    };
 }
+element_types!(elements);
 
-elements! {
-    f32 is F32: f32::to_bits;
-    f16 is F16: |x: f16| x.to_f32().to_bits();
-    bf16 is Bf16: |x: bf16| x.to_f32().to_bits();
-    i32 is I32: i32::cast_unsigned;
-    u32 is U32: u32::from;
+impl fmt::Display for Storage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.scalar_type() {
+            Some(scalar) => write!(f, "{scalar}"),
+            None => write!(f, "bits{}", 8 * self.size()),
+        }
+    }
 }
-
-impl Float for f32 {}
-impl Float for f16 {}
-impl Float for bf16 {}

@@ -3,39 +3,72 @@
 use std::marker::PhantomData;
 
 use super::{
-    Element,
-    element::Storage,
+    Element, Float,
+    call::{Call, Item, Tensors, for_each_piece},
+    dyn_tensor::DynTensor,
     function::Function,
-    launch::{Launch, Views, split, workgroup_size},
+    kernel::workgroup_size,
     layout::{Dims, common_shape},
+    op::Op,
+    storage::Storage,
     transpose::Transpose,
-    view::View,
-    walk::{MAX_AXES, Walk},
+    walk::{MAX_AXES, RESULT, Walk},
 };
-use crate::{Context, Result, Tensor};
+use crate::{Result, Tensor};
 
 const WORKGROUP: usize = 256;
 
 #[derive(Clone, Copy, Debug)]
-enum Source<'a> {
-    Tensor(&'a View),
+enum Input<'a> {
+    Tensor(&'a DynTensor),
     Constant(u32),
+}
+
+impl<'a> Input<'a> {
+    fn tensor(self) -> Option<&'a DynTensor> {
+        match self {
+            Self::Tensor(tensor) => Some(tensor),
+            Self::Constant(_) => None,
+        }
+    }
+
+    fn word(self) -> u32 {
+        match self {
+            Self::Tensor(_) => 0,
+            Self::Constant(word) => word,
+        }
+    }
 }
 
 /// A tensor or a number, as the operand of an elementwise function.
 #[derive(Clone, Copy, Debug)]
-pub struct Operand<'a, T: Element>(Source<'a>, PhantomData<T>);
+pub struct Operand<'a, T: Element>(Input<'a>, PhantomData<T>);
 
 impl<'a, T: Element> From<&'a Tensor<T>> for Operand<'a, T> {
     fn from(tensor: &'a Tensor<T>) -> Self {
-        Self(Source::Tensor(tensor.view()), PhantomData)
+        Self(Input::Tensor(tensor.untyped()), PhantomData)
     }
 }
 
 impl<T: Element> From<T> for Operand<'_, T> {
     fn from(value: T) -> Self {
-        Self(Source::Constant(value.to_word()), PhantomData)
+        Self(Input::Constant(value.to_word()), PhantomData)
     }
+}
+
+/// A number as an operand of any float type, for code that is generic over that type.
+///
+/// It is rounded to `f32`, in which every float type is computed, and not to `T`.
+///
+/// ```
+/// use vkrun::{Context, Result, Tensor, ops};
+///
+/// fn halve<T: ops::Float>(ctx: &Context, x: &Tensor<T>) -> Result<Tensor<T>> {
+///     ops::mul(x, ops::number(0.5)).run(ctx)
+/// }
+/// ```
+pub fn number<'a, T: Float>(value: impl Into<f64>) -> Operand<'a, T> {
+    Operand(Input::Constant((value.into() as f32).to_bits()), PhantomData)
 }
 
 /// An elementwise operation with a result of type `T`, ready to run.
@@ -44,23 +77,23 @@ impl<T: Element> From<T> for Operand<'_, T> {
 pub struct Elementwise<'a, T: Element> {
     name: &'static str,
     function: Function,
-    sources: [Source<'a>; 2],
+    operands: [Input<'a>; 2],
     /// The shape of the result where no operand has one.
     shape: &'a [usize],
     result: PhantomData<T>,
 }
 
 /// A copy of `x`, bit for bit. Of a permuted view, this is the transposition.
+#[doc(alias("contiguous"))]
 pub fn copy<T: Element>(x: &Tensor<T>) -> Elementwise<'_, T> {
     Elementwise::new("copy", Function::Identity, x.into(), None)
 }
 
 /// `x` converted to `T`, as Rust's `as` does it: floats round to the nearest float, or toward zero
-/// to an integer, which saturates; NaN becomes the integer 0; integers wrap. Only the rounding to
-/// `f16` is the driver's choice.
+/// to an integer, which saturates; NaN becomes the integer 0; integers wrap.
 pub fn cast<T: Element>(x: &Tensor<impl Element>) -> Elementwise<'_, T> {
-    let source = Operand(Source::Tensor(x.view()), PhantomData);
-    Elementwise::new("cast", Function::Identity, source, None)
+    let operand = Operand(Input::Tensor(x.untyped()), PhantomData);
+    Elementwise::new("cast", Function::Identity, operand, None)
 }
 
 /// `value` in every element of `shape`.
@@ -77,79 +110,69 @@ impl<'a, T: Element> Elementwise<'a, T> {
         a: Operand<'a, T>,
         b: Option<Operand<'a, T>>,
     ) -> Self {
-        let sources = [a.0, b.map_or(Source::Constant(0), |b| b.0)];
-        Self { name, function, sources, shape: &[], result: PhantomData }
+        let operands = [a.0, b.map_or(Input::Constant(0), |b| b.0)];
+        Self { name, function, operands, shape: &[], result: PhantomData }
     }
 
     fn name(&self) -> &'static str {
         self.name
     }
 
+    fn inputs(&self) -> [Option<&DynTensor>; 2] {
+        self.operands.map(Input::tensor)
+    }
+
     fn shape(&self) -> Result<Dims> {
-        let [a, b] = self.sources.map(|source| match source {
-            Source::Tensor(view) => view.shape(),
-            Source::Constant(_) => self.shape,
-        });
+        let [a, b] = self.inputs().map(|input| input.map_or(self.shape, DynTensor::shape));
         common_shape(a, b)
     }
 
-    fn record(&self, ctx: &Context, out: &View) -> Result<()> {
-        apply(ctx, self.function, self.sources, out)
+    fn record(&self, op: &Op, out: &DynTensor) -> Result<()> {
+        apply(op, self.function, self.operands, out)
     }
 }
 
 /// Copies `x` into `out`, converting it if their types differ.
-pub(super) fn copy_into(ctx: &Context, x: &View, out: &View) -> Result<()> {
-    apply(ctx, Function::Identity, [Source::Tensor(x), Source::Constant(0)], out)
+pub(super) fn copy_into(op: &Op, x: &DynTensor, out: &DynTensor) -> Result<()> {
+    apply(op, Function::Identity, [Input::Tensor(x), Input::Constant(0)], out)
 }
 
 /// Sets every element of `out` to the value whose register form is `word`.
-pub(super) fn fill_with(ctx: &Context, word: u32, out: &View) -> Result<()> {
-    apply(ctx, Function::Identity, [Source::Constant(word); 2], out)
+pub(super) fn fill_with(op: &Op, word: u32, out: &DynTensor) -> Result<()> {
+    apply(op, Function::Identity, [Input::Constant(word); 2], out)
 }
 
 /// A new, contiguous copy of `x` as `storage`.
-pub(super) fn converted(ctx: &Context, x: &View, storage: Storage) -> Result<View> {
-    let copy = View::unwritten(ctx, storage, x.shape())?;
-    copy_into(ctx, x, &copy)?;
+pub(super) fn converted(op: &Op, x: &DynTensor, storage: Storage) -> Result<DynTensor> {
+    let copy = DynTensor::uninit(op.ctx, storage, x.shape())?;
+    copy_into(op, x, &copy)?;
     Ok(copy)
 }
 
 /// `x` if it is contiguous, or else a copy that is.
-pub(super) fn contiguous(ctx: &Context, x: &View) -> Result<View> {
-    if x.layout.is_contiguous() { Ok(x.clone()) } else { converted(ctx, x, x.storage) }
+pub(super) fn contiguous(op: &Op, x: &DynTensor) -> Result<DynTensor> {
+    if x.layout.is_contiguous() { Ok(x.clone()) } else { converted(op, x, x.storage) }
 }
 
-fn apply(ctx: &Context, function: Function, sources: [Source; 2], out: &View) -> Result<()> {
+fn apply(op: &Op, function: Function, operands: [Input; 2], out: &DynTensor) -> Result<()> {
     if out.is_empty() {
         return Ok(());
     }
-    let (mut inputs, mut constants) = ([None, None], [0; 2]);
-    for (i, source) in sources.into_iter().enumerate() {
-        match source {
-            Source::Constant(word) => constants[i] = word,
-            Source::Tensor(view) => {
-                out.check_same_or_apart(inputs[i].insert(view.broadcast(out.shape())?))?;
-            }
-        }
-    }
-    let [mut a, b] = inputs;
-    let mut out = out.clone();
-    let is_move =
-        function == Function::Identity && a.as_ref().is_some_and(|a| a.storage == out.storage);
-    if is_move {
-        (a, out) = (a.map(|a| a.as_bits()), out.as_bits());
-    }
+    let [a, b] = operands.map(Input::tensor);
+    [a, b].into_iter().flatten().try_for_each(|input| out.check_same_or_apart(input))?;
+    let is_copy = function == Function::Identity && a.is_some_and(|a| a.storage == out.storage);
+    let kernel =
+        ElementwiseKernel { function, constants: operands.map(Input::word), table: Table::NONE };
 
-    let views = [a.as_ref(), b.as_ref(), Some(&out)];
-    let [a, b, _] = views.map(|view| view.map(|view| &view.layout));
-    for piece in split(ctx, Walk::new(a, b, &out.layout), views, [1; 3], MAX_AXES + 1)? {
-        match Transpose::find(&piece).filter(|_| is_move) {
-            Some(transpose) => transpose.record(ctx, views)?,
-            None => Rows { function, constants, table: Table::NONE }.record(ctx, piece, views)?,
+    let tensors = [a, b, Some(out)];
+    let walk = Walk::new(out.shape(), tensors.map(|tensor| Some(&tensor?.layout)));
+    let item = Item { noun: "element", spans: [1; 3] };
+    for_each_piece(op, walk, tensors, item, MAX_AXES + 1, |piece| {
+        match is_copy.then(|| Transpose::find(piece)).flatten() {
+            Some(transpose) => transpose.record(op, tensors),
+            None => kernel.record(op, piece, tensors),
         }
-    }
-    Ok(())
+    })
 }
 
 /// The rows among which [`Function::Gather`] picks.
@@ -168,36 +191,43 @@ impl Table {
     }
 }
 
-/// The arguments of `elementwise.comp`. An input without a view is a constant.
-pub(super) struct Rows {
+/// The arguments of `elementwise.comp`. An input without a tensor is a constant.
+pub(super) struct ElementwiseKernel {
     pub function: Function,
     pub constants: [u32; 2],
     pub table: Table,
 }
 
-impl Rows {
-    pub fn record(&self, ctx: &Context, mut walk: Walk, views: Views) -> Result<()> {
+impl ElementwiseKernel {
+    pub fn record(&self, op: &Op, walk: &mut Walk, tensors: Tensors) -> Result<()> {
         let row = walk.take_innermost();
         let spans = std::array::from_fn(|i| row.spans()[i] + self.table.spans()[i] - 1);
-        let workgroup = workgroup_size(ctx.physical_device().limits(), WORKGROUP);
-        let mut launch = Launch::new(ctx, &walk, views, spans)?;
-        let whole_quads = launch.align_with_result(&row);
-        let table_quads = whole_quads && launch.has_quads(0, &row, self.table.stride);
-        launch
-            .set_aligned(0, table_quads)
+        let workgroup = workgroup_size(op.ctx.physical_device().limits(), WORKGROUP);
+        // Two quads keep as many bytes in flight for a 16-bit type as one does for the others.
+        // Sigmoid needs so many registers that fewer invocations fit, which two quads make up for.
+        let is_narrow = tensors.iter().flatten().all(|tensor| tensor.storage.size() == 2);
+        let quads = if is_narrow || self.function == Function::Sigmoid { 2 } else { 1 };
+        let mut call = Call::new(op, self.function.source(), walk, tensors, spans)?;
+        match (self.function, tensors) {
+            (Function::Gather, _) => _ = call.move_bits(),
+            (Function::Identity, [Some(a), _, Some(out)]) if a.storage == out.storage => {
+                _ = call.move_bits()
+            }
+            // A fill with infinity is no accident: it is how a mask is made.
+            (Function::Identity, [None, ..]) => call.exempt(RESULT),
+            _ => {}
+        }
+        let whole_quads = call.align_with_result(&row);
+        let table_quads = whole_quads && call.has_quads(0, &row, self.table.stride);
+        call.set_aligned(0, table_quads)
             .constant("WORKGROUP", workgroup)
-            .constant("FUNCTION", self.function as u32)
-            .constant("A_IS_CONSTANT", views[0].is_none())
-            .constant("B_IS_CONSTANT", views[1].is_none())
-            .constant("ONE_ROW", walk.axes.is_empty());
-        let groups = (walk.count() * row.size.div_ceil(4)).div_ceil(workgroup);
-        launch.run(&launch.variant("elementwise"), groups, |dispatch| {
-            dispatch
-                .push("strides", row.strides)
-                .push("row_length", row.size)
-                .push("constants", self.constants)
-                .push("table_rows", self.table.rows)
-                .push("table_stride", self.table.stride);
-        })
+            .constant("FUNCTION", self.function as usize)
+            .constant("A_IS_CONSTANT", tensors[0].is_none())
+            .constant("B_IS_CONSTANT", tensors[1].is_none())
+            .constant("ONE_ROW", walk.axes.is_empty())
+            .constant("QUADS", quads);
+        let groups = (walk.count() * row.size.div_ceil(4)).div_ceil(workgroup * quads);
+        let ([x, y, z], [a, b]) = (row.strides, self.constants.map(|word| word as usize));
+        call.run(groups, &[x, y, z, row.size, a, b, self.table.rows, self.table.stride])
     }
 }

@@ -1,6 +1,6 @@
 //! The elementwise functions.
 
-use super::{Element, Elementwise, Float, Operand};
+use super::{Element, Elementwise, Float, Operand, kernel::Source};
 use crate::Tensor;
 
 /// The numbers are those of `activation.glsl`, `function.glsl` and `elementwise.comp`.
@@ -11,6 +11,18 @@ pub(super) enum Function {
     Neg, Abs, Recip, Sqrt, Rsqrt, Exp, Log, Sin, Cos, Erf, Floor, Ceil, Round,
     Add, Sub, Mul, Div, Minimum, Maximum, Pow,
     Gather,
+}
+
+impl Function {
+    /// The shader that implements the function, as `function.glsl` divides them up.
+    pub fn source(self) -> Source {
+        use Function::*;
+        match self {
+            Gelu | GeluTanh | Silu | Sigmoid | Tanh | Erf => Source::Gate,
+            Exp | Log | Sin | Cos | Pow => Source::Transcendental,
+            _ => Source::Elementwise,
+        }
+    }
 }
 
 /// A function that a [`Matmul`](super::Matmul) applies to its result.
@@ -94,9 +106,9 @@ unary! {
     exp<Float> = Exp;
     /// The natural logarithm.
     log<Float> = Log;
-    /// The sine. It loses accuracy above about 25,000 radians.
+    /// The sine of `x` radians.
     sin<Float> = Sin;
-    /// The cosine. It loses accuracy above about 12,000 radians.
+    /// The cosine of `x` radians.
     cos<Float> = Cos;
     /// The error function.
     erf<Float> = Erf;
@@ -121,6 +133,6 @@ binary! {
     minimum<Element> = Minimum;
     /// The greater of `a` and `b`, or NaN if either is.
     maximum<Element> = Maximum;
-    /// `a` to the power `b`.
+    /// `a` to the power `b`, with the special cases of C's `pow`.
     pow<Float> = Pow;
 }

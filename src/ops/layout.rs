@@ -18,7 +18,8 @@ pub(super) struct Layout {
     pub offset: usize,
 }
 
-/// The number of elements in `shape`. Empty axes do not excuse the others from fitting.
+/// The number of elements in `shape`. Even if an axis is empty, the product of the other axes must
+/// not overflow.
 pub(super) fn count(shape: &[usize]) -> Result<usize> {
     let product = shape.iter().try_fold(1usize, |product, &size| product.checked_mul(size.max(1)));
     let product = product.filter(|&product| isize::try_from(product).is_ok()).ok_or_else(|| {
@@ -106,16 +107,31 @@ impl Layout {
         self.len() == 0 || self.steps().rev().try_fold(1, dense).is_some()
     }
 
-    /// Whether each axis steps over all the finer ones, so that no two elements share a place.
+    /// Whether each axis's stride is larger than the span of all axes with smaller strides, so that
+    /// no two elements have the same offset.
     pub fn is_nested(&self) -> bool {
+        if self.is_contiguous() {
+            return true;
+        }
         let mut steps: SmallVec<[_; 4]> = self.steps().collect();
         steps.sort_by_key(|&(_, stride)| stride);
         let nest = |last, (size, stride)| (stride > last).then(|| last + (size - 1) * stride);
-        self.len() == 0 || steps.into_iter().try_fold(0, nest).is_some()
+        steps.into_iter().try_fold(0, nest).is_some()
     }
 
+    /// Whether `other`, which broadcasts to this shape, has the same sizes and strides along its
+    /// axes of more than one element.
     pub fn steps_like(&self, other: &Self) -> bool {
-        self.shape == other.shape && self.steps().eq(other.steps())
+        self.steps().eq(other.steps())
+    }
+
+    /// The stride along `axis` after broadcasting to a shape of `rank` axes.
+    #[inline]
+    pub fn broadcast_stride(&self, axis: usize, rank: usize) -> usize {
+        match (axis + self.rank()).checked_sub(rank) {
+            Some(own) if self.shape[own] > 1 => self.strides[own],
+            _ => 0,
+        }
     }
 
     /// The size of `axis`.
@@ -214,7 +230,7 @@ impl Layout {
         Ok(self.slice(axis, index..=index)?.without(axis))
     }
 
-    /// The layout of the first elements along `axis`, which must exist.
+    /// The layout at index 0 of `axis`, with that axis removed. The axis must exist.
     pub fn without(&self, axis: usize) -> Self {
         let mut layout = self.clone();
         layout.shape.remove(axis);

@@ -19,7 +19,19 @@
 //! that is the same from run to run. An output may be exactly an input of an elementwise
 //! operation; any other overlap is an error.
 
-/// Gives an operation `run` and `run_into`, from its own `name`, `shape` and `record`.
+// The words of this module and of `shaders/ops`:
+//
+// - A *quad* is four elements that one invocation loads together. If they are neighbours and start
+//   at a multiple of four, the quad is *aligned*, and is one memory access.
+// - A *team* is the invocations of a workgroup that work on one row, and a *lane* is one of them.
+//   A team need not be a subgroup.
+// - A *walk* is the strided iteration of one dispatch through several tensors. Each step of it is
+//   an *item*: an element, a row or a matrix.
+//
+// An operation checks its operands, describes itself as an `Op`, and splits its `Walk` into pieces
+// that the device can bind. Each piece becomes a `Call`, which is one dispatch.
+
+/// Gives an operation `run` and `run_into`, from its own `name`, `inputs`, `shape` and `record`.
 macro_rules! runnable {
     ($operation:ident<$bound:ident>) => {
         impl<T: $bound> $operation<'_, T> {
@@ -27,13 +39,14 @@ macro_rules! runnable {
             ///
             /// # Errors
             /// If the shapes do not go together, or the device lacks a feature, a limit or memory.
+            #[track_caller]
             pub fn run(&self, ctx: &$crate::Context) -> $crate::Result<$crate::Tensor<T>> {
-                let run = || {
-                    let out = $crate::Tensor::unwritten(ctx, &self.shape()?)?;
-                    self.record(ctx, out.view())?;
-                    Ok(out)
-                };
-                run().map_err(|error: $crate::Error| error.context(self.name()))
+                let named = |error: $crate::Error| error.context(self.name());
+                let shape = self.shape().map_err(named)?;
+                // SAFETY: an operation writes its whole output, which is returned only then.
+                let out = unsafe { $crate::Tensor::uninit(ctx, &shape) }.map_err(named)?;
+                self.queue(ctx, out.untyped()).map_err(named)?;
+                Ok(out)
             }
 
             /// Queues the operation on `ctx`, with its result going to `out`.
@@ -41,38 +54,48 @@ macro_rules! runnable {
             /// # Errors
             /// As [`run`](Self::run), and if `out` has another shape, repeats an element, or
             /// overlaps an input other than by being an elementwise one.
+            #[track_caller]
             pub fn run_into(
                 &self,
                 ctx: &$crate::Context,
                 out: &$crate::Tensor<T>,
             ) -> $crate::Result<()> {
-                let run = || {
-                    out.view().check_output(&self.shape()?)?;
-                    self.record(ctx, out.view())
-                };
-                run().map_err(|error| error.context(self.name()))
+                let named = |error: $crate::Error| error.context(self.name());
+                let shape = self.shape().map_err(named)?;
+                out.untyped().check_output(&shape).map_err(named)?;
+                self.queue(ctx, out.untyped()).map_err(named)
+            }
+
+            #[track_caller]
+            fn queue(&self, ctx: &$crate::Context, output: &DynTensor) -> $crate::Result<()> {
+                let caller = std::panic::Location::caller();
+                let op = Op { ctx, name: self.name(), inputs: &self.inputs(), output, caller };
+                self.record(&op, output)
             }
         }
     };
 }
 
+mod call;
+mod dyn_tensor;
 mod element;
 mod elementwise;
 mod function;
 mod gather;
-mod launch;
+mod kernel;
 mod layout;
 mod matmul;
 mod normalize;
+mod op;
 mod reduce;
 mod scan;
+mod storage;
 mod tensor;
 mod transpose;
-mod view;
 mod walk;
 
 pub use element::{Element, Float};
-pub use elementwise::{Elementwise, Operand, cast, copy, fill};
+pub use elementwise::{Elementwise, Operand, cast, copy, fill, number};
 pub use function::*;
 pub use gather::{Gather, gather};
 pub use matmul::{Matmul, MatmulPath, matmul};

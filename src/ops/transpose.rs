@@ -1,10 +1,12 @@
 //! Copies whose source and result are contiguous along different axes.
 
 use super::{
-    launch::{Launch, Views, workgroup_size},
+    call::{Call, Tensors},
+    kernel::{Source, workgroup_size},
+    op::Op,
     walk::{Axis, FIRST, RESULT, Walk},
 };
-use crate::{Context, Result};
+use crate::Result;
 
 const WORKGROUP: usize = 256;
 const TILE: usize = 64;
@@ -33,29 +35,23 @@ impl Transpose {
         Some(Self { down: matrices.take_innermost(), across, matrices })
     }
 
-    pub fn record(&self, ctx: &Context, views: Views) -> Result<()> {
+    pub fn record(&self, op: &Op, tensors: Tensors) -> Result<()> {
         let Self { matrices, down, across } = self;
-        let limits = ctx.physical_device().limits();
+        let limits = op.ctx.physical_device().limits();
         let fits = TILE * (TILE + 1) * 4 <= limits.max_compute_shared_memory_size as usize;
         let tile = if fits && down.size.min(across.size) > SMALL_TILE { TILE } else { SMALL_TILE };
 
         let spans = std::array::from_fn(|i| down.spans()[i] + across.spans()[i] - 1);
-        let mut launch = Launch::new(ctx, matrices, views, spans)?;
+        let mut call = Call::new(op, Source::Transpose, matrices, tensors, spans)?;
         let (x_stride, result_stride) = (down.strides[FIRST], across.strides[RESULT]);
-        let reads_quads = launch.has_quads(FIRST, across, x_stride);
-        let writes_quads = launch.has_quads(RESULT, down, result_stride);
-        launch
+        let reads_quads = call.has_quads(FIRST, across, x_stride);
+        let writes_quads = call.has_quads(RESULT, down, result_stride);
+        call.move_bits()
             .set_aligned(FIRST, reads_quads)
             .set_aligned(RESULT, writes_quads)
             .constant("WORKGROUP", workgroup_size(limits, WORKGROUP))
             .constant("TILE", tile);
         let groups = matrices.count() * down.size.div_ceil(tile) * across.size.div_ceil(tile);
-        launch.run(&launch.variant("transpose"), groups, |dispatch| {
-            dispatch
-                .push("rows", down.size)
-                .push("columns", across.size)
-                .push("x_stride", x_stride)
-                .push("result_stride", result_stride);
-        })
+        call.run(groups, &[down.size, across.size, x_stride, result_stride])
     }
 }

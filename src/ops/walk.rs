@@ -1,4 +1,4 @@
-//! How one dispatch steps through up to three tensors at once, and how work that is too large for
+//! How one dispatch steps through several tensors at once, and how work that is too large for
 //! one dispatch is split. Plain data.
 
 use smallvec::{SmallVec, smallvec};
@@ -8,77 +8,83 @@ use super::layout::Layout;
 /// The axes that a kernel's walk can have, as in `walk.glsl`.
 pub(super) const MAX_AXES: usize = 4;
 
-/// The tensors of a walk, which are also a kernel's first bindings.
+/// The tensors of a walk through two inputs and a result, which are also a kernel's first bindings.
 pub(super) const FIRST: usize = 0;
 pub(super) const SECOND: usize = 1;
 pub(super) const RESULT: usize = 2;
 
 /// One axis of each tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Axis {
+pub(super) struct Axis<const N: usize = 3> {
     pub size: usize,
-    pub strides: [usize; 3],
+    pub strides: [usize; N],
 }
 
-impl Axis {
-    pub const UNIT: Self = Self { size: 1, strides: [0; 3] };
+impl<const N: usize> Axis<N> {
+    pub const UNIT: Self = Self { size: 1, strides: [0; N] };
+
+    #[inline]
+    fn of(axis: usize, shape: &[usize], layouts: &[Option<&Layout>; N]) -> Self {
+        let stride = |layout: &Layout| layout.broadcast_stride(axis, shape.len());
+        Self { size: shape[axis], strides: layouts.map(|layout| layout.map_or(0, stride)) }
+    }
 
     /// The elements from the first to the last along this axis.
-    pub fn spans(&self) -> [usize; 3] {
+    pub fn spans(&self) -> [usize; N] {
         self.strides.map(|stride| (self.size - 1) * stride + 1)
     }
 }
 
 /// A grid of items (elements, rows or matrices), which is never empty. Their order is unspecified.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Walk {
+pub(super) struct Walk<const N: usize = 3> {
     /// Where the first item starts in each tensor's buffer.
-    pub origin: [usize; 3],
+    pub origin: [usize; N],
     /// The innermost is first.
-    pub axes: SmallVec<[Axis; MAX_AXES]>,
+    pub axes: SmallVec<[Axis<N>; MAX_AXES]>,
 }
 
-impl Walk {
-    /// A walk over layouts of one shape, with as few axes as can be, in the result's memory order.
-    pub fn new(first: Option<&Layout>, second: Option<&Layout>, result: &Layout) -> Self {
-        let layouts = [first, second, Some(result)];
-        let axis = |i: usize| Axis {
-            size: result.shape[i],
-            strides: layouts.map(|layout| layout.map_or(0, |layout| layout.strides[i])),
-        };
-        let mut axes: SmallVec<[Axis; MAX_AXES]> =
-            (0..result.rank()).map(axis).filter(|axis| axis.size > 1).collect();
-        axes.sort_by_key(|axis| axis.strides[RESULT]);
-        axes.dedup_by(|outer, inner| {
-            let continues = outer.strides == inner.strides.map(|stride| stride * inner.size);
-            if continues {
-                inner.size *= outer.size;
-            }
-            continues
-        });
-        Self { origin: layouts.map(|layout| layout.map_or(0, |layout| layout.offset)), axes }
+impl<const N: usize> Walk<N> {
+    /// A walk over `shape`, to which the layouts broadcast. It has as few axes as can be, in the
+    /// memory order of the last layout, which is that of an output.
+    pub fn new(shape: &[usize], layouts: [Option<&Layout>; N]) -> Self {
+        Self::along(0..shape.len(), shape, layouts)
     }
 
     /// A walk over the rows along `axis`, and that axis.
-    pub fn rows(
-        first: &Layout,
-        second: Option<&Layout>,
-        result: &Layout,
-        axis: usize,
-    ) -> (Self, Axis) {
-        let size = result.shape[axis];
-        let stride = |layout: &Layout| if size > 1 { layout.strides[axis] } else { 0 };
-        let strides = [stride(first), second.map_or(0, stride), stride(result)];
-        let second = second.map(|second| second.without(axis));
-        let walk = Self::new(Some(&first.without(axis)), second.as_ref(), &result.without(axis));
-        (walk, Axis { size, strides })
+    pub fn rows(shape: &[usize], layouts: [Option<&Layout>; N], axis: usize) -> (Self, Axis<N>) {
+        let others = (0..shape.len()).filter(|&other| other != axis);
+        (Self::along(others, shape, layouts), Axis::of(axis, shape, &layouts))
+    }
+
+    #[inline]
+    fn along(
+        chosen: impl Iterator<Item = usize>,
+        shape: &[usize],
+        layouts: [Option<&Layout>; N],
+    ) -> Self {
+        let mut axes = SmallVec::<[Axis<N>; MAX_AXES]>::new();
+        for axis in chosen.filter(|&axis| shape[axis] > 1) {
+            axes.push(Axis::of(axis, shape, &layouts));
+        }
+        if axes.len() > 1 {
+            axes.sort_by_key(|axis| axis.strides[N - 1]);
+            axes.dedup_by(|outer, inner| {
+                let continues = outer.strides == inner.strides.map(|stride| stride * inner.size);
+                if continues {
+                    inner.size *= outer.size;
+                }
+                continues
+            });
+        }
+        Self { origin: layouts.map(|layout| layout.map_or(0, |layout| layout.offset)), axes }
     }
 
     pub fn count(&self) -> usize {
         self.axes.iter().map(|axis| axis.size).product()
     }
 
-    pub fn take_innermost(&mut self) -> Axis {
+    pub fn take_innermost(&mut self) -> Axis<N> {
         if self.axes.is_empty() { Axis::UNIT } else { self.axes.remove(0) }
     }
 
@@ -94,11 +100,11 @@ impl Walk {
 
     /// Walks that cover this one between them, each with at most `max_axes` axes and at most
     /// `max_reach` in each tensor.
-    pub fn split(self, max_axes: usize, max_reach: [usize; 3]) -> SmallVec<[Self; 1]> {
+    pub fn split(self, max_axes: usize, max_reach: [usize; N]) -> SmallVec<[Self; 1]> {
         let (mut pending, mut pieces): (SmallVec<[_; 1]>, _) = (smallvec![self], SmallVec::new());
         while let Some(walk) = pending.pop() {
             let axes = 0..walk.axes.len();
-            let cut = match (0..3).find(|&tensor| walk.reach(tensor) > max_reach[tensor]) {
+            let cut = match (0..N).find(|&tensor| walk.reach(tensor) > max_reach[tensor]) {
                 Some(tensor) => axes.max_by_key(|&i| walk.axes[i].spans()[tensor]),
                 None if axes.len() > max_axes => axes.min_by_key(|&i| walk.axes[i].size),
                 None => None,
@@ -147,7 +153,7 @@ mod tests {
         ) {
             let result = Layout::contiguous(&input.shape).unwrap();
             let mut pairs = Vec::new();
-            for piece in Walk::new(Some(&input), None, &result).split(max_axes, max_reach) {
+            for piece in Walk::new(&input.shape, [Some(&input), None, Some(&result)]).split(max_axes, max_reach) {
                 prop_assert!(piece.axes.len() <= max_axes);
                 prop_assert!((0..3).all(|tensor| piece.reach(tensor) <= max_reach[tensor]));
                 pairs.extend(places_in(&piece, RESULT).into_iter().zip(places_in(&piece, FIRST)));
@@ -158,9 +164,18 @@ mod tests {
     }
 
     #[test]
+    fn any_number_of_tensors_broadcast_in_one_walk() {
+        let shapes: [&[usize]; 5] = [&[3], &[2, 1], &[], &[2, 3], &[2, 3]];
+        let layouts = shapes.map(|shape| Layout::contiguous(shape).unwrap());
+        let walk = Walk::new(&[2, 3], layouts.each_ref().map(Some));
+        let inner = Axis { size: 3, strides: [1, 0, 0, 1, 1] };
+        assert_eq!(walk.axes[..], [inner, Axis { size: 2, strides: [0, 1, 0, 3, 3] }]);
+    }
+
+    #[test]
     fn tensors_permuted_alike_are_one_axis() {
         let layout = Layout::contiguous(&[2, 3, 4]).unwrap().permute(&[2, 0, 1]).unwrap();
-        let walk = Walk::new(Some(&layout), None, &layout);
+        let walk = Walk::new(&layout.shape, [Some(&layout), None, Some(&layout)]);
         assert_eq!(walk.axes[..], [Axis { size: 24, strides: [1, 0, 1] }]);
     }
 }

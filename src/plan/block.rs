@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::grid::Size;
 use crate::{
     error::{Error, Result, ensure, error, list},
     scalar::Scalar,
@@ -10,6 +11,24 @@ use crate::{
 
 /// The push constants that every device allows.
 const INLINE_BYTES: usize = 128;
+
+/// The arguments of a dispatch that borrow nothing. A graph keeps them, for updates to start from.
+#[derive(Clone, Default)]
+pub(crate) struct DispatchValues {
+    pub push: BlockValues,
+    pub uniforms: Vec<Uniform>,
+    pub size: Option<Size>,
+}
+
+/// A uniform block that is filled from values, in place of a buffer.
+#[derive(Clone)]
+pub(crate) struct Uniform {
+    /// Its set and binding.
+    pub key: (u32, u32),
+    /// Its place among the dispatch's descriptors, unless the entry point never uses it.
+    pub operand: Option<usize>,
+    pub values: BlockValues,
+}
 
 /// The bytes of a block, and which members have a value.
 #[derive(Clone, Debug, Default)]
@@ -60,7 +79,7 @@ impl BlockValues {
             values.len()
         );
         for (value, i) in values.zip(0..) {
-            let bits = value.to_bits(ty).map_err(|e| e.context(format_args!("`{name}`")))?;
+            let bits = member.bits_of(value).map_err(|e| e.context(format_args!("`{name}`")))?;
             let target = &mut self.bytes[member.offset_bytes_of(i) as usize..][..ty.size_bytes()];
             target.copy_from_slice(&bits.to_le_bytes()[..ty.size_bytes()]);
         }

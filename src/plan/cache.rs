@@ -2,19 +2,27 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::memory::turns;
+use super::memory::reuse_threshold;
 
-/// Buffers come to rest in the order that they were dropped, so a few looks are enough.
-const LOOKS: usize = 4;
+/// How many of the oldest buffers are checked for being idle. Buffers become idle in the order in
+/// which they were dropped, so a few are enough.
+const IDLE_CHECKS: usize = 4;
 
 /// Identifies a context.
-pub(crate) type Owner = u64;
+pub(crate) type ContextId = u64;
+
+/// A context, as its adapter sees it when it reclaims memory.
+pub(crate) trait MemoryUser: Send + Sync {
+    /// Releases the resources of finished work, and those that are kept for reuse. With
+    /// `finish_work`, it first submits its queued work and waits for it.
+    fn release_memory(&self, finish_work: bool);
+}
 
 #[derive(Debug)]
 struct Entry<T> {
     item: T,
-    /// The context whose order covers all work on the item, if one does.
-    owner: Option<Owner>,
+    /// The context that queued all outstanding work on the item, if a single one did.
+    owner: Option<ContextId>,
     age: u64,
 }
 
@@ -36,28 +44,28 @@ impl<T> Cache<T> {
         self.bytes
     }
 
-    /// An item of exactly this size: an idle one, or else, once enough are waiting, one that only
-    /// `owner` still uses.
+    /// Takes an item of exactly this size. An idle one is preferred. If [`reuse_threshold`] or more
+    /// items of this size are cached, one that only `owner` still uses will also do.
     pub(crate) fn take(
         &mut self,
         size: u64,
-        owner: Option<Owner>,
+        owner: Option<ContextId>,
         is_idle: impl Fn(&T) -> bool,
     ) -> Option<T> {
         let entries = self.by_size.get_mut(&size)?;
-        let idle = entries.iter().take(LOOKS).position(|entry| is_idle(&entry.item));
+        let idle = entries.iter().take(IDLE_CHECKS).position(|entry| is_idle(&entry.item));
         let index = idle.or_else(|| {
             let usable =
                 |entry: &Entry<T>| owner.is_some() && entry.owner == owner || is_idle(&entry.item);
-            (entries.len() >= turns(size)).then(|| entries.iter().position(usable))?
+            (entries.len() >= reuse_threshold(size)).then(|| entries.iter().position(usable))?
         })?;
         self.bytes -= size;
-        entries.remove(index).map(|entry| entry.item)
+        if index == 0 { entries.pop_front() } else { entries.remove(index) }.map(|entry| entry.item)
     }
 
     /// Keeps an item, and gives back the oldest ones that no longer fit.
     #[must_use]
-    pub(crate) fn put(&mut self, item: T, size: u64, owner: Option<Owner>) -> Vec<T> {
+    pub(crate) fn put(&mut self, item: T, size: u64, owner: Option<ContextId>) -> Vec<T> {
         if size > self.bound {
             return vec![item];
         }
@@ -104,7 +112,7 @@ mod tests {
     #[test]
     fn small_busy_buffers_take_turns() {
         let mut cache = Cache::new(u64::MAX);
-        for i in 0..turns(256) {
+        for i in 0..reuse_threshold(256) {
             assert_eq!(cache.take(256, Some(1), |_| false), None);
             assert!(cache.put(i, 256, Some(1)).is_empty());
         }

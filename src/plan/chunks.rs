@@ -1,7 +1,7 @@
 //! How to split a large transfer between the host's threads.
 
-/// Small enough that the bus starts early and the copy stays in cache, large enough that a
-/// submission for each is lost in the noise.
+/// Small enough that the GPU starts copying early and the host's copy stays in its cache, and large
+/// enough that the cost of one submission per chunk is negligible.
 pub(crate) const CHUNK: usize = 2 << 20;
 
 /// One thread copies at 3 to 9 GB/s, and a PCIe 5 bus carries about 50.
@@ -14,7 +14,8 @@ pub(crate) struct Split {
     pub threads: usize,
 }
 
-/// Splits a transfer of `size` bytes. Each thread gets two chunks or more, to repay its start.
+/// Splits a transfer of `size` bytes. Each thread gets two chunks or more, to make up for the cost
+/// of starting it.
 pub(crate) fn split(size: usize, cores: usize) -> Split {
     let threads = (size / (2 * CHUNK)).min(cores).clamp(1, MAX_THREADS);
     Split { chunk: size.clamp(1, CHUNK), threads }

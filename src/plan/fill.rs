@@ -1,13 +1,15 @@
-//! Fills any range with any pattern, though Vulkan fills only aligned ranges with one word.
+//! Fills any range with any pattern. `vkCmdFillBuffer` alone can only repeat one 32-bit word, over
+//! a range whose offset and size are multiples of 4 (VUID-vkCmdFillBuffer-dstOffset-00025 for the
+//! offset).
 
 use std::ops::Range;
 
-/// The host writes at most about this much of a pattern; the GPU multiplies it.
+/// The host uploads at most about this many bytes of a pattern. The GPU repeats them by copying.
 const SEED: u64 = 64 << 10;
 
 /// One step of a fill.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Step {
+pub(crate) enum FillPart {
     /// Repeat a word over a range that is aligned to four bytes.
     Words(Range<u64>, u32),
     /// Copy these bytes from the host to this offset.
@@ -17,10 +19,10 @@ pub(crate) enum Step {
 }
 
 /// The steps that repeat `pattern` over `range`, which holds it a whole number of times.
-pub(crate) fn steps(range: Range<u64>, pattern: &[u8]) -> Vec<Step> {
+pub(crate) fn steps(range: Range<u64>, pattern: &[u8]) -> Vec<FillPart> {
     let period = pattern.len() as u64;
     let byte = |at: u64| pattern[((at - range.start) % period) as usize];
-    let bytes = |part: Range<u64>| Step::Bytes(part.start, part.map(byte).collect());
+    let bytes = |part: Range<u64>| FillPart::Bytes(part.start, part.map(byte).collect());
     let words = range.start.next_multiple_of(4)..range.end / 4 * 4;
 
     let repeats_each_word =
@@ -29,14 +31,14 @@ pub(crate) fn steps(range: Range<u64>, pattern: &[u8]) -> Vec<Step> {
         let word = u32::from_ne_bytes(std::array::from_fn(|i| byte(words.start + i as u64)));
         let edges = [range.start..words.start, words.end..range.end];
         let edges = edges.into_iter().filter(|edge| !edge.is_empty()).map(bytes);
-        return edges.chain([Step::Words(words, word)]).collect();
+        return edges.chain([FillPart::Words(words, word)]).collect();
     }
 
     let mut done = range.end.min(range.start + SEED.next_multiple_of(period));
     let mut steps = vec![bytes(range.start..done)];
     while done < range.end {
         let next = range.end.min(done + (done - range.start));
-        steps.push(Step::Repeat(done..next));
+        steps.push(FillPart::Repeat(done..next));
         done = next;
     }
     steps
@@ -59,12 +61,12 @@ mod tests {
             let mut memory = vec![9; end + 4];
             for step in steps(start as u64..end as u64, &pattern) {
                 let (at, bytes) = match step {
-                    Step::Words(r, word) => {
+                    FillPart::Words(r, word) => {
                         prop_assert!(r.start % 4 == 0 && r.end % 4 == 0);
                         (r.start, word.to_ne_bytes().repeat(r.count() / 4))
                     }
-                    Step::Bytes(at, bytes) => (at, bytes),
-                    Step::Repeat(r) => (r.start, memory[start..][..r.count()].to_vec()),
+                    FillPart::Bytes(at, bytes) => (at, bytes),
+                    FillPart::Repeat(r) => (r.start, memory[start..][..r.count()].to_vec()),
                 };
                 memory[at as usize..][..bytes.len()].copy_from_slice(&bytes);
             }
@@ -74,6 +76,6 @@ mod tests {
 
     #[test]
     fn an_aligned_word_takes_one_command() {
-        assert_eq!(steps(8..40, &[7; 8]), [Step::Words(8..40, 0x0707_0707)]);
+        assert_eq!(steps(8..40, &[7; 8]), [FillPart::Words(8..40, 0x0707_0707)]);
     }
 }

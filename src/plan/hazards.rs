@@ -53,25 +53,22 @@ pub(crate) struct Hazards {
 }
 
 impl Hazards {
-    /// Notes a command, and says whether a barrier must come before it.
-    #[inline]
-    pub(crate) fn admit(&mut self, accesses: impl Iterator<Item = Access> + Clone) -> bool {
-        let mut conflict = self.outstanding == Outstanding::Unknown;
-        for access in accesses.clone() {
-            conflict |= self.conflicts(&access);
-        }
-        if conflict {
-            self.epoch += 1;
-        }
+    /// Whether the next command needs a barrier whatever it uses.
+    #[inline(always)]
+    pub(crate) fn is_unknown(&self) -> bool {
+        self.outstanding == Outstanding::Unknown
+    }
+
+    /// Starts a command, whose accesses are then [noted](Self::note). It must be `after_barrier` if
+    /// any of them [conflicts](Self::conflicts), or if [`Self::is_unknown`].
+    #[inline(always)]
+    pub(crate) fn begin_command(&mut self, after_barrier: bool) {
+        self.epoch += u64::from(after_barrier);
         self.outstanding = Outstanding::Tracked;
-        for access in accesses {
-            self.note(access);
-        }
-        conflict
     }
 
     /// Forgets all earlier commands, and says whether that takes a barrier.
-    pub(crate) fn settle(&mut self) -> bool {
+    pub(crate) fn reset(&mut self) -> bool {
         self.epoch += 1;
         std::mem::take(&mut self.outstanding) != Outstanding::Nothing
     }
@@ -81,8 +78,9 @@ impl Hazards {
         self.outstanding = Outstanding::Unknown;
     }
 
+    /// Whether an access needs a barrier after the commands so far.
     #[inline(always)]
-    fn conflicts(&self, access: &Access) -> bool {
+    pub(crate) fn conflicts(&self, access: &Access) -> bool {
         self.touched.get(access.memory).filter(|t| t.epoch == self.epoch).is_some_and(|t| {
             t.written.overlaps(&access.range)
                 || access.write && t.read.overlaps(&access.range)
@@ -91,7 +89,7 @@ impl Hazards {
     }
 
     #[inline(always)]
-    fn note(&mut self, access: Access) {
+    pub(crate) fn note(&mut self, access: Access) {
         if access.memory >= self.touched.len() {
             grow(&mut self.touched, access.memory);
         }
@@ -107,7 +105,7 @@ impl Hazards {
 
 /// Makes room for `index` in a table. It is rare, and kept out of line.
 #[cold]
-pub(crate) fn grow<T: Default>(table: &mut Vec<T>, index: usize) {
+fn grow<T: Default>(table: &mut Vec<T>, index: usize) {
     table.resize_with(index + 1, T::default);
 }
 
@@ -123,6 +121,16 @@ pub(super) mod tests {
             |(memory, start, len, write)| Access { memory, range: start..start + len, write },
         );
         vec(vec(access, 0..4), 0..60)
+    }
+
+    impl Hazards {
+        /// Notes a command as a stream does, and says whether a barrier must come before it.
+        fn admit(&mut self, accesses: impl Iterator<Item = Access> + Clone) -> bool {
+            let barrier = self.is_unknown() || accesses.clone().any(|it| self.conflicts(&it));
+            self.begin_command(barrier);
+            accesses.for_each(|access| self.note(access));
+            barrier
+        }
     }
 
     fn write(range: Range<u64>) -> impl Iterator<Item = Access> + Clone {
@@ -152,8 +160,8 @@ pub(super) mod tests {
         hazards.admit_unknown();
         assert!(hazards.admit(write(0..1)));
         assert!(!hazards.admit(write(1..2)));
-        assert!(hazards.settle());
-        assert!(!hazards.settle());
+        assert!(hazards.reset());
+        assert!(!hazards.reset());
         assert!(!hazards.admit(write(0..2)));
     }
 

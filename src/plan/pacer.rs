@@ -12,6 +12,9 @@ use std::{
 const FIRST_BATCH: usize = 16;
 const LARGEST_BATCH: usize = 512;
 
+/// Batches this large repay the waking of a thread to record them.
+const LONG_RUN: usize = 128;
+
 /// The most GPU time that a batch of several commands should take, in nanoseconds.
 pub(crate) const BUDGET: f32 = 100e6;
 
@@ -28,7 +31,7 @@ pub(crate) fn transfer_cost(bytes: u64) -> f32 {
 pub(crate) struct GroupCost(AtomicU32);
 
 impl GroupCost {
-    /// Stands in where the queue has no timestamps, in nanoseconds.
+    /// The cost that is assumed if the queue has no timestamps, in nanoseconds.
     const GUESS: f32 = 1000.0;
 
     /// The expected time of a dispatch. Until a kernel is measured, it gets a batch to itself.
@@ -40,12 +43,28 @@ impl GroupCost {
         }
     }
 
-    /// Learns from a batch that held `groups` groups of the kernel. Each kernel of a batch is
-    /// charged its whole time: that errs towards small batches, and only where they are long.
+    /// Updates the cost from a batch that held `groups` workgroups of the kernel. Each kernel in a
+    /// batch is charged the whole batch's time. That overestimates, which makes batches smaller,
+    /// but only where they take long.
     pub(crate) fn learn(&self, batch_time: Option<Duration>, groups: u64) {
         let cost = batch_time
             .map_or(Self::GUESS, |time| time.as_nanos().max(1) as f32 / groups.max(1) as f32);
         self.0.store(cost.to_bits(), Relaxed);
+    }
+}
+
+/// The time that a recording took when it last ran, if that has been measured.
+#[derive(Debug, Default)]
+pub(crate) struct MeasuredCost(AtomicU32);
+
+impl MeasuredCost {
+    /// In nanoseconds.
+    pub(crate) fn get(&self) -> Option<f32> {
+        Some(self.0.load(Relaxed)).filter(|&bits| bits != 0).map(f32::from_bits)
+    }
+
+    pub(crate) fn set(&self, time: Duration) {
+        self.0.store((time.as_nanos().max(1) as f32).to_bits(), Relaxed);
     }
 }
 
@@ -70,8 +89,8 @@ impl Pacer {
         self.commands >= self.limit || self.cost > 0.0 && self.cost + cost > BUDGET
     }
 
-    /// Whether work of this cost makes the batch worth timing. A short, lone batch is not: the
-    /// timestamps would show in its latency.
+    /// Whether work of this cost makes the batch worth timing. A single short batch is not timed,
+    /// because the timestamps would add noticeably to its latency.
     #[inline]
     pub(crate) fn wants_timing(&self, cost: f32) -> bool {
         self.limit > FIRST_BATCH || self.cost + cost > BUDGET / 16.0
@@ -81,6 +100,11 @@ impl Pacer {
     pub(crate) fn add(&mut self, commands: usize, cost: f32) {
         self.commands += commands;
         self.cost += cost;
+    }
+
+    /// Whether over a hundred commands have come since the last pause, so that more are likely.
+    pub(crate) fn is_long_run(&self) -> bool {
+        self.limit >= LONG_RUN
     }
 
     /// Starts the next batch of a steady stream.

@@ -1,41 +1,42 @@
-//! Hands out staging space in a circle.
+//! The ring buffer that staging ranges are taken from.
 
 use std::collections::VecDeque;
 
-/// Space in a buffer of fixed size, lent to batches and taken back as they complete.
+/// Space in a buffer of fixed size, reserved for batches and freed as they complete.
 #[derive(Debug)]
 pub(crate) struct Ring {
     capacity: u64,
     /// Positions count up for ever; an offset is a position modulo the capacity.
     head: u64,
     tail: u64,
-    /// For each batch with a loan, its timeline value and where its loans end.
-    loans: VecDeque<(u64, u64)>,
+    /// For each batch that has ranges, its timeline value and the end of its last range.
+    in_flight: VecDeque<(u64, u64)>,
 }
 
 impl Ring {
     pub(crate) fn new(capacity: u64) -> Self {
-        Self { capacity, head: 0, tail: 0, loans: VecDeque::new() }
+        Self { capacity, head: 0, tail: 0, in_flight: VecDeque::new() }
     }
 
-    /// Lends `size` contiguous bytes, at most half the capacity, to the batch `batch`, and gives
+    /// Reserves `size` contiguous bytes, at most half the capacity, for the batch `batch`, and gives
     /// their offset. If there is no room, the error is the batch to wait for.
-    pub(crate) fn lend(&mut self, size: u64, batch: u64, completed: u64) -> Result<u64, u64> {
-        while let Some((_, end)) = self.loans.pop_front_if(|&mut (value, _)| value <= completed) {
+    pub(crate) fn reserve(&mut self, size: u64, batch: u64, completed: u64) -> Result<u64, u64> {
+        while let Some((_, end)) = self.in_flight.pop_front_if(|&mut (value, _)| value <= completed)
+        {
             self.tail = end;
         }
         let fits_before_the_end = self.head % self.capacity + size <= self.capacity;
         let start =
             if fits_before_the_end { self.head } else { self.head.next_multiple_of(self.capacity) };
-        if let Some(&(oldest, _)) = self.loans.front()
+        if let Some(&(oldest, _)) = self.in_flight.front()
             && start + size - self.tail > self.capacity
         {
             return Err(oldest);
         }
         self.head = start + size;
-        match self.loans.back_mut() {
+        match self.in_flight.back_mut() {
             Some((value, end)) if *value == batch => *end = self.head,
-            _ => self.loans.push_back((batch, self.head)),
+            _ => self.in_flight.push_back((batch, self.head)),
         }
         Ok(start % self.capacity)
     }
@@ -49,7 +50,7 @@ mod tests {
 
     proptest! {
         #[test]
-        fn loans_never_overlap_and_waiting_always_helps(
+        fn ranges_never_overlap_and_waiting_always_helps(
             requests in vec((1..=32u64, any::<bool>()), 0..200)
         ) {
             let mut ring = Ring::new(64);
@@ -57,7 +58,7 @@ mod tests {
             let mut lent: Vec<(u64, std::ops::Range<u64>)> = Vec::new();
             for (size, submit) in requests {
                 let offset = loop {
-                    match ring.lend(size, batch, completed) {
+                    match ring.reserve(size, batch, completed) {
                         Ok(offset) => break offset,
                         Err(oldest) => {
                             prop_assert!(oldest > completed);

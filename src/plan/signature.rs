@@ -2,20 +2,24 @@
 
 use std::{ops::Range, sync::Arc};
 
-use super::block::padded_size;
+use super::{block::padded_size, shadow::SanitizedKernel};
 use crate::{
     device::{Extent, Format, Limits},
     error::{Bytes, Error, Result, ensure, error, list},
     scalar::ScalarType,
-    shader::{Binding, BindingKey, BindingKind as Kind, Block, EntryPoint, Specialization},
+    shader::{
+        Binding, BindingKey, BindingKind as Kind, Block, EntryPoint, Specialization, WithoutFormat,
+    },
+    spirv::instrument::sanitizer::Descriptor,
 };
 
 /// What the device can do with an image's format.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Abilities {
+pub(crate) struct FormatFeatures {
     pub store: bool,
     pub sample: bool,
     pub filter: bool,
+    pub without_format: WithoutFormat,
 }
 
 /// What a kernel's maker says of its bindings.
@@ -61,6 +65,8 @@ pub(crate) struct Signature {
     pub push: Option<Block>,
     pub operand_count: usize,
     pub allow_overlap: bool,
+    /// If the kernel has the sanitizer's checks, it has one more descriptor, which is no slot.
+    pub sanitized: Option<Arc<SanitizedKernel>>,
 }
 
 impl Signature {
@@ -82,6 +88,7 @@ impl Signature {
             push: specialization.push_constants().cloned(),
             operand_count: 0,
             allow_overlap: options.allow_overlap,
+            sanitized: None,
         };
         for (index, binding) in specialization.bindings().iter().enumerate() {
             let own = (binding.set(), binding.binding());
@@ -96,6 +103,9 @@ impl Signature {
             signature.names.extend(names.map(|name| (name.as_str().into(), index)));
             signature.slots.push(slot);
         }
+        // Programs mostly use a binding's own name, and not its block's, so those are found first.
+        let Self { names, slots, .. } = &mut signature;
+        names.sort_by_key(|(name, index)| **name != *slots[*index].binding.name());
         signature.check_limits(limits)?;
         Ok(signature)
     }
@@ -125,7 +135,41 @@ impl Signature {
     }
 
     pub(crate) fn set_count(&self) -> u32 {
-        self.used_slots().last().map_or(0, |slot| slot.binding.set().saturating_add(1))
+        let least = self.sanitized.is_some().into();
+        self.used_slots().last().map_or(least, |slot| slot.binding.set().saturating_add(1))
+    }
+
+    /// The set and the binding for one more descriptor, which comes after all others.
+    pub(crate) fn next_binding(&self) -> (u32, u32) {
+        let set = self.set_count().saturating_sub(1);
+        let taken = self.slots.iter().map(|slot| &slot.binding).filter(|it| it.set() == set);
+        (set, taken.map(|it| it.binding().saturating_add(1)).max().unwrap_or(0))
+    }
+
+    /// Adds the sanitizer's buffer, unless that exceeds a limit.
+    pub(crate) fn add_sanitizer(&mut self, kernel: SanitizedKernel, limits: &Limits) -> Result<()> {
+        self.sanitized = Some(Arc::new(kernel));
+        let fits =
+            self.check_limits(limits).map_err(|error| error.context("with the sanitizer's buffer"));
+        fits.inspect_err(|_| self.sanitized = None)
+    }
+
+    /// The bindings that the entry point uses, as the sanitizer takes them.
+    pub(crate) fn descriptors(&self) -> Vec<Descriptor<'_>> {
+        let descriptors = self.slots.iter().filter_map(|slot| {
+            let (set, binding, name) =
+                (slot.binding.set(), slot.binding.binding(), slot.binding.name());
+            let first_operand = slot.first_operand? as u32;
+            Some(Descriptor {
+                set,
+                binding,
+                name,
+                first_operand,
+                count: slot.count,
+                is_writable: slot.write,
+            })
+        });
+        descriptors.collect()
     }
 
     pub(crate) fn push_size(&self) -> u32 {
@@ -172,7 +216,7 @@ impl Signature {
             let slots = self.used_slots().filter(|slot| kinds.contains(&slot.binding.kind()));
             slots.map(|slot| u64::from(slot.count)).sum()
         };
-        let storage = count(&[Kind::StorageBuffer]);
+        let storage = count(&[Kind::StorageBuffer]) + u64::from(self.sanitized.is_some());
         let uniform = count(&[Kind::UniformBuffer]);
         let stored = count(&[Kind::StorageImage, Kind::StorageTexelBuffer]);
         let sampled =
@@ -289,12 +333,15 @@ impl Slot {
     ) -> Result<()> {
         let aligned = offset & (self.alignment - 1) == 0 || size == 0;
         if !self.sizes.contains(&size) || !aligned {
-            return Err(self.misfit(offset, size));
+            return Err(self.wrong_size_or_offset(offset, size));
         }
         let declared = self.binding.scalar_types();
         if let Some(scalar) = scalar.filter(|&scalar| scalar != ScalarType::U8) {
+            // Without the 16-bit float types, a shader loads their bits and converts them itself.
+            let as_bits = matches!(scalar, ScalarType::F16 | ScalarType::Bf16)
+                && declared.contains(&ScalarType::U16);
             ensure!(
-                declared.is_empty() || declared.contains(&scalar),
+                declared.is_empty() || declared.contains(&scalar) || as_bits,
                 InvalidArgument,
                 "binding {} holds {}, but the buffer holds {scalar}; convert the data, or `cast` \
                  the buffer if its bits are right",
@@ -334,7 +381,7 @@ impl Slot {
     }
 
     #[cold]
-    fn misfit(&self, offset: u64, size: u64) -> Error {
+    fn wrong_size_or_offset(&self, offset: u64, size: u64) -> Error {
         let Self { binding, sizes, alignment, .. } = self;
         let class = match binding.kind() {
             Kind::StorageBuffer => "Storage",
@@ -363,7 +410,12 @@ impl Slot {
         }
     }
 
-    pub(crate) fn check_image(&self, format: Format, extent: Extent, can: Abilities) -> Result<()> {
+    pub(crate) fn check_image(
+        &self,
+        format: Format,
+        extent: Extent,
+        can: FormatFeatures,
+    ) -> Result<()> {
         let binding = &self.binding;
         let (able, verb) = match binding.kind() {
             Kind::StorageImage => (can.store, "store to"),
@@ -387,10 +439,10 @@ impl Slot {
                 shape(given)
             );
         }
-        self.check_format(format)
+        self.check_format(format, can.without_format)
     }
 
-    pub(crate) fn check_format(&self, format: Format) -> Result<()> {
+    pub(crate) fn check_format(&self, format: Format, can: WithoutFormat) -> Result<()> {
         let (binding, Some(declared)) = (&self.binding, self.binding.image()) else {
             return Ok(());
         };
@@ -407,6 +459,18 @@ impl Slot {
             InvalidArgument,
             "binding {binding} has texels of {wanted}, but {format} gives {given}"
         );
+        let does = binding.without_format;
+        for (is_allowed, verb, flag) in
+            [(can.read || !does.read, "read", "READ"), (can.write || !does.write, "write", "WRITE")]
+        {
+            ensure!(
+                is_allowed,
+                Unsupported,
+                "binding {binding} declares no format, and the device cannot {verb} {format} that \
+                 way (VK_FORMAT_FEATURE_2_STORAGE_{flag}_WITHOUT_FORMAT_BIT); declare the format \
+                 in the shader, or use another format"
+            );
+        }
         Ok(())
     }
 

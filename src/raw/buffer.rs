@@ -12,10 +12,10 @@ use super::{
 use crate::{
     device::Feature,
     error::{Result, error},
-    plan::memory::{Place, whole_atoms},
+    plan::memory::{MemoryDomain, whole_atoms},
 };
 
-/// A buffer fit for every use, on every queue.
+/// A buffer that is created for every usage, and is usable on every queue.
 pub(crate) struct Buffer {
     pub(super) handle: vk::Buffer,
     pub(super) size: u64,
@@ -50,18 +50,21 @@ impl Device {
 
 impl Buffer {
     /// `size` must be above 0 and within the device's limits.
-    pub(crate) fn new(allocator: &Arc<Allocator>, size: u64, place: Place) -> Result<Self> {
+    pub(crate) fn new(allocator: &Arc<Allocator>, size: u64, domain: MemoryDomain) -> Result<Self> {
         let device = &allocator.device;
         // SAFETY: the create info is valid for this device.
         let handle = unsafe { device.ash.create_buffer(&device.buffer_info(size), None) };
         let handle = device.check("vkCreateBuffer", handle)?;
         let mut buffer =
             Self { handle, size, allocation: None, foreign: None, device: device.clone() };
-        device.set_name(handle, if place == Place::Host { "vkrun host buffer" } else { "buffer" });
+        device.set_name(
+            handle,
+            if domain == MemoryDomain::Host { "vkrun host buffer" } else { "buffer" },
+        );
 
         // SAFETY: the buffer is this device's.
         let needs = unsafe { device.ash.get_buffer_memory_requirements(handle) };
-        let allocation = buffer.allocation.insert(allocator.allocate(needs, place, true)?);
+        let allocation = buffer.allocation.insert(allocator.allocate(needs, domain, true)?);
         // SAFETY: the allocation meets the requirements, and the buffer has no memory yet.
         let bound = unsafe {
             device.ash.bind_buffer_memory(handle, allocation.memory(), allocation.inner.offset())
@@ -92,18 +95,29 @@ impl Buffer {
         self.allocation.as_ref().is_some_and(|allocation| allocation.ty.host_visible)
     }
 
+    /// Whether the host may read it in place. The host only writes to the mapped memory of a
+    /// discrete GPU.
+    #[inline]
+    pub(crate) fn is_read_by_host(&self) -> bool {
+        self.allocation
+            .as_ref()
+            .is_some_and(|it| it.domain == MemoryDomain::Host || it.ty.host_cached)
+    }
+
     /// Whether the host can read it at the speed of its own memory.
     pub(crate) fn is_cached(&self) -> bool {
         self.is_mapped() && self.allocation.as_ref().is_some_and(|a| a.ty.host_cached)
     }
 
-    /// The host's view of a range, with all that the device has written and made available.
+    /// Returns a pointer to a mapped range. Non-coherent memory is invalidated first, so that the
+    /// host sees all writes that the device has made available.
     pub(crate) fn acquire(&self, range: Range<u64>) -> Result<NonNull<[u8]>> {
         let base = self.allocation.as_ref().and_then(|allocation| allocation.inner.mapped_ptr());
         let base = (base.filter(|_| range.start <= range.end && range.end <= self.size))
             .ok_or_else(|| error!(InvalidArgument, "the host cannot reach bytes {range:?}"))?;
         if let Some(atoms) = self.incoherent(range.clone()) {
-            // SAFETY: the range is mapped, and made of whole atoms of this allocation.
+            // SAFETY: the range is mapped, lies in this allocation, and is aligned to
+            // `nonCoherentAtomSize`.
             let result = unsafe { self.device.ash.invalidate_mapped_memory_ranges(&[atoms]) };
             self.device.check("vkInvalidateMappedMemoryRanges", result)?;
         }
@@ -112,17 +126,20 @@ impl Buffer {
         Ok(NonNull::slice_from_raw_parts(start, (range.end - range.start) as usize))
     }
 
-    /// Hands what the host wrote in an acquired range to the device.
+    /// Makes the host's writes to a range from [`Self::acquire`] available to the device, by
+    /// flushing it if the memory is not coherent.
     pub(crate) fn release(&self, range: Range<u64>) -> Result<()> {
         let Some(atoms) = self.incoherent(range) else { return Ok(()) };
-        // SAFETY: the range is mapped, and made of whole atoms of this allocation.
+        // SAFETY: the range is mapped, lies in this allocation, and is aligned to
+        // `nonCoherentAtomSize`.
         let result = unsafe { self.device.ash.flush_mapped_memory_ranges(&[atoms]) };
         self.device.check("vkFlushMappedMemoryRanges", result)
     }
 
     /// # Safety
     ///
-    /// Nothing else, on host or device, may be using the atoms that the range touches.
+    /// Nothing else, on host or device, may be using the range, rounded out to multiples of
+    /// `nonCoherentAtomSize`.
     pub(crate) unsafe fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
         let range = offset..offset + bytes.len() as u64;
         // SAFETY: the range is mapped, and the caller has it to itself.

@@ -8,11 +8,13 @@ use super::Resource;
 use crate::{
     device::Format,
     error::{Result, ensure},
+    shader::WithoutFormat,
 };
 
 /// A range of a buffer, seen as texels.
 pub(crate) struct BufferView {
     pub(super) handle: vk::BufferView,
+    pub without_format: WithoutFormat,
     buffer: Arc<Resource>,
 }
 
@@ -21,7 +23,8 @@ impl BufferView {
     pub(crate) fn new(buffer: &Arc<Resource>, range: Range<u64>, format: Format) -> Result<Self> {
         let device = &buffer.buffer().device;
         let can = device.format_properties(format).buffer_features;
-        // Buffers are made for both uses, and a view must then support both.
+        // Buffers are created with both texel buffer usages, so the view's format must support
+        // both.
         let both = vk::FormatFeatureFlags::STORAGE_TEXEL_BUFFER
             | vk::FormatFeatureFlags::UNIFORM_TEXEL_BUFFER;
         let name = device.info().name();
@@ -35,7 +38,8 @@ impl BufferView {
         let handle = unsafe { device.ash.create_buffer_view(&info, None) };
         let handle = device.check("vkCreateBufferView", handle)?;
         device.set_name(handle, "texel buffer");
-        Ok(Self { handle, buffer: buffer.clone() })
+        let [_, without_format] = device.access_without_format(format);
+        Ok(Self { handle, without_format, buffer: buffer.clone() })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Commands as data. Eager work and graphs share this one form.
 
-use std::{borrow::Cow, panic::Location, sync::Arc};
+use std::{borrow::Cow, sync::Arc};
 
 use super::{Pipeline, Resource};
 use crate::plan::{hazards::Access, pacer::transfer_cost};
@@ -24,19 +24,19 @@ impl<'a> Operand<'a> {
         Self { resource, offset, size, write: true }
     }
 
+    /// `memory` is the number by which the caller knows the resource.
     #[inline]
-    pub(crate) fn access(&self) -> Access {
-        let range = self.offset..self.offset + self.size;
-        Access { memory: self.resource.id(), range, write: self.write }
+    pub(crate) fn access(&self, memory: usize) -> Access {
+        Access { memory, range: self.offset..self.offset + self.size, write: self.write }
     }
 }
 
 /// What a command does with its operands.
 #[derive(Clone)]
 pub(crate) enum Action<'a> {
-    /// The operands are the descriptors in the signature's order, then any buffers reached by
-    /// address, then the arguments of an indirect grid.
-    Dispatch(Launch<'a>),
+    /// The operands are the descriptors in the signature's order, then the sanitizer's buffer if the
+    /// kernel has one, then any buffers reached by address, then the arguments of an indirect grid.
+    Dispatch(DispatchCall<'a>),
     /// From the first buffer to the second.
     Copy,
     /// Repeats a word over the buffer.
@@ -49,20 +49,20 @@ pub(crate) enum Action<'a> {
     CopyToImage,
     /// From the image to the buffer.
     CopyFromImage,
+    /// The application's own commands, which it writes into the command buffer itself.
+    Raw,
 }
 
 /// One dispatch, less its operands.
 #[derive(Clone)]
-pub(crate) struct Launch<'a> {
+pub(crate) struct DispatchCall<'a> {
     pub pipeline: Cow<'a, Arc<Pipeline>>,
     pub push: Cow<'a, [u8]>,
     /// `None` for an indirect dispatch.
     pub groups: Option<[u32; 3]>,
-    /// The line of the program that asked for it.
-    pub caller: &'static Location<'static>,
 }
 
-impl Launch<'_> {
+impl DispatchCall<'_> {
     /// The work that pacing counts. An indirect grid is unknown, so it counts as one group.
     #[inline]
     pub(crate) fn group_count(&self) -> u64 {
@@ -74,27 +74,45 @@ impl Launch<'_> {
 impl Action<'_> {
     /// The expected GPU time in nanoseconds, given the operands.
     #[inline]
-    pub(crate) fn cost<'a>(&self, operands: impl Iterator<Item = Operand<'a>>) -> f32 {
+    pub(crate) fn cost(&self, operands: &[Operand<'_>]) -> f32 {
         match self {
-            Self::Dispatch(launch) => launch.pipeline.cost.of(launch.group_count()),
-            _ => transfer_cost(operands.map(|operand| operand.size).max().unwrap_or(0)),
+            Self::Dispatch(call) => call.pipeline.cost.of(call.group_count()),
+            _ => transfer_cost(operands.iter().map(|operand| operand.size).max().unwrap_or(0)),
         }
+    }
+
+    /// The name of its kernel, or of what it does.
+    pub(crate) fn name(&self) -> &str {
+        match self {
+            Self::Dispatch(call) => &call.pipeline.name,
+            Self::Copy | Self::CopyToImage | Self::CopyFromImage => "copy",
+            Self::Fill(_) | Self::ClearImage => "fill",
+            Self::PrepareImage => "prepare image",
+            Self::Raw => "raw commands",
+        }
+    }
+
+    #[inline]
+    pub(crate) fn dispatch(&self) -> Option<&DispatchCall<'_>> {
+        if let Self::Dispatch(call) = self { Some(call) } else { None }
     }
 
     pub(crate) fn into_owned(self) -> Action<'static> {
         match self {
-            Self::Dispatch(Launch { pipeline, push, groups, caller }) => Action::Dispatch(Launch {
-                pipeline: Cow::Owned(pipeline.into_owned()),
-                push: Cow::Owned(push.into_owned()),
-                groups,
-                caller,
-            }),
+            Self::Dispatch(DispatchCall { pipeline, push, groups }) => {
+                Action::Dispatch(DispatchCall {
+                    pipeline: Cow::Owned(pipeline.into_owned()),
+                    push: Cow::Owned(push.into_owned()),
+                    groups,
+                })
+            }
             Self::Copy => Action::Copy,
             Self::Fill(word) => Action::Fill(word),
             Self::PrepareImage => Action::PrepareImage,
             Self::ClearImage => Action::ClearImage,
             Self::CopyToImage => Action::CopyToImage,
             Self::CopyFromImage => Action::CopyFromImage,
+            Self::Raw => Action::Raw,
         }
     }
 }

@@ -16,14 +16,14 @@ pub(super) union Descriptor {
     texels: vk::BufferView,
 }
 
-/// Turns a dispatch's operands into its descriptors.
+/// Appends a descriptor for each of `kinds`, from a dispatch's operands.
 #[inline]
-pub(super) fn describe<'a>(
+pub(super) fn describe(
     kinds: &[BindingKind],
-    mut operands: impl Iterator<Item = Operand<'a>>,
+    operands: &[Operand<'_>],
     descriptors: &mut Vec<Descriptor>,
 ) {
-    descriptors.clear();
+    let mut operands = operands.iter();
     for &kind in kinds {
         let Some(operand) = operands.next() else { return };
         let image = vk::DescriptorImageInfo::default().image_layout(vk::ImageLayout::GENERAL);

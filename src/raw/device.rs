@@ -1,15 +1,19 @@
 //! The `VkDevice`.
 
-use std::sync::{Arc, OnceLock, Weak};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use ash::{ext, khr, nv, prelude::VkResult, vk};
 use parking_lot::{Mutex, RwLock};
 
 use super::{
-    Flight, Instance, Physical, c_string, interop::with_device_create_info, quota::Quota, status,
+    Instance, Physical, Registry, Submissions, c_string, command_pool::PoolHandles, fork,
+    interop::with_device_create_info, quota::Quota, status,
 };
 use crate::{
-    device::{Feature, MemoryInfo, PhysicalDevice, Version},
+    device::{Feature, MemoryInfo, PhysicalDevice, Workarounds},
     error::{Error, Result, error},
 };
 
@@ -20,19 +24,24 @@ pub(crate) struct Device {
     pub(super) push_descriptor: Option<khr::push_descriptor::Device>,
     pub(super) debug_utils: Option<ext::debug_utils::Device>,
     pub(super) checkpoints: Option<nv::device_diagnostic_checkpoints::Device>,
-    pub(super) flights: Mutex<Vec<Weak<Flight>>>,
+    pub(super) streams: Registry<Submissions>,
     pub(super) samplers: Quota,
     pub(super) allocations: Quota,
     pub(super) instance: Arc<Instance>,
     info: PhysicalDevice,
     families: Vec<u32>,
-    /// Keeps the host's waits and polls apart from its signals. Validation layer 1.3.239 notes
-    /// a signal only after making it, and a look that gets in between deadlocks the layer.
-    pub(super) signal_turn: Option<RwLock<()>>,
-    /// Makes shader modules one at a time. That layer gives two that it instruments at once the
-    /// wrong numbers, and crashes when it reports on one of them.
-    pub(super) module_turn: Option<Mutex<()>>,
+    workarounds: Workarounds,
+    /// For the workaround `serialize_host_signals`. A host signal takes the write lock; waits and
+    /// polls take the read lock.
+    pub(super) signal_lock: Option<RwLock<()>>,
+    /// For the workaround `serialize_shader_modules`.
+    pub(super) module_lock: Option<Mutex<()>>,
+    /// For the workaround `keep_command_pools`. They have been reset.
+    pub(super) kept_pools: Mutex<Vec<PoolHandles>>,
+    /// How long a wait spins before it sleeps, if the program has configured that.
+    pub spin: OnceLock<Duration>,
     loss: OnceLock<Error>,
+    _in_use: fork::InUse,
 }
 
 impl Device {
@@ -63,7 +72,10 @@ impl Device {
         families: Vec<u32>,
     ) -> Arc<Self> {
         let instance = physical.instance.clone();
-        let has_old_layer = instance.layer_version.is_some_and(|it| it < Version::new(1, 4));
+        if instance.layer.is_some() {
+            fork::note_layer();
+        }
+        let workarounds = Workarounds::new(&info, instance.layer);
         Arc::new(Self {
             physical: physical.handle,
             push_descriptor: (info.has_extension("VK_KHR_push_descriptor"))
@@ -72,12 +84,16 @@ impl Device {
                 .then(|| ext::debug_utils::Device::new(&instance.ash, &ash)),
             checkpoints: (info.has_extension("VK_NV_device_diagnostic_checkpoints"))
                 .then(|| nv::device_diagnostic_checkpoints::Device::new(&instance.ash, &ash)),
-            flights: Mutex::default(),
+            streams: Registry::new(),
             samplers: Quota::new(info.limits().max_sampler_allocation_count),
             allocations: Quota::new(info.limits().max_memory_allocation_count),
-            signal_turn: has_old_layer.then(RwLock::default),
-            module_turn: has_old_layer.then(Mutex::default),
+            signal_lock: workarounds.serialize_host_signals.then(RwLock::default),
+            module_lock: workarounds.serialize_shader_modules.then(Mutex::default),
+            kept_pools: Mutex::default(),
+            workarounds,
+            spin: OnceLock::new(),
             loss: OnceLock::new(),
+            _in_use: fork::InUse::new(),
             ash,
             instance,
             info,
@@ -95,9 +111,9 @@ impl Device {
         &self.families
     }
 
-    /// The version of the validation layer, if the instance has it.
-    pub(crate) fn layer_version(&self) -> Option<Version> {
-        self.instance.layer_version
+    #[inline]
+    pub(crate) fn workarounds(&self) -> &Workarounds {
+        &self.workarounds
     }
 
     pub(crate) fn is_robust(&self) -> bool {
@@ -108,7 +124,8 @@ impl Device {
         self.physical().memory(&self.info)
     }
 
-    /// The outcome of a call on this device. Its loss is remembered.
+    /// Converts the result of a Vulkan call on this device, and remembers if it reports a lost
+    /// device.
     #[inline]
     pub(crate) fn check<T>(&self, call: &'static str, result: VkResult<T>) -> Result<T> {
         result.map_err(|code| self.failure(call, code))
@@ -126,18 +143,29 @@ impl Device {
         }
     }
 
-    /// Counts the device as lost, because `cause` keeps one of its queues from moving.
-    pub(super) fn give_up(&self, cause: &Error) {
+    /// Marks the device as lost, because `cause` leaves one of its queues blocked.
+    pub(super) fn mark_lost(&self, cause: &Error) {
         self.loss.get_or_init(|| error!(DeviceLost, "a queue of the device is stuck: {cause}"));
     }
 
-    /// Fails once the device is lost.
+    /// Marks the device as lost after a reset that no Vulkan call has reported.
+    pub(super) fn note_reset(&self) -> Error {
+        let reset =
+            error!(DeviceLost, "the device was reset (its timeline semaphores read 2^64 - 1)");
+        self.loss.get_or_init(|| self.with_kernels_in_flight(&reset)).clone()
+    }
+
+    /// Fails once the device is lost, and in a forked child.
     #[inline]
     pub(crate) fn alive(&self) -> Result<()> {
+        fork::check()?;
         self.loss.get().map_or(Ok(()), |loss| Err(loss.clone()))
     }
 
     /// Names an object of this device for layers and debuggers. No other thread may be using it.
+    /// Vulkan requires [external synchronisation][spec] of the object.
+    ///
+    /// [spec]: https://docs.vulkan.org/spec/latest/chapters/fundamentals.html#fundamentals-threadingbehavior
     pub(crate) fn set_name(&self, handle: impl vk::Handle, name: &str) {
         let Some(debug_utils) = &self.debug_utils else { return };
         let name = c_string(name);
@@ -153,10 +181,14 @@ impl Device {
 
 impl Drop for Device {
     fn drop(&mut self) {
+        for kept in self.kept_pools.get_mut() {
+            // SAFETY: it was reset, so nothing uses it.
+            unsafe { self.ash.destroy_command_pool(kept.pool, None) };
+        }
         if self.instance.is_borrowed() {
             return;
         }
-        let _turn = super::lifecycle_turn();
+        let _guard = super::lock_lifecycle();
         // SAFETY: every child holds the device, so none is left, and work holds what it uses.
         unsafe { self.ash.destroy_device(None) };
     }
@@ -177,7 +209,7 @@ fn create(
     let queues: Vec<_> = queues.iter().map(queue_info).collect();
     let device = with_device_create_info(info, |create_info| {
         let create_info = create_info.queue_create_infos(&queues);
-        let _turn = super::lifecycle_turn();
+        let _guard = super::lock_lifecycle();
         // SAFETY: the handle is alive, and all that `create_info` points to outlives the call.
         unsafe { physical.instance.ash.create_device(physical.handle, &create_info, None) }
     });

@@ -2,10 +2,12 @@
 
 use ash::vk::{self, AccessFlags as Access, PipelineStageFlags as Stage};
 
-use super::{Action, Launch, Operand, Query, QueryPool, Recorder, descriptors, image::WHOLE};
+use super::{
+    Action, Device, DispatchCall, Operand, Query, QueryPool, Recorder, descriptors, image::WHOLE,
+};
 use crate::error::Result;
 
-const COMPUTE: vk::PipelineBindPoint = vk::PipelineBindPoint::COMPUTE;
+pub(super) const COMPUTE: vk::PipelineBindPoint = vk::PipelineBindPoint::COMPUTE;
 const GENERAL: vk::ImageLayout = vk::ImageLayout::GENERAL;
 
 /// Some stages of a queue, with some of their accesses.
@@ -22,17 +24,31 @@ pub(crate) enum Barrier {
     FromHost,
 }
 
-/// A command buffer that is being recorded.
-pub(crate) struct Encoder<'a> {
-    pub(super) commands: vk::CommandBuffer,
-    pub(super) recorder: &'a mut Recorder,
+/// The scopes before and after a memory barrier.
+pub(super) type Dependency = (Scope, Scope);
+
+/// # Safety
+///
+/// The buffer must be open, and its queue family must have these stages.
+#[inline]
+pub(super) unsafe fn write_barrier(
+    device: &Device,
+    commands: vk::CommandBuffer,
+    (before, after): Dependency,
+) {
+    let memory = [vk::MemoryBarrier::default().src_access_mask(before.1).dst_access_mask(after.1)];
+    let flags = vk::DependencyFlags::empty();
+    // SAFETY: the caller's promise.
+    unsafe {
+        device.ash.cmd_pipeline_barrier(commands, before.0, after.0, flags, &memory, &[], &[])
+    };
 }
 
-impl Encoder<'_> {
+impl Recorder {
     /// The writes of any of our commands. As a source, the compute stage covers the reading of an
     /// indirect grid too, which comes before it.
     fn writers(&self) -> Scope {
-        match self.recorder.computes {
+        match self.computes {
             true => (
                 Stage::COMPUTE_SHADER | Stage::TRANSFER,
                 Access::SHADER_WRITE | Access::TRANSFER_WRITE,
@@ -44,46 +60,57 @@ impl Encoder<'_> {
     /// The reads and writes of any of our commands, but for the reading of an indirect grid.
     fn users(&self) -> Scope {
         let (stages, writes) = self.writers();
-        let reads = match self.recorder.computes {
+        let reads = match self.computes {
             true => Access::SHADER_READ | Access::UNIFORM_READ,
             false => Access::empty(),
         };
         (stages, writes | reads | Access::TRANSFER_READ)
     }
 
+    /// Notes that a barrier comes next, and gives its scopes.
+    #[inline]
+    pub(super) fn next_barrier(&mut self, barrier: Barrier) -> Dependency {
+        self.bound.grids_are_visible = false;
+        match barrier {
+            Barrier::Commands => (self.writers(), self.users()),
+            Barrier::ToHost => {
+                (self.writers(), (Stage::HOST, Access::HOST_READ | Access::HOST_WRITE))
+            }
+            Barrier::FromHost => ((Stage::HOST, Access::HOST_WRITE), self.users()),
+        }
+    }
+}
+
+/// A command buffer that is being recorded.
+pub(crate) struct Encoder<'a> {
+    pub(super) commands: vk::CommandBuffer,
+    pub(super) recorder: &'a mut Recorder,
+}
+
+impl Encoder<'_> {
     #[inline]
     pub(crate) fn barrier(&mut self, barrier: Barrier) {
-        self.recorder.bound.grids_are_visible = false;
-        match barrier {
-            Barrier::Commands => self.order(self.writers(), self.users()),
-            Barrier::ToHost => {
-                self.order(self.writers(), (Stage::HOST, Access::HOST_READ | Access::HOST_WRITE))
-            }
-            Barrier::FromHost => self.order((Stage::HOST, Access::HOST_WRITE), self.users()),
-        }
+        let dependency = self.recorder.next_barrier(barrier);
+        self.order(dependency);
     }
 
     /// Extends the barriers so far to the reading of indirect grids. Naming that stage doubles the
     /// cost of a barrier on NVIDIA's driver, so it is done only where a grid is read.
     fn make_grids_visible(&mut self) {
         if !std::mem::replace(&mut self.recorder.bound.grids_are_visible, true) {
-            self.order(self.writers(), (Stage::DRAW_INDIRECT, Access::INDIRECT_COMMAND_READ));
+            let grids = (Stage::DRAW_INDIRECT, Access::INDIRECT_COMMAND_READ);
+            self.order((self.recorder.writers(), grids));
         }
     }
 
     #[inline]
-    fn order(&self, before: Scope, after: Scope) {
-        let memory =
-            [vk::MemoryBarrier::default().src_access_mask(before.1).dst_access_mask(after.1)];
-        let (ash, flags) = (&self.recorder.device.ash, vk::DependencyFlags::empty());
-        // SAFETY: the buffer is open, and its queue family has these stages.
-        unsafe {
-            ash.cmd_pipeline_barrier(self.commands, before.0, after.0, flags, &memory, &[], &[])
-        };
+    fn order(&self, dependency: Dependency) {
+        // SAFETY: the buffer is open, and the recorder names only stages that its queue family has.
+        unsafe { write_barrier(&self.recorder.device, self.commands, dependency) };
     }
 
     /// The buffer, for commands that may bind anything.
-    pub(crate) fn lend(&mut self) -> (&ash::Device, vk::CommandBuffer) {
+    pub(crate) fn for_raw_commands(&mut self) -> (&ash::Device, vk::CommandBuffer) {
         self.make_grids_visible();
         self.recorder.bound.pipeline = vk::Pipeline::null();
         (&self.recorder.device.ash, self.commands)
@@ -112,49 +139,46 @@ impl Encoder<'_> {
     ///
     /// The operands must be this device's, be those that the action documents, meet Vulkan's
     /// rules for it, and outlive the work, as must a pipeline.
-    #[inline]
-    pub(crate) unsafe fn encode<'a>(
+    #[inline(always)]
+    pub(crate) unsafe fn encode(
         &mut self,
         action: &Action<'_>,
-        mut operands: impl Iterator<Item = Operand<'a>> + Clone,
+        operands: &[Operand<'_>],
     ) -> Result<()> {
-        if let Action::Dispatch(launch) = action {
-            // SAFETY: the caller's promise.
-            return unsafe { self.dispatch(launch, operands) };
-        }
-        if let Some(first) = operands.next() {
-            // SAFETY: the caller's promise.
-            unsafe { self.transfer(action, first, operands.next().unwrap_or(first)) };
+        // SAFETY: the caller's promise.
+        unsafe {
+            match (action, operands) {
+                (Action::Dispatch(call), _) => return self.dispatch(call, operands),
+                (_, &[only]) => self.transfer(action, only, only),
+                (_, &[from, to]) => self.transfer(action, from, to),
+                _ => {}
+            }
         }
         Ok(())
     }
 
-    #[inline]
-    unsafe fn dispatch<'a>(
-        &mut self,
-        launch: &Launch<'_>,
-        operands: impl Iterator<Item = Operand<'a>> + Clone,
-    ) -> Result<()> {
-        if launch.groups.is_none() {
+    #[inline(always)]
+    unsafe fn dispatch(&mut self, call: &DispatchCall<'_>, operands: &[Operand<'_>]) -> Result<()> {
+        if call.groups.is_none() {
             self.make_grids_visible();
         }
         let Recorder { device, bound, descriptors, descriptor_pools, .. } = &mut *self.recorder;
-        let (ash, commands, layout) = (&device.ash, self.commands, &launch.pipeline.layout);
+        let (ash, commands, layout) = (&device.ash, self.commands, &call.pipeline.layout);
 
-        if bound.pipeline != launch.pipeline.handle {
-            bound.pipeline = launch.pipeline.handle;
-            bound.push.clear();
+        if bound.pipeline != call.pipeline.handle {
+            bound.pipeline = call.pipeline.handle;
             // SAFETY: the buffer is open, and the caller keeps the pipeline alive.
             unsafe { ash.cmd_bind_pipeline(commands, COMPUTE, bound.pipeline) };
         }
-        if bound.push != *launch.push {
-            launch.push[..].clone_into(&mut bound.push);
+        // Comparing them with the last ones would cost as much as the driver's copy.
+        if !call.push.is_empty() {
             let stage = vk::ShaderStageFlags::COMPUTE;
             // SAFETY: the bytes are exactly the layout's range.
-            unsafe { ash.cmd_push_constants(commands, layout.handle, stage, 0, &launch.push) };
+            unsafe { ash.cmd_push_constants(commands, layout.handle, stage, 0, &call.push) };
         }
 
-        descriptors::describe(&layout.kinds, operands.clone(), descriptors);
+        descriptors.clear();
+        descriptors::describe(&layout.kinds, operands, descriptors);
         for (set, index) in layout.sets.iter().zip(0..).filter(|(s, _)| !s.descriptors.is_empty()) {
             let data = descriptors[set.descriptors.clone()].as_ptr().cast();
             if let Some(api) = device.push_descriptor.as_ref().filter(|_| set.pushed) {
@@ -185,7 +209,7 @@ impl Encoder<'_> {
             }
         }
 
-        if let Some([x, y, z]) = launch.groups {
+        if let Some([x, y, z]) = call.groups {
             // SAFETY: all that the pipeline uses is bound, and the caller checked the grid.
             unsafe { ash.cmd_dispatch(commands, x, y, z) };
         } else if let Some(grid) = operands.last() {
@@ -198,6 +222,7 @@ impl Encoder<'_> {
     }
 
     /// With only one operand, it is both `from` and `to`.
+    #[inline(never)]
     unsafe fn transfer(&mut self, action: &Action<'_>, from: Operand<'_>, to: Operand<'_>) {
         let (ash, commands) = (&self.recorder.device.ash, self.commands);
         let buffer = |operand: Operand<'_>| operand.resource.buffer().handle;
@@ -249,7 +274,7 @@ impl Encoder<'_> {
                         &region,
                     );
                 }
-                Action::Dispatch(_) => {}
+                Action::Dispatch(_) | Action::Raw => {}
             }
         }
     }
@@ -263,7 +288,7 @@ impl Encoder<'_> {
         from: vk::ImageLayout,
         to: vk::ImageLayout,
     ) {
-        let (before, after) = (self.writers(), self.users());
+        let (before, after) = (self.recorder.writers(), self.recorder.users());
         let change = [vk::ImageMemoryBarrier::default()
             .src_access_mask(before.1)
             .dst_access_mask(after.1)

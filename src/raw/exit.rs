@@ -1,41 +1,46 @@
-//! Lets a software driver finish its work before the process ends.
+//! Lets the threads that are in the driver finish before the process ends.
 //!
-//! Lavapipe compiles and runs shaders on threads of this process, and can crash if its libraries'
-//! exit handlers run meanwhile. Handlers run in reverse order, so ours comes before those.
+//! Those are our recording threads, and the ones on which lavapipe compiles and runs shaders. They
+//! can crash if the driver's exit handlers run meanwhile. Handlers run in reverse order, so ours
+//! comes before those.
 
 use std::{
-    sync::{Arc, Once, Weak},
+    sync::{Arc, Once, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
-use parking_lot::Mutex;
-
-use super::{Point, Timeline};
+use super::{Registry, Submissions, fork, recording_thread};
 
 /// An endless shader must not keep the process from ending.
-const PATIENCE: Duration = Duration::from_secs(5);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The last value submitted to each timeline.
-static SUBMITTED: Mutex<Vec<(Weak<Timeline>, u64)>> = Mutex::new(Vec::new());
+static STREAMS: Registry<Submissions> = Registry::new();
 
-/// Makes the process wait for a submitted point when it ends.
-pub(super) fn finish_first(point: &Point) {
+pub(super) fn add_handler() {
     static HANDLER: Once = Once::new();
-    // SAFETY: the handler is a plain function that does not unwind.
-    HANDLER.call_once(|| _ = unsafe { libc::atexit(finish) });
-    let (mut submitted, own) = (SUBMITTED.lock(), Arc::downgrade(&point.timeline));
-    submitted.retain(|(timeline, _)| timeline.strong_count() > 0 && !timeline.ptr_eq(&own));
-    submitted.push((own, point.value));
+    HANDLER.call_once(|| {
+        // SAFETY: the handler is a plain function that does not unwind.
+        _ = unsafe { libc::atexit(finish) };
+    });
+}
+
+/// Makes the process wait, when it ends, for all that this stream has submitted by then.
+pub(super) fn finish_first(stream: &Arc<Submissions>) {
+    add_handler();
+    STREAMS.add(Arc::downgrade(stream));
 }
 
 extern "C" fn finish() {
-    // A forked child may find the lock taken for good.
-    let submitted = SUBMITTED.try_lock_for(PATIENCE).map(|mut list| std::mem::take(&mut *list));
+    if fork::is_child() {
+        return;
+    }
     let start = Instant::now();
-    for (timeline, value) in submitted.into_iter().flatten() {
-        if let Some(timeline) = timeline.upgrade().filter(|timeline| timeline.seen() < value) {
+    recording_thread::stop_all(EXIT_TIMEOUT);
+    for stream in STREAMS.members() {
+        let last = stream.last.load(Relaxed);
+        if stream.timeline.seen() < last {
             // There is nobody left to tell of a failure.
-            _ = timeline.block(value, PATIENCE.saturating_sub(start.elapsed()));
+            _ = stream.timeline.block(last, EXIT_TIMEOUT.saturating_sub(start.elapsed()));
         }
     }
 }

@@ -1,60 +1,19 @@
 //! What can be told about a lost device.
 
-use std::{
-    collections::VecDeque,
-    ptr,
-    sync::{Arc, Weak},
-};
+use std::ptr;
 
 use ash::{ext, vk};
-use parking_lot::Mutex;
 
-use super::{Device, Pipeline, Queue, Timeline, text};
+use super::{Device, Submissions, text};
 use crate::{
     device::Feature,
     error::{Error, list},
 };
 
-/// More faulting addresses than this tell nothing new.
+/// The most fault addresses to report. Further ones add no information.
 const MAX_RECORDS: u32 = 8;
 
-/// The kernels that one stream has submitted. It is apart from the stream, whose lock may be held
-/// by whoever finds the device lost.
-pub(crate) struct Flight {
-    /// Each with the value that its batch signals.
-    kernels: Mutex<VecDeque<(u64, Arc<Pipeline>)>>,
-    timeline: Arc<Timeline>,
-    queue: Arc<Queue>,
-}
-
-impl Flight {
-    pub(crate) fn new(queue: &Arc<Queue>, timeline: &Arc<Timeline>) -> Arc<Self> {
-        let (kernels, timeline) = (Mutex::new(VecDeque::with_capacity(64)), timeline.clone());
-        let flight = Arc::new(Self { kernels, timeline, queue: queue.clone() });
-        let mut flights = queue.device.flights.lock();
-        flights.retain(|flight| flight.strong_count() > 0);
-        flights.push(Arc::downgrade(&flight));
-        flight
-    }
-
-    pub(crate) fn depart<'a>(&self, batch: u64, kernels: impl Iterator<Item = &'a Arc<Pipeline>>) {
-        self.kernels.lock().extend(kernels.map(|kernel| (batch, kernel.clone())));
-    }
-
-    /// Forgets the batches up to `completed`.
-    pub(crate) fn land(&self, completed: u64) {
-        self.kernels.lock().retain(|&(batch, _)| batch > completed);
-    }
-
-    fn pending(&self) -> Vec<Arc<Pipeline>> {
-        let (kernels, seen) = (self.kernels.lock(), self.timeline.seen());
-        kernels
-            .iter()
-            .filter(|(batch, _)| *batch > seen)
-            .map(|(_, kernel)| kernel.clone())
-            .collect()
-    }
-
+impl Submissions {
     /// The last of the stream's checkpoints that the queue reached.
     ///
     /// # Safety
@@ -82,23 +41,27 @@ impl Flight {
 }
 
 impl Device {
+    /// `loss`, with the kernels that were in flight.
+    pub(super) fn with_kernels_in_flight(&self, loss: &Error) -> Error {
+        let mut names = Vec::new();
+        for kernel in self.streams.members().flat_map(|stream| stream.pending()) {
+            let name = format!("`{}`", kernel.name);
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        Error::new(loss.kind(), format!("{loss}; kernels in flight: {}", list(names)))
+    }
+
     /// `loss`, with the kernels in flight and all that the driver knows.
     ///
     /// # Safety
     ///
     /// A call on the device must have reported its loss.
     pub(super) unsafe fn explain_loss(&self, loss: &Error) -> Error {
-        let flights: Vec<_> = self.flights.lock().iter().filter_map(Weak::upgrade).collect();
-        let mut names = Vec::new();
-        for kernel in flights.iter().flat_map(|flight| flight.pending()) {
-            let name = format!("`{}`", kernel.name);
-            if !names.contains(&name) {
-                names.push(name);
-            }
-        }
-        let mut text = format!("{loss}; kernels in flight: {}", list(names));
+        let mut text = self.with_kernels_in_flight(loss).to_string();
         // SAFETY: the caller's promise.
-        for line in flights.iter().flat_map(|flight| unsafe { flight.checkpoints() }) {
+        for line in self.streams.members().flat_map(|stream| unsafe { stream.checkpoints() }) {
             text += &format!("\n  checkpoint: {line}");
         }
         // SAFETY: the caller's promise.
@@ -108,7 +71,8 @@ impl Device {
         Error::new(loss.kind(), text)
     }
 
-    /// The driver's account of the loss, through `VK_EXT_device_fault`; a line for each part.
+    /// The driver's description of the loss, from `VK_EXT_device_fault`, with one line for each
+    /// item.
     ///
     /// # Safety
     ///

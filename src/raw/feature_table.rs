@@ -11,32 +11,32 @@ const HEADER: usize = size_of::<vk::BaseOutStructure<'_>>();
 
 /// Where a feature struct comes from.
 #[derive(Clone, Copy)]
-pub(super) struct Origin {
+pub(super) struct FeatureSource {
     /// `None` for a part of Vulkan 1.2.
     pub extension: Option<&'static str>,
     /// Whether Vulkan 1.3 has it without the extension.
     pub promoted: bool,
-    /// The patch number of a release of the validation layer that knows it.
+    /// The patch version of a validation layer release that knows the extension.
     pub known_since: u32,
 }
 
-const CORE: Origin = Origin { extension: None, promoted: false, known_since: 0 };
+const CORE: FeatureSource = FeatureSource { extension: None, promoted: false, known_since: 0 };
 
-const fn extension(name: &'static str) -> Origin {
-    Origin { extension: Some(name), ..CORE }
+const fn extension(name: &'static str) -> FeatureSource {
+    FeatureSource { extension: Some(name), ..CORE }
 }
 
-const fn promoted(name: &'static str) -> Origin {
-    Origin { promoted: true, ..extension(name) }
+const fn promoted(name: &'static str) -> FeatureSource {
+    FeatureSource { promoted: true, ..extension(name) }
 }
 
-const fn recent(name: &'static str, known_since: u32) -> Origin {
-    Origin { known_since, ..extension(name) }
+const fn recent(name: &'static str, known_since: u32) -> FeatureSource {
+    FeatureSource { known_since, ..extension(name) }
 }
 
 /// A feature struct.
 pub(super) struct Group {
-    pub origin: Origin,
+    pub origin: FeatureSource,
     pub s_type: vk::StructureType,
     /// Each feature, with its place among the struct's booleans.
     pub members: &'static [(Feature, usize)],

@@ -1,4 +1,4 @@
-//! Asks for features and enables them, by the table.
+//! Queries and enables features, using the table in `feature_table`.
 
 use std::ptr;
 
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::device::{Feature, FeatureSet, PhysicalDevice, Version};
 
-/// Any feature struct: each is a header and then only booleans.
+/// Storage for any Vulkan feature struct. Each consists of a header followed only by booleans.
 #[repr(C)]
 struct Block {
     s_type: vk::StructureType,
@@ -18,7 +18,7 @@ struct Block {
     flags: [vk::Bool32; 64],
 }
 
-/// The feature structs that a device knows, linked for Vulkan.
+/// The feature structs that a device supports, linked through `pNext`.
 pub(super) struct Chain {
     groups: Vec<&'static Group>,
     blocks: Vec<Block>,
@@ -57,7 +57,7 @@ impl Chain {
     }
 }
 
-/// The groups that the device knows. Of two with one struct, the first counts.
+/// The groups that the device supports. If two groups use the same struct, only the first is kept.
 fn groups(device: &PhysicalDevice) -> Vec<&'static Group> {
     let mut groups: Vec<&Group> = GROUPS
         .iter()
@@ -89,8 +89,9 @@ pub(crate) fn feature_extensions(device: &PhysicalDevice) -> impl Iterator<Item 
     groups(device).into_iter().filter_map(|group| needed_extension(group, device))
 }
 
-/// Whether the feature is turned on when a device is made. The others come with the device.
-pub(crate) fn is_switch(feature: Feature) -> bool {
+/// Whether the feature must be enabled when a device is created. The others are properties, which a
+/// device simply has.
+pub(crate) fn needs_enabling(feature: Feature) -> bool {
     GROUPS.iter().flat_map(|group| group.members).any(|member| member.0 == feature)
 }
 
@@ -99,8 +100,8 @@ pub(crate) fn can_enable(device: &PhysicalDevice, feature: Feature) -> bool {
     groups(device).iter().flat_map(|group| group.members).any(|member| member.0 == feature)
 }
 
-/// Whether a validation layer of this version can follow the extension. It takes the structs of a
-/// newer one for mistakes, and cannot parse shaders that use it.
+/// Whether a validation layer of this version knows the extension. A layer reports the structs of a
+/// newer extension as errors, and cannot parse shaders that use it.
 pub(super) fn is_known_to_layer(extension: &str, layer: Option<Version>) -> bool {
     layer.is_none_or(|layer| {
         let mut newer = GROUPS.iter().filter(|group| group.origin.known_since > layer.patch());

@@ -10,9 +10,10 @@ use super::{
     interop::{Foreign, is_borrowed},
 };
 use crate::{
-    device::{Extent, Format},
+    device::{Extent, Feature, Format},
     error::{Bytes, Result, ensure, error},
-    plan::{memory::Place, signature::Abilities},
+    plan::{memory::MemoryDomain, signature::FormatFeatures},
+    shader::WithoutFormat,
 };
 
 /// Every layer of an image's only level.
@@ -24,13 +25,13 @@ pub(super) const WHOLE: vk::ImageSubresourceRange = vk::ImageSubresourceRange {
     layer_count: vk::REMAINING_ARRAY_LAYERS,
 };
 
-/// An image fit for every use that its format allows, on every queue.
+/// An image that is created for every usage that its format allows, and is usable on every queue.
 pub(crate) struct Image {
     pub(super) handle: vk::Image,
     pub(super) view: vk::ImageView,
     pub format: Format,
     pub extent: Extent,
-    pub(super) abilities: Abilities,
+    pub(super) abilities: FormatFeatures,
     /// `None` if the memory is not the allocator's.
     pub(super) allocation: Option<Allocation>,
     /// `None` if only vkrun knows it.
@@ -45,11 +46,35 @@ impl Device {
         unsafe { self.instance.ash.get_physical_device_format_properties(self.physical, format) }
     }
 
+    /// What a shader that declares no format can do with this one: in images, and in texel buffers.
+    pub(super) fn access_without_format(&self, format: Format) -> [WithoutFormat; 2] {
+        use vk::FormatFeatureFlags2 as Can;
+        let info = self.info();
+        if !info.has_format_feature_flags2() {
+            let read = info.has(Feature::ShaderStorageImageReadWithoutFormat);
+            let write = info.has(Feature::ShaderStorageImageWriteWithoutFormat);
+            return [WithoutFormat { read, write }; 2];
+        }
+        let (api, format) = (&self.instance.ash, vk::Format::from_raw(format.vulkan()));
+        let mut flags = vk::FormatProperties3::default();
+        let mut properties = vk::FormatProperties2::default().push_next(&mut flags);
+        // SAFETY: as for `format_properties`, and the device knows the chained structure.
+        unsafe {
+            api.get_physical_device_format_properties2(self.physical, format, &mut properties)
+        };
+        [flags.optimal_tiling_features, flags.buffer_features].map(|can| WithoutFormat {
+            read: can.contains(Can::STORAGE_READ_WITHOUT_FORMAT),
+            write: can.contains(Can::STORAGE_WRITE_WITHOUT_FORMAT),
+        })
+    }
+
     /// What kernels can do with images of a format.
-    pub(super) fn image_abilities(&self, format: Format) -> Abilities {
+    pub(super) fn image_abilities(&self, format: Format) -> FormatFeatures {
         use vk::FormatFeatureFlags as Can;
         let can = self.format_properties(format).optimal_tiling_features;
-        Abilities {
+        let [without_format, _] = self.access_without_format(format);
+        FormatFeatures {
+            without_format,
             store: can.contains(Can::STORAGE_IMAGE),
             sample: can.contains(Can::SAMPLED_IMAGE),
             filter: can.contains(Can::SAMPLED_IMAGE_FILTER_LINEAR),
@@ -83,7 +108,7 @@ impl Image {
         // SAFETY: the image is this device's.
         let needs = unsafe { device.ash.get_image_memory_requirements(handle) };
         let allocation =
-            image.allocation.insert(allocator.allocate(needs, Place::Device, false)?);
+            image.allocation.insert(allocator.allocate(needs, MemoryDomain::Device, false)?);
         // SAFETY: the allocation meets the requirements, and the image has no memory yet.
         let bound = unsafe {
             device.ash.bind_image_memory(handle, allocation.memory(), allocation.inner.offset())
@@ -114,7 +139,7 @@ impl Image {
         Ok(())
     }
 
-    pub(crate) fn abilities(&self) -> Abilities {
+    pub(crate) fn abilities(&self) -> FormatFeatures {
         self.abilities
     }
 
@@ -150,7 +175,7 @@ fn create_info(
     device: &Device,
     format: Format,
     extent: Extent,
-    abilities: Abilities,
+    abilities: FormatFeatures,
 ) -> vk::ImageCreateInfo<'_> {
     use vk::ImageUsageFlags as Usage;
     let mut usage = Usage::TRANSFER_SRC | Usage::TRANSFER_DST;

@@ -5,12 +5,12 @@ use std::{ffi::CStr, ptr, sync::Arc};
 use ash::vk;
 
 use super::{
-    Listener, Loader, Names, c_string,
-    interop::Owner,
+    CStringList, Listener, Loader, c_string,
+    interop::KeepAlive,
     messenger::{Callback, Messenger},
     status,
 };
-use crate::{device::Version, error::Result};
+use crate::{device::ActiveLayer, error::Result};
 
 const VALIDATION_LAYER: &CStr = c"VK_LAYER_KHRONOS_validation";
 
@@ -38,16 +38,16 @@ pub(crate) struct LayerSetup {
     pub features: Vec<ValidationFeature>,
 }
 
-/// Everything that an instance is made from. The extensions decide the rest: a debug extension
-/// brings its callback, and portability enumeration its flag.
+/// Everything that an instance is created from. The other settings follow from the extensions: a
+/// debug extension adds its callback, and portability enumeration adds its flag.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct InstancePlan {
     pub application: String,
     pub layers: Vec<String>,
     pub extensions: Vec<String>,
     pub setup: LayerSetup,
-    /// The version of the validation layer, if it is among the layers.
-    pub layer_version: Option<Version>,
+    /// The validation layer, if it is among the layers.
+    pub layer: Option<ActiveLayer>,
 }
 
 impl InstancePlan {
@@ -61,40 +61,41 @@ pub(crate) struct Instance {
     pub(super) entry: ash::Entry,
     pub(super) ash: ash::Instance,
     pub(super) has_debug_utils: bool,
-    pub(super) layer_version: Option<Version>,
+    pub(super) layer: Option<ActiveLayer>,
     #[cfg(feature = "window")]
     pub(super) extensions: Vec<String>,
     messenger: Option<Messenger>,
-    origin: Origin,
+    ownership: Ownership,
 }
 
-enum Origin {
+enum Ownership {
     /// Vulkan calls the callback until the instance is destroyed.
     Ours(Callback),
     /// The application's, as is the device on it. Neither is destroyed here.
-    Borrowed { _owner: Owner },
+    Borrowed { _owner: KeepAlive },
 }
 
 impl Instance {
-    /// The plan's extensions must be on offer, and cover its setup.
+    /// The plan's extensions must be available, and must include those that its layer setup needs.
     pub(crate) fn new(
         loader: &Loader,
         plan: &InstancePlan,
         listener: Arc<dyn Listener>,
     ) -> Result<Arc<Self>> {
-        // The layer's list of active modes, and shader printf, arrive as information.
-        let callback = Callback::new(listener, plan.layer_version.is_some());
+        // The layer reports its active modes, and shader printf output, with the severity `INFO`.
+        let callback = Callback::new(listener, plan.layer.is_some());
         let mut instance = Self {
             entry: loader.0.clone(),
             ash: create(&loader.0, plan, &callback)?,
             has_debug_utils: plan.has("VK_EXT_debug_utils"),
-            layer_version: plan.layer_version,
+            layer: plan.layer,
             #[cfg(feature = "window")]
             extensions: plan.extensions.clone(),
             messenger: None,
-            origin: Origin::Ours(callback),
+            ownership: Ownership::Ours(callback),
         };
-        if let Self { entry, ash, has_debug_utils, origin: Origin::Ours(callback), .. } = &instance
+        if let Self { entry, ash, has_debug_utils, ownership: Ownership::Ours(callback), .. } =
+            &instance
             && (*has_debug_utils || plan.has("VK_EXT_debug_report"))
         {
             // SAFETY: the extension is enabled, and `drop` destroys the messenger first.
@@ -104,21 +105,21 @@ impl Instance {
         Ok(Arc::new(instance))
     }
 
-    pub(super) fn borrowed(entry: &ash::Entry, ash: &ash::Instance, owner: Owner) -> Self {
+    pub(super) fn borrowed(entry: &ash::Entry, ash: &ash::Instance, owner: KeepAlive) -> Self {
         Self {
             entry: entry.clone(),
             ash: ash.clone(),
             has_debug_utils: false,
-            layer_version: None,
+            layer: None,
             #[cfg(feature = "window")]
             extensions: Vec::new(),
             messenger: None,
-            origin: Origin::Borrowed { _owner: owner },
+            ownership: Ownership::Borrowed { _owner: owner },
         }
     }
 
     pub(super) fn is_borrowed(&self) -> bool {
-        matches!(self.origin, Origin::Borrowed { .. })
+        matches!(self.ownership, Ownership::Borrowed { .. })
     }
 }
 
@@ -127,9 +128,9 @@ impl Drop for Instance {
         if self.is_borrowed() {
             return;
         }
-        let _turn = super::lifecycle_turn();
+        let _guard = super::lock_lifecycle();
         #[cfg(target_os = "linux")]
-        super::loader::keep_nvidia_loaded();
+        super::loader::keep_drivers_loaded();
         // SAFETY: every child holds the instance, so none is left and no call is in progress.
         unsafe {
             if let Some(messenger) = self.messenger.take() {
@@ -146,7 +147,7 @@ fn create(entry: &ash::Entry, plan: &InstancePlan, callback: &Callback) -> Resul
         .application_name(&name)
         .engine_name(c"vkrun")
         .api_version(vk::API_VERSION_1_3);
-    let (layers, extensions) = (Names::new(&plan.layers), Names::new(&plan.extensions));
+    let (layers, extensions) = (CStringList::new(&plan.layers), CStringList::new(&plan.extensions));
     let mut info = vk::InstanceCreateInfo::default()
         .application_info(&application)
         .enabled_layer_names(&layers.pointers)
@@ -155,7 +156,8 @@ fn create(entry: &ash::Entry, plan: &InstancePlan, callback: &Callback) -> Resul
         info = info.flags(vk::InstanceCreateFlags::ENUMERATE_PORTABILITY_KHR);
     }
 
-    // These hear what is said while the instance is made and destroyed.
+    // Chained to the create info, these receive the messages from creating and destroying the
+    // instance.
     let (mut utils, mut report) = (callback.utils_info(), callback.report_info());
     if plan.has("VK_EXT_debug_utils") {
         info = info.push_next(&mut utils);
@@ -180,7 +182,7 @@ fn create(entry: &ash::Entry, plan: &InstancePlan, callback: &Callback) -> Resul
         info = info.push_next(&mut features);
     }
 
-    let _turn = super::lifecycle_turn();
+    let _guard = super::lock_lifecycle();
     // SAFETY: all that `info` points to outlives the call, and the callback the instance.
     status::check("vkCreateInstance", unsafe { entry.create_instance(&info, None) })
 }
@@ -198,7 +200,7 @@ impl LayerSetting {
             Self::Bool(_) => vk::LayerSettingTypeEXT::BOOL32,
             Self::Count(_) => vk::LayerSettingTypeEXT::UINT32,
         };
-        // Not through `values`, with which `ash` sets the count to the length in bytes.
+        // `ash`'s `values` setter is avoided, because it sets the count to the length in bytes.
         vk::LayerSettingEXT {
             value_count: 1,
             p_values: ptr::from_ref(word).cast(),

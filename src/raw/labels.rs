@@ -26,7 +26,8 @@ impl Encoder<'_> {
         }
     }
 
-    /// Marks the start of a dispatch, where the driver can say which marks a lost device reached.
+    /// Sets a checkpoint before a dispatch, on drivers that can report which checkpoints a lost
+    /// device reached.
     pub(crate) fn checkpoint(&mut self, pipeline: &Pipeline) {
         if let Some(checkpoints) = &self.recorder.device.checkpoints {
             // SAFETY: the buffer is open, and the driver only hands the marker back.
@@ -36,9 +37,11 @@ impl Encoder<'_> {
 }
 
 impl Recorder {
-    /// Ends the open labels, except for those that `names` starts with too. Each command buffer
-    /// ends its own, since the buffers of several contexts alternate on a queue.
+    /// Ends the open labels, except for the prefix that they have in common with `names`. Each
+    /// command buffer must end its own labels, because command buffers of several contexts
+    /// alternate on a queue.
     pub(crate) fn end_labels_beyond(&mut self, names: &[Arc<str>]) {
+        self.catch_up();
         let kept = self.labels.iter().zip(names).take_while(|(a, b)| Arc::ptr_eq(a, b)).count();
         let open = self.open_buffer().zip(self.device.debug_utils.as_ref());
         for _ in self.labels.drain(kept..) {

@@ -11,14 +11,14 @@ use crate::{
     shader::BindingKind,
 };
 
-/// One descriptor set. A gap in the shader's sets is one with no descriptors.
+/// One descriptor set. A set number that the shader skips gets a set with no descriptors.
 #[derive(Default)]
 pub(super) struct Set {
     pub layout: vk::DescriptorSetLayout,
     pub template: vk::DescriptorUpdateTemplate,
     /// Its part of [`Layout::kinds`].
     pub descriptors: Range<usize>,
-    /// Whether it is pushed. Otherwise it comes from a pool.
+    /// Whether the set uses push descriptors. Otherwise it is allocated from a pool.
     pub pushed: bool,
 }
 
@@ -27,16 +27,23 @@ pub(super) struct Layout {
     pub sets: Vec<Set>,
     /// The kind of each descriptor, by set, binding and element.
     pub kinds: Vec<BindingKind>,
+    /// The number and the template of the set that is pushed.
+    pub pushed_set: Option<(u32, vk::DescriptorUpdateTemplate)>,
+    /// Whether any set comes from a pool.
+    pub uses_pools: bool,
     pub device: Arc<Device>,
 }
 
 impl Layout {
-    /// Pushes the first set that fits, since Vulkan allows only one.
+    /// Uses push descriptors for the first set that fits `maxPushDescriptors`. Vulkan allows only
+    /// one such set in a pipeline layout.
     pub(super) fn new(device: &Arc<Device>, signature: &Signature, name: &str) -> Result<Self> {
         let mut layout = Self {
             handle: vk::PipelineLayout::null(),
             sets: Vec::new(),
             kinds: Vec::new(),
+            pushed_set: None,
+            uses_pools: false,
             device: device.clone(),
         };
         let mut room = match device.push_descriptor {
@@ -47,16 +54,23 @@ impl Layout {
         for index in 0..signature.set_count() {
             let first = layout.kinds.len();
             let mut set_entries = Vec::new();
-            for slot in signature.used_slots().filter(|slot| slot.binding.set() == index) {
+            let slots = signature
+                .used_slots()
+                .map(|it| (it.binding.set(), it.binding.binding(), it.binding.kind(), it.count));
+            let hidden = signature
+                .sanitized
+                .iter()
+                .map(|it| (it.hidden.0, it.hidden.1, BindingKind::StorageBuffer, 1));
+            for (_, binding, kind, count) in slots.chain(hidden).filter(|&(set, ..)| set == index) {
                 set_entries.push(vk::DescriptorUpdateTemplateEntry {
-                    dst_binding: slot.binding.binding(),
+                    dst_binding: binding,
                     dst_array_element: 0,
-                    descriptor_count: slot.count,
-                    descriptor_type: descriptor_type(slot.binding.kind()),
+                    descriptor_count: count,
+                    descriptor_type: descriptor_type(kind),
                     offset: (layout.kinds.len() - first) * size_of::<Descriptor>(),
                     stride: size_of::<Descriptor>(),
                 });
-                layout.kinds.extend(std::iter::repeat_n(slot.binding.kind(), slot.count as usize));
+                layout.kinds.extend(std::iter::repeat_n(kind, count as usize));
             }
             let descriptors = first..layout.kinds.len();
             let pushed = (1..=room).contains(&descriptors.len());
@@ -70,7 +84,12 @@ impl Layout {
         device.set_name(layout.handle, name);
         for (index, entries) in entries.iter().enumerate().filter(|(_, e)| !e.is_empty()) {
             layout.create_template(index, entries)?;
-            device.set_name(layout.sets[index].template, name);
+            let Set { template, pushed, .. } = layout.sets[index];
+            device.set_name(template, name);
+            match pushed {
+                true => layout.pushed_set = Some((index as u32, template)),
+                false => layout.uses_pools = true,
+            }
         }
         Ok(layout)
     }
@@ -150,7 +169,9 @@ fn create_set_layout(
     let max = device.info().limits().max_per_set_descriptors;
     if count > max.into() {
         let mut answer = vk::DescriptorSetLayoutSupport::default();
-        // SAFETY: the binding numbers are distinct, and a pushed set is within its limit.
+        // SAFETY: the binding numbers are distinct
+        // (VUID-VkDescriptorSetLayoutCreateInfo-binding-00279), and a pushed set is within
+        // `maxPushDescriptors`.
         unsafe { device.ash.get_descriptor_set_layout_support(&info, &mut answer) };
         ensure!(
             answer.supported != vk::FALSE,

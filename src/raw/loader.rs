@@ -17,11 +17,12 @@ pub(crate) struct Layer {
     pub version: Version,
 }
 
-/// The loader unloads its drivers with the last instance, and NVIDIA's (580) no longer starts once
-/// that has happened too often in one process. So if it is loaded, it stays.
+/// The loader unloads its drivers when the last instance is destroyed. This keeps those in memory
+/// that misbehave when they are loaded again, if they are loaded now. The table of workarounds
+/// gives the reasons.
 #[cfg(target_os = "linux")]
-pub(super) fn keep_nvidia_loaded() {
-    for name in [c"libGLX_nvidia.so.0", c"libEGL_nvidia.so.0"] {
+pub(super) fn keep_drivers_loaded() {
+    for name in [c"libGLX_nvidia.so.0", c"libEGL_nvidia.so.0", c"libvk_swiftshader.so"] {
         // SAFETY: with `RTLD_NOLOAD` no code is loaded or run. The handle is kept for good.
         unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
     }
@@ -40,7 +41,8 @@ impl From<ash::Entry> for Loader {
 impl Loader {
     /// Opens the library, or gives the system's reason why not.
     ///
-    /// It then stays open: drivers leave thread-local destructors and exit handlers behind.
+    /// The library is never unloaded, because drivers leave thread-local destructors and exit
+    /// handlers behind.
     pub(crate) fn open(path: &Path) -> Result<Self, String> {
         static OPEN: Mutex<Vec<(PathBuf, Loader)>> = Mutex::new(Vec::new());
         let mut open = OPEN.lock();
@@ -65,7 +67,7 @@ impl Loader {
     }
 
     pub(crate) fn layers(&self) -> Result<Vec<Layer>> {
-        let _turn = super::lifecycle_turn();
+        let _guard = super::lock_lifecycle();
         // SAFETY: the loader is open.
         let layers = unsafe { self.0.enumerate_instance_layer_properties() };
         let layers = status::check("vkEnumerateInstanceLayerProperties", layers)?;
@@ -79,7 +81,7 @@ impl Loader {
     /// The instance extensions of a layer, or else of the loader and the drivers.
     pub(crate) fn extensions(&self, layer: Option<&str>) -> Result<Vec<String>> {
         let layer = layer.map(c_string);
-        let _turn = super::lifecycle_turn();
+        let _guard = super::lock_lifecycle();
         // SAFETY: the loader is open.
         let found = unsafe { self.0.enumerate_instance_extension_properties(layer.as_deref()) };
         let found = status::check("vkEnumerateInstanceExtensionProperties", found)?;

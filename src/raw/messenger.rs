@@ -40,7 +40,7 @@ pub(crate) struct Report {
 
 /// Takes reports on any thread, inside a Vulkan call. It must make no such call itself.
 pub(crate) trait Listener: Send + Sync {
-    fn hear(&self, report: Report);
+    fn on_report(&self, report: Report);
 }
 
 /// A listener at a fixed address, for Vulkan's user-data pointer.
@@ -192,7 +192,7 @@ unsafe fn forward(user_data: *mut c_void, report: Report) -> vk::Bool32 {
     // SAFETY: the caller's promise.
     let listener = unsafe { &*user_data.cast::<Arc<dyn Listener>>() };
     // A panic that reached the driver's frames would abort the process.
-    let _ = catch_unwind(AssertUnwindSafe(|| listener.hear(report)));
+    let _ = catch_unwind(AssertUnwindSafe(|| listener.on_report(report)));
     vk::FALSE
 }
 

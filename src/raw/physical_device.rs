@@ -34,7 +34,7 @@ struct Properties {
 impl Physical {
     /// The instance's devices, in the loader's order.
     pub(crate) fn all(instance: &Arc<Instance>) -> Result<Vec<Self>> {
-        let _turn = super::lifecycle_turn();
+        let _guard = super::lock_lifecycle();
         // SAFETY: the instance is alive.
         let handles = match unsafe { instance.ash.enumerate_physical_devices() } {
             // The loader's answer when its drivers load, and none of them finds hardware.
@@ -44,8 +44,8 @@ impl Physical {
         Ok(handles.into_iter().map(|handle| Self { instance: instance.clone(), handle }).collect())
     }
 
-    /// Everything that the device offers. An older one than the baseline gets just enough to be
-    /// listed.
+    /// Everything that the device offers. A device older than the baseline is described only far
+    /// enough to be listed.
     pub(crate) fn describe(&self) -> Result<PhysicalDevice> {
         // SAFETY: the handle belongs to the instance, which is alive.
         let core = unsafe { self.instance.ash.get_physical_device_properties(self.handle) };
@@ -87,7 +87,8 @@ impl Physical {
     /// The device's memory, with its use at this moment.
     pub(crate) fn memory(&self, device: &PhysicalDevice) -> MemoryInfo {
         let has_budget = device.api_version >= Version::new(1, 1)
-            && device.has_extension("VK_EXT_memory_budget");
+            && device.has_extension("VK_EXT_memory_budget")
+            && !super::fork::is_child();
         let usage = has_budget.then(|| {
             let mut budget = vk::PhysicalDeviceMemoryBudgetPropertiesEXT::default();
             let mut all = vk::PhysicalDeviceMemoryProperties2::default().push_next(&mut budget);
@@ -106,7 +107,9 @@ impl Physical {
         let mut names: Vec<String> = status::check("vkEnumerateDeviceExtensionProperties", found)?
             .iter()
             .map(|extension| text(&extension.extension_name))
-            .filter(|name| features::is_known_to_layer(name, self.instance.layer_version))
+            .filter(|name| {
+                features::is_known_to_layer(name, self.instance.layer.map(|layer| layer.version))
+            })
             .collect();
         names.sort_unstable();
         names.dedup();

@@ -10,8 +10,11 @@ use crate::{
     device::Feature,
     error::Result,
     plan::{
+        kernel_names::KernelIdentity,
         pacer::GroupCost,
+        shadow::SanitizedKernel,
         signature::{Parameter, Signature},
+        subgroups::SubgroupControl,
     },
     scalar::ScalarType,
     shader::BindingKind,
@@ -20,9 +23,7 @@ use crate::{
 /// The choices that change a pipeline's code, besides its constants.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct PipelineOptions {
-    pub subgroup_size: Option<u32>,
-    pub full_subgroups: bool,
-    pub varying_subgroup_size: bool,
+    pub subgroups: SubgroupControl,
     /// A hint, which only some devices can follow.
     pub skip_robustness: bool,
     /// A hint, which only some devices can follow.
@@ -32,6 +33,7 @@ pub(crate) struct PipelineOptions {
 /// What a pipeline is compiled from.
 pub(crate) struct PipelineSource<'a> {
     pub name: &'a str,
+    pub identity: Option<&'a KernelIdentity>,
     pub spirv: &'a [u32],
     pub entry_point: &'a str,
     pub constants: &'a [(u32, ScalarType, u64)],
@@ -55,13 +57,16 @@ pub(crate) struct Pipeline {
     pub(super) handle: vk::Pipeline,
     pub(super) layout: Layout,
     /// Kept, since the validation layer reads it when it reports a shader's line.
-    _module: Module,
+    _module: ShaderModule,
     has_statistics: bool,
     /// Whether any of its descriptors has a sampler.
     pub samples: bool,
     pub cost: GroupCost,
     pub name: String,
+    /// `None` if the user named the kernel. Kernels that were given the same name count as one.
+    pub identity: Option<KernelIdentity>,
     pub parameters: Vec<Option<Parameter>>,
+    pub sanitized: Option<Arc<SanitizedKernel>>,
 }
 
 impl Pipeline {
@@ -75,7 +80,7 @@ impl Pipeline {
     ) -> Result<Self> {
         let layout = Layout::new(device, source.signature, source.name)?;
         // SAFETY: the caller's promise.
-        let module = unsafe { Module::new(device, source) }?;
+        let module = unsafe { ShaderModule::new(device, source.name, source.spirv) }?;
         let (options, info) = (source.options, device.info());
 
         let (entries, data) = specialization(source.constants);
@@ -88,7 +93,7 @@ impl Pipeline {
             .module(module.handle)
             .name(&entry_point)
             .specialization_info(&constants);
-        if let Some(size) = options.subgroup_size {
+        if let Some(size) = options.subgroups.required_size {
             subgroup.required_subgroup_size = size;
             stage = stage.push_next(&mut subgroup);
         }
@@ -118,6 +123,7 @@ impl Pipeline {
             .any(|kind| matches!(kind, BindingKind::Sampler | BindingKind::CombinedImageSampler));
         Ok(Self {
             parameters,
+            sanitized: source.signature.sanitized.clone(),
             samples,
             handle,
             layout,
@@ -125,6 +131,7 @@ impl Pipeline {
             has_statistics,
             cost,
             name,
+            identity: source.identity.cloned(),
         })
     }
 
@@ -135,10 +142,11 @@ impl Pipeline {
     /// The SPIR-V must be well formed.
     pub(crate) unsafe fn show_to_layer(
         device: &Arc<Device>,
-        source: &PipelineSource<'_>,
+        name: &str,
+        spirv: &[u32],
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { Module::new(device, source) }.map(drop)
+        unsafe { ShaderModule::new(device, name, spirv) }.map(drop)
     }
 
     /// What the driver says of the compiled code, such as its registers.
@@ -175,27 +183,27 @@ impl Drop for Pipeline {
     }
 }
 
-struct Module {
+struct ShaderModule {
     handle: vk::ShaderModule,
     device: Arc<Device>,
 }
 
-impl Module {
+impl ShaderModule {
     /// # Safety
     ///
     /// The SPIR-V must be valid, or be well formed and go only to the validation layer.
-    unsafe fn new(device: &Arc<Device>, source: &PipelineSource<'_>) -> Result<Self> {
-        let info = vk::ShaderModuleCreateInfo::default().code(source.spirv);
-        let _turn = device.module_turn.as_ref().map(Mutex::lock);
+    unsafe fn new(device: &Arc<Device>, name: &str, spirv: &[u32]) -> Result<Self> {
+        let info = vk::ShaderModuleCreateInfo::default().code(spirv);
+        let _guard = device.module_lock.as_ref().map(Mutex::lock);
         // SAFETY: the caller's promise.
         let handle = unsafe { device.ash.create_shader_module(&info, None) };
         let handle = device.check("vkCreateShaderModule", handle)?;
-        device.set_name(handle, source.name);
+        device.set_name(handle, name);
         Ok(Self { handle, device: device.clone() })
     }
 }
 
-impl Drop for Module {
+impl Drop for ShaderModule {
     fn drop(&mut self) {
         // SAFETY: no pipeline is being made from it.
         unsafe { self.device.ash.destroy_shader_module(self.handle, None) };
@@ -204,10 +212,10 @@ impl Drop for Module {
 
 fn stage_flags(options: PipelineOptions) -> vk::PipelineShaderStageCreateFlags {
     let mut flags = vk::PipelineShaderStageCreateFlags::empty();
-    if options.full_subgroups {
+    if options.subgroups.full {
         flags |= vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS;
     }
-    if options.varying_subgroup_size {
+    if options.subgroups.varying {
         flags |= vk::PipelineShaderStageCreateFlags::ALLOW_VARYING_SUBGROUP_SIZE;
     }
     flags

@@ -1,11 +1,17 @@
 //! A `VkQueryPool` of timestamps.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use ash::vk;
 
 use super::Device;
 use crate::error::Result;
+
+/// How long a driver may take to make the query of a completed batch available.
+const AVAILABILITY_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct QueryPool {
     pub(super) handle: vk::QueryPool,
@@ -43,12 +49,27 @@ pub(crate) struct Query {
 
 impl Query {
     /// The ticks that a completed batch wrote here.
+    ///
+    /// MoltenVK makes a query available only just after its batch's semaphore has been signalled,
+    /// so `VK_NOT_READY` is no error here.
     pub(crate) fn ticks(&self) -> Result<u64> {
-        let (QueryPool { handle, device }, mut ticks) = (&*self.pool, [0u64]);
-        let flags = vk::QueryResultFlags::TYPE_64;
-        // SAFETY: the query is in the pool, and was reset and written by a batch that completed.
-        let result =
-            unsafe { device.ash.get_query_pool_results(*handle, self.index, &mut ticks, flags) };
-        device.check("vkGetQueryPoolResults", result).map(|()| ticks[0])
+        let QueryPool { handle, device } = &*self.pool;
+        let read = |flags| {
+            let (flags, mut ticks) = (flags | vk::QueryResultFlags::TYPE_64, [0u64]);
+            // SAFETY: the query is in the pool, and was reset and written by a batch that completed.
+            let read = unsafe {
+                device.ash.get_query_pool_results(*handle, self.index, &mut ticks, flags)
+            };
+            read.map(|()| ticks[0])
+        };
+        let mut result = read(vk::QueryResultFlags::empty());
+        let mut first_miss = None;
+        while result == Err(vk::Result::NOT_READY)
+            && first_miss.get_or_insert_with(Instant::now).elapsed() < AVAILABILITY_TIMEOUT
+        {
+            std::thread::yield_now();
+            result = read(vk::QueryResultFlags::WAIT);
+        }
+        device.check("vkGetQueryPoolResults", result)
     }
 }

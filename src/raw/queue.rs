@@ -11,11 +11,11 @@ use parking_lot::Mutex;
 use super::{Device, interop::QueueLock, status};
 use crate::error::Result;
 
-/// A queue, with the lock that Vulkan asks its users to hold.
+/// A queue, with the lock that provides the external synchronisation which Vulkan requires.
 pub(crate) struct Queue {
     pub(super) device: Arc<Device>,
     pub(super) handle: Mutex<vk::Queue>,
-    /// The application's lock, if the queue is its.
+    /// The application's lock, if the queue belongs to the application.
     pub(super) host_lock: Option<Arc<dyn QueueLock>>,
     /// How many of its submissions have waited for a semaphore.
     pub(super) waits: AtomicU64,
@@ -84,7 +84,7 @@ impl Queue {
             if submitted == Err(vk::Result::ERROR_DEVICE_LOST) {
                 // Vulkan counts the work as submitted, until a wait for it returns.
                 // SAFETY: the queue is locked.
-                status::outwait(|| unsafe { self.device.ash.queue_wait_idle(queue) });
+                status::retry_wait(|| unsafe { self.device.ash.queue_wait_idle(queue) });
             }
             submitted
         })?;

@@ -12,7 +12,7 @@ impl Quota {
         Self { max, taken: AtomicU32::new(0) }
     }
 
-    /// Counts one more, if that leaves room for `spare` others.
+    /// Counts one more object, if `spare` others would still fit within the limit.
     pub(super) fn take(&self, spare: u32) -> bool {
         let room = self.max.saturating_sub(spare);
         self.taken.fetch_update(SeqCst, SeqCst, |taken| (taken < room).then(|| taken + 1)).is_ok()

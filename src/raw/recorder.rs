@@ -1,4 +1,4 @@
-//! A `VkCommandPool`, and the command buffers recorded from it.
+//! Records a sequence of command buffers, and submits it.
 
 use std::sync::Arc;
 
@@ -6,8 +6,10 @@ use ash::vk;
 use smallvec::SmallVec;
 
 use super::{
-    Device, Encoder, Point, Queue,
+    Action, Barrier, Device, Encoder, Operand, Point, Queue, RecordingThread,
+    command_pool::CommandPool,
     descriptors::{Descriptor, DescriptorPools},
+    dispatch_list::ListedDispatch,
 };
 use crate::error::Result;
 
@@ -15,17 +17,16 @@ use crate::error::Result;
 #[derive(Default)]
 pub(super) struct Bound {
     pub pipeline: vk::Pipeline,
-    pub push: Vec<u8>,
-    /// Whether indirect grids see all that the last barrier ordered.
+    /// Whether a barrier for the `DRAW_INDIRECT` stage has been recorded since the last ordinary
+    /// barrier, so that an indirect dispatch can read its group counts.
     pub grids_are_visible: bool,
 }
 
 /// A sequence of command buffers: its own, and those of other recorders that it replays.
 pub(crate) struct Recorder {
-    pool: vk::CommandPool,
-    buffers: Vec<vk::CommandBuffer>,
-    /// How many of `buffers` were begun since the last reset.
-    begun: usize,
+    /// Takes over the dispatches that it can. It is dropped before the pool that it writes to.
+    thread: Option<RecordingThread>,
+    pool: CommandPool,
     /// What to submit, in order.
     sequence: Vec<vk::CommandBuffer>,
     usage: vk::CommandBufferUsageFlags,
@@ -53,15 +54,9 @@ impl Recorder {
 
     fn with_usage(queue: &Queue, usage: vk::CommandBufferUsageFlags) -> Result<Self> {
         let device = &queue.device;
-        let info = vk::CommandPoolCreateInfo::default().queue_family_index(queue.family());
-        // SAFETY: the device has a queue of this family.
-        let pool = unsafe { device.ash.create_command_pool(&info, None) };
-        let pool = device.check("vkCreateCommandPool", pool)?;
-        device.set_name(pool, "vkrun commands");
         Ok(Self {
-            pool,
-            buffers: Vec::new(),
-            begun: 0,
+            thread: None,
+            pool: CommandPool::new(device, queue.family())?,
             sequence: Vec::new(),
             usage,
             open: false,
@@ -84,28 +79,80 @@ impl Recorder {
 
     /// The open command buffer, begun now if there is none. A failure loses nothing.
     #[inline]
+    pub(crate) fn open(&mut self) -> Result<vk::CommandBuffer> {
+        match self.sequence.last() {
+            Some(&commands) if self.open => Ok(commands),
+            _ => self.begin(),
+        }
+    }
+
+    /// As [`Self::open`], for writing into it.
+    #[inline]
     pub(crate) fn encoder(&mut self) -> Result<Encoder<'_>> {
-        let commands = match self.sequence.last() {
-            Some(&commands) if self.open => commands,
-            _ => self.begin()?,
-        };
-        Ok(Encoder { commands, recorder: self })
+        self.catch_up();
+        Ok(Encoder { commands: self.open()?, recorder: self })
+    }
+
+    /// Adds a command, behind a barrier if asked. A failure adds nothing that runs.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Encoder::encode`].
+    #[inline(always)]
+    pub(crate) unsafe fn record(
+        &mut self,
+        after_barrier: bool,
+        action: &Action<'_>,
+        operands: &[Operand<'_>],
+    ) -> Result<()> {
+        let commands = self.open()?;
+        if self.thread.is_some()
+            && let Action::Dispatch(call) = action
+            && let Some(groups) = call.groups
+            && !call.pipeline.layout.uses_pools
+        {
+            let barrier = after_barrier.then(|| self.next_barrier(Barrier::Commands));
+            let pipeline = call.pipeline.handle;
+            let binds_pipeline = std::mem::replace(&mut self.bound.pipeline, pipeline) != pipeline;
+            let listed =
+                ListedDispatch { commands, barrier, binds_pipeline, call, groups, operands };
+            if let Some(thread) = &mut self.thread {
+                // SAFETY: the caller's promise, and every other use of the buffer catches up first.
+                unsafe { thread.push(listed) };
+            }
+            return Ok(());
+        }
+        self.catch_up();
+        let mut encoder = Encoder { commands, recorder: self };
+        if after_barrier {
+            encoder.barrier(Barrier::Commands);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { encoder.encode(action, operands) }
+    }
+
+    /// Lets a thread record the dispatches from here on, or none. Returns the one that did so far.
+    pub(crate) fn set_thread(
+        &mut self,
+        thread: Option<RecordingThread>,
+    ) -> Option<RecordingThread> {
+        self.catch_up();
+        std::mem::replace(&mut self.thread, thread)
+    }
+
+    /// Makes the open command buffer this thread's to write again.
+    #[inline]
+    pub(super) fn catch_up(&mut self) {
+        if let Some(thread) = &mut self.thread {
+            thread.catch_up();
+        }
     }
 
     fn begin(&mut self) -> Result<vk::CommandBuffer> {
         let device = &self.device;
-        if self.begun == self.buffers.len() {
-            let info = vk::CommandBufferAllocateInfo::default()
-                .command_pool(self.pool)
-                .command_buffer_count(1);
-            // SAFETY: the pool is ours alone.
-            let buffers = unsafe { device.ash.allocate_command_buffers(&info) };
-            self.buffers.extend(device.check("vkAllocateCommandBuffers", buffers)?);
-            device.set_name(self.buffers[self.begun], "vkrun commands");
-        }
-        let commands = self.buffers[self.begun];
-        // Counted even if it fails: its state is then unknown until the pool is reset.
-        self.begun += 1;
+        // If beginning the command buffer fails, its state is unknown, so it is not handed out
+        // again until the pool is reset.
+        let commands = self.pool.next_buffer()?;
         let info = vk::CommandBufferBeginInfo::default().flags(self.usage);
         // SAFETY: the buffer is new, or its pool was reset.
         let begun = unsafe { device.ash.begin_command_buffer(commands, &info) };
@@ -118,6 +165,7 @@ impl Recorder {
 
     /// Ends the open command buffer, if any. A failure loses its commands.
     pub(crate) fn end(&mut self) -> Result<()> {
+        self.catch_up();
         self.end_labels_beyond(&[]);
         match self.sequence.last() {
             Some(&commands) if std::mem::take(&mut self.open) => {
@@ -138,16 +186,15 @@ impl Recorder {
     ///
     /// # Safety
     ///
-    /// It must have been ended with success, and made for this queue's family. All that it uses
-    /// must stay alive until the signals. Each signal must be above its timeline's earlier ones.
+    /// The sequence must have been ended successfully, and made for this queue's family. All that
+    /// it uses must stay alive until the signals have executed. Each signal's value must be above
+    /// the earlier ones of its timeline (VUID-VkSubmitInfo-pSignalSemaphores-03242).
     pub(crate) unsafe fn submit<'a>(
         &self,
         queue: &Queue,
         waits: &'a [Point],
-        signals: impl Iterator<Item = &'a Point> + Clone,
+        signals: impl Iterator<Item = &'a Point>,
     ) -> Result<()> {
-        #[cfg(target_os = "linux")]
-        let done = signals.clone().last();
         type Parts = (SmallVec<[vk::Semaphore; 4]>, SmallVec<[u64; 4]>);
         let parts = |point: &Point| (point.timeline.handle, point.value);
         let (waits, signals): (Parts, Parts) =
@@ -164,38 +211,26 @@ impl Recorder {
             .signal_semaphores(&signals.0)
             .push_next(&mut values);
         // SAFETY: the caller's promise.
-        unsafe { queue.submit(&[info]) }?;
-        #[cfg(target_os = "linux")]
-        if let Some(done) = done.filter(|_| !self.device.info().is_gpu()) {
-            super::exit::finish_first(done);
-        }
-        Ok(())
+        unsafe { queue.submit(&[info]) }
     }
 
-    /// Forgets all that was recorded. After a failure the recorder is fit only to be dropped.
+    /// Forgets all that was recorded. After a failure the recorder must be dropped.
     ///
     /// # Safety
     ///
     /// The device must be done with it.
     pub(crate) unsafe fn reset(&mut self) -> Result<()> {
+        self.catch_up();
         self.sequence.clear();
         self.labels.clear();
         self.open = false;
-        if std::mem::take(&mut self.begun) == 0 {
+        if !self.pool.is_used() {
             return Ok(());
         }
         // SAFETY: the caller's promise.
         unsafe {
-            let reset = self.device.ash.reset_command_pool(self.pool, Default::default());
-            self.device.check("vkResetCommandPool", reset)?;
+            self.pool.reset()?;
             self.descriptor_pools.reset()
         }
-    }
-}
-
-impl Drop for Recorder {
-    fn drop(&mut self) {
-        // SAFETY: a batch holds its recorders until the device is done with them.
-        unsafe { self.device.ash.destroy_command_pool(self.pool, None) };
     }
 }

@@ -1,6 +1,6 @@
 //! Anything that a command can use.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicUsize};
 
 use parking_lot::Mutex;
 
@@ -14,20 +14,23 @@ pub(crate) enum Kind {
     Texels(BufferView),
 }
 
-/// A Vulkan object with a small number, unique among those alive, that indexes tracking tables.
+/// A Vulkan object with a small number, which is unique among those that are alive.
 pub(crate) struct Resource {
     id: usize,
+    /// The resource's index in the list of the last stream that used it, which saves that stream a
+    /// search.
+    pub index_hint: AtomicUsize,
     kind: Kind,
 }
 
-/// How many numbers were ever needed at once, and those of them that are free.
+/// The highest number of ids that were ever in use at once, and the ids below it that are free.
 static IDS: Mutex<(usize, Vec<usize>)> = Mutex::new((0, Vec::new()));
 
 impl Resource {
     pub(crate) fn new(kind: Kind) -> Arc<Self> {
         let (count, free) = &mut *IDS.lock();
         let id = free.pop().unwrap_or_else(|| std::mem::replace(count, *count + 1));
-        Arc::new(Self { id, kind })
+        Arc::new(Self { id, index_hint: AtomicUsize::new(0), kind })
     }
 
     #[inline]
@@ -47,16 +50,32 @@ impl Resource {
         buffer
     }
 
+    pub(crate) fn as_buffer(&self) -> Option<&Buffer> {
+        if let Kind::Buffer(buffer) = &self.kind { Some(buffer) } else { None }
+    }
+
     /// The image, where the public handle's type has shown that it is one.
     pub(crate) fn image(&self) -> &Image {
         let Kind::Image(image) = &self.kind else { unreachable!("an image's handle holds one") };
         image
     }
 
+    /// The texel view, where the public handle's type has shown that it is one.
+    pub(crate) fn texels(&self) -> &BufferView {
+        let Kind::Texels(view) = &self.kind else { unreachable!("a texel buffer holds one") };
+        view
+    }
+
     /// Whether it is a buffer that the host can reach.
     #[inline]
     pub(crate) fn is_mapped(&self) -> bool {
         matches!(&self.kind, Kind::Buffer(buffer) if buffer.is_mapped())
+    }
+
+    /// Whether it is a buffer that the host may read in place.
+    #[inline]
+    pub(crate) fn is_read_by_host(&self) -> bool {
+        matches!(&self.kind, Kind::Buffer(buffer) if buffer.is_read_by_host())
     }
 
     /// Names a buffer or an image for layers and debuggers. No other thread may be recording it.

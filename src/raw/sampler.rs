@@ -23,7 +23,8 @@ impl Sampler {
             Filter::Nearest => vk::Filter::NEAREST,
             Filter::Linear => vk::Filter::LINEAR,
         });
-        // The specification's way to tell the filters apart in an image with one level.
+        // In an image with one mip level, the specification's way to still choose between the
+        // magnification and minification filters is a `maxLod` of 0.25.
         let (minify, max_lod) = if config.unnormalized { (magnify, 0.0) } else { (minify, 0.25) };
         let [u, v, w] = config.address_modes.map(|mode| match mode {
             AddressMode::ClampToEdge => vk::SamplerAddressMode::CLAMP_TO_EDGE,
@@ -56,7 +57,9 @@ impl Sampler {
             "the device allows at most {max} samplers at a time (maxSamplerAllocationCount); \
              clone one in place of making it again"
         );
-        // Counted until it is dropped, which a failure does at once.
+        // The sampler counts against the limit
+        // (VUID-vkCreateSampler-maxSamplerAllocationCount-04110) until it is dropped, so a failure
+        // below undoes the count.
         let mut sampler = Self { handle: vk::Sampler::null(), config, device: device.clone() };
         // SAFETY: the create info uses no optional feature, and there is room for a sampler.
         let handle = unsafe { device.ash.create_sampler(&info, None) };

@@ -8,12 +8,12 @@ pub(super) fn check<T>(call: &str, result: VkResult<T>) -> Result<T> {
     result.map_err(|code| error(call, code))
 }
 
-/// How often a wait may fail before what it guards is leaked.
+/// How many times a wait may fail before the objects that it protects are leaked instead of freed.
 pub(super) const FAILED_WAITS: u32 = 50;
 
-/// Repeats a wait with no time limit until it shows that the device is done, as its loss does too.
-/// Says whether it did.
-pub(super) fn outwait(wait: impl Fn() -> VkResult<()>) -> bool {
+/// Repeats a wait that has no timeout until it succeeds or reports a lost device; either means that
+/// the device is done with the work. Returns `false` after [`FAILED_WAITS`] failures.
+pub(super) fn retry_wait(wait: impl Fn() -> VkResult<()>) -> bool {
     (0..FAILED_WAITS).any(|_| matches!(wait(), Ok(()) | Err(vk::Result::ERROR_DEVICE_LOST)))
 }
 

@@ -12,31 +12,34 @@ use ash::vk;
 use parking_lot::RwLock;
 
 use super::{
-    Device,
+    Device, Submissions,
     interop::{Foreign, is_borrowed},
     status,
 };
-use crate::error::{ErrorKind, Result, error};
+use crate::error::{ErrorKind, Result, ensure, error};
 
-/// A sleeping thread can wake a third of a millisecond late, which only a wait this long hides.
+/// How long a wait spins by default. A sleeping thread can wake a third of a millisecond late,
+/// which is negligible only in a wait that is at least this long.
 const SPIN: Duration = Duration::from_millis(10);
 
-/// After this long, a spinning thread offers its core to others at every turn.
+/// After this long, a spinning thread yields its core after every poll.
 const TIGHT_SPIN: Duration = Duration::from_micros(100);
 
-/// A blocked wait looks this often for a loss that another thread has found.
-const NAP: Duration = Duration::from_millis(100);
+/// How often a wait checks for an interruption, and for a device loss that another thread has
+/// found.
+const WAIT_SLICE: Duration = Duration::from_millis(100);
 
-/// A signal from the host that has failed for this long costs the device.
-const SIGNAL_PATIENCE: Duration = Duration::from_secs(1);
+/// If `vkSignalSemaphore` keeps failing for this long, the device counts as lost.
+const SIGNAL_LOSS_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// It is tried for this long in all, since only a queue that moves lets go of what it holds.
+/// The signal is still retried until this much time has passed, because a blocked queue never
+/// releases its resources.
 const SIGNAL_LIMIT: Duration = Duration::from_secs(5);
 
 /// A counter that the device or the host raises.
 pub(crate) struct Timeline {
     pub(super) handle: vk::Semaphore,
-    /// The highest value seen, so that most questions need no call.
+    /// The highest value seen so far, so that most queries need no Vulkan call.
     pub(super) seen: AtomicU64,
     /// `None` if only vkrun knows it.
     pub(super) foreign: Option<Foreign>,
@@ -56,6 +59,7 @@ impl Timeline {
         device: &Arc<Device>,
         info: vk::SemaphoreCreateInfo<'_>,
     ) -> Result<Arc<Self>> {
+        super::fork::check()?;
         let mut kind =
             vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
         let info = info.push_next(&mut kind);
@@ -80,11 +84,24 @@ impl Timeline {
     /// Asks the driver for the value.
     pub(crate) fn poll(&self) -> Result<u64> {
         self.device.alive()?;
-        let _turn = self.device.signal_turn.as_ref().map(RwLock::read);
+        let value = self.read_counter()?;
+        // After a reset, some drivers release every waiter by raising all counters to the maximum,
+        // and report success. A user may signal that value too, but no stream ever does.
+        let was_reset = |stream: Arc<Submissions>| {
+            std::ptr::eq(self, &*stream.timeline)
+                || matches!(stream.timeline.read_counter(), Ok(u64::MAX))
+        };
+        if value == u64::MAX && self.device.streams.members().any(was_reset) {
+            return Err(self.device.note_reset());
+        }
+        Ok(self.seen.fetch_max(value, Ordering::AcqRel).max(value))
+    }
+
+    fn read_counter(&self) -> Result<u64> {
+        let _guard = self.device.signal_lock.as_ref().map(RwLock::read);
         // SAFETY: it is a timeline semaphore of this device.
         let value = unsafe { self.device.ash.get_semaphore_counter_value(self.handle) };
-        let value = self.device.check("vkGetSemaphoreCounterValue", value)?;
-        Ok(self.seen.fetch_max(value, Ordering::AcqRel).max(value))
+        self.device.check("vkGetSemaphoreCounterValue", value)
     }
 
     pub(crate) fn has_reached(&self, value: u64) -> Result<bool> {
@@ -93,17 +110,38 @@ impl Timeline {
 
     /// Waits for `value`: spins briefly, then blocks.
     pub(crate) fn wait(&self, value: u64, timeout: Duration) -> Result<()> {
+        self.wait_unless(value, timeout, &mut || false)
+    }
+
+    /// As [`Self::wait`], but it polls `is_interrupted` once per [`WAIT_SLICE`], and gives up if
+    /// that returns `true`.
+    pub(crate) fn wait_unless(
+        &self,
+        value: u64,
+        timeout: Duration,
+        is_interrupted: &mut dyn FnMut() -> bool,
+    ) -> Result<()> {
         let start = Instant::now();
         // A software device needs the core more than the waiter does.
-        let spin = if self.device.info().is_gpu() { SPIN.min(timeout) } else { Duration::ZERO };
+        let usual = if self.device.info().is_gpu() { SPIN } else { Duration::ZERO };
+        let spin = self.device.spin.get().map_or(usual, |&spin| spin).min(timeout);
+        let mut next_poll = spin.min(WAIT_SLICE);
         while !self.has_reached(value)? {
             let waited = start.elapsed();
+            if waited >= next_poll {
+                ensure!(
+                    !is_interrupted(),
+                    Interrupted,
+                    "the wait was interrupted; the work goes on"
+                );
+                next_poll = waited + WAIT_SLICE;
+            }
             if waited < spin.min(TIGHT_SPIN) {
                 std::hint::spin_loop();
             } else if waited < spin {
                 std::thread::yield_now();
             } else if waited < timeout {
-                self.block(value, NAP.min(timeout - waited))?;
+                self.block(value, WAIT_SLICE.min(timeout - waited))?;
             } else {
                 return Err(error!(Timeout, "timed out after {timeout:?}; the work goes on"));
             }
@@ -111,16 +149,17 @@ impl Timeline {
         self.device.alive()
     }
 
-    /// Waits until the work up to `value` can be freed. Only the wait itself can tell that a lost
-    /// device has let go of it, so an earlier loss is no excuse.
+    /// Waits until the resources of the work up to `value` can be freed. It waits even if the
+    /// device is already marked as lost, because only the result of the wait itself shows that the
+    /// device has stopped using them.
     pub(crate) fn drain(&self, value: u64) -> Result<()> {
-        let mut patience = status::FAILED_WAITS;
+        let mut retries_left = status::FAILED_WAITS;
         while self.seen() < value {
-            match self.block(value, NAP) {
+            match self.block(value, WAIT_SLICE) {
                 Err(error) if error.kind() == ErrorKind::DeviceLost => break,
                 Ok(()) if self.device.alive().is_ok() => {}
-                outcome if patience == 0 => return outcome.and_then(|()| self.device.alive()),
-                _ => patience -= 1,
+                outcome if retries_left == 0 => return outcome.and_then(|()| self.device.alive()),
+                _ => retries_left -= 1,
             }
         }
         Ok(())
@@ -130,37 +169,39 @@ impl Timeline {
     pub(crate) fn block(&self, value: u64, time: Duration) -> Result<()> {
         let (semaphores, values) = ([self.handle], [value]);
         let info = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&values);
-        let _turn = self.device.signal_turn.as_ref().map(RwLock::read);
+        let guard = self.device.signal_lock.as_ref().map(RwLock::read);
         // SAFETY: it is a timeline semaphore of this device.
-        match unsafe { self.device.ash.wait_semaphores(&info, time.as_nanos() as u64) } {
-            Err(vk::Result::TIMEOUT) => Ok(()),
-            result => {
-                self.device.check("vkWaitSemaphores", result)?;
-                self.seen.fetch_max(value, Ordering::AcqRel);
-                Ok(())
-            }
+        let waited = unsafe { self.device.ash.wait_semaphores(&info, time.as_nanos() as u64) };
+        drop(guard);
+        if waited == Err(vk::Result::TIMEOUT) {
+            return Ok(());
         }
+        self.device.check("vkWaitSemaphores", waited)?;
+        // A device reset also ends the wait with success. Only the counter's value tells a reset
+        // from completion.
+        self.poll().map(drop)
     }
 
-    /// Raises the counter from the host, for a queue that waits. Nothing else can free that queue,
-    /// so a failure is tried again, and one that lasts counts as the loss of the device.
+    /// Signals the semaphore from the host, for a queue that waits on it. Nothing else can unblock
+    /// that queue, so a failed call is retried, and if it keeps failing the device counts as lost.
     ///
     /// # Safety
     ///
-    /// `value` must be above the current one, and no signal may be pending on the device.
+    /// `value` must be above the current one (VUID-VkSemaphoreSignalInfo-value-03258), and no
+    /// signal may be pending on the device (VUID-VkSemaphoreSignalInfo-value-03259).
     pub(crate) unsafe fn signal(&self, value: u64) -> Result<()> {
         let info = vk::SemaphoreSignalInfo::default().semaphore(self.handle).value(value);
         let start = Instant::now();
         loop {
-            let turn = self.device.signal_turn.as_ref().map(RwLock::write);
+            let guard = self.device.signal_lock.as_ref().map(RwLock::write);
             // SAFETY: the caller's promise, and a call that failed has changed nothing.
             let signalled = unsafe { self.device.ash.signal_semaphore(&info) };
-            drop(turn);
+            drop(guard);
             let Err(error) = self.device.check("vkSignalSemaphore", signalled) else {
                 return Ok(());
             };
-            if start.elapsed() > SIGNAL_PATIENCE {
-                self.device.give_up(&error);
+            if start.elapsed() > SIGNAL_LOSS_TIMEOUT {
+                self.device.mark_lost(&error);
             }
             if start.elapsed() > SIGNAL_LIMIT || error.kind() == ErrorKind::DeviceLost {
                 return Err(error);

@@ -1,26 +1,37 @@
 //! A logical device, with what its contexts share.
 
-use std::{fmt, path::Path, sync::Arc};
+use std::{
+    fmt,
+    path::Path,
+    sync::{Arc, LazyLock},
+    thread,
+    time::Duration,
+};
 
 use super::{
-    MemoryStats, QueueLoan, Settings,
+    MemoryStats, QueueAssignment, Settings,
     memory::Memory,
     programs::Programs,
     queues::{QueuePlan, Queues},
 };
 use crate::{
-    debug::{Census, Inbox, ValidationMode, ValidationModes},
-    device::{MemoryInfo, PhysicalDevice},
+    debug::{LiveBuffers, MessageQueue, ValidationMode, ValidationModes},
+    device::{DeviceKind, MemoryInfo, PhysicalDevice},
     error::{Result, error},
     message::{Message, MessageKind, Severity},
-    raw,
+    raw::{
+        self,
+        fork::{self, ProcessLocal},
+    },
+    spirv::instrument::sanitizer::SanitizerModes,
 };
 
 /// One logical device, with its queues, memory and caches. Clones are equal and share all that.
 ///
 /// It comes from [`Runtime::create_adapter`](crate::Runtime::create_adapter).
 #[derive(Clone)]
-pub struct Adapter(pub(crate) Arc<AdapterInner>);
+#[doc(alias("CUcontext", "VkDevice"))]
+pub struct Adapter(pub(crate) Arc<ProcessLocal<AdapterInner>>);
 
 pub(crate) struct AdapterInner {
     pub(super) programs: Programs,
@@ -28,8 +39,8 @@ pub(crate) struct AdapterInner {
     queues: Queues,
     device: Arc<raw::Device>,
     settings: Arc<Settings>,
-    inbox: Arc<Inbox>,
-    census: Option<Census>,
+    message_queue: Arc<MessageQueue>,
+    live_buffers: Option<LiveBuffers>,
 }
 
 impl Adapter {
@@ -38,7 +49,7 @@ impl Adapter {
         physical: &raw::Physical,
         enabled: PhysicalDevice,
         settings: Arc<Settings>,
-        inbox: Arc<Inbox>,
+        message_queue: Arc<MessageQueue>,
     ) -> Result<Self> {
         let name = enabled.name.clone();
         let plan = QueuePlan::new(&enabled.queue_families, settings.queues)
@@ -48,27 +59,30 @@ impl Adapter {
         log::debug!("opened {name} with {plan:?}");
         // SAFETY: the device was just made from this plan.
         let queues = unsafe { Queues::new(&device, &plan) };
-        Self::on_device(device, queues, settings, inbox)
+        Self::on_device(device, queues, settings, message_queue)
     }
 
     pub(super) fn on_device(
         device: Arc<raw::Device>,
         queues: Queues,
         settings: Arc<Settings>,
-        inbox: Arc<Inbox>,
+        message_queue: Arc<MessageQueue>,
     ) -> Result<Self> {
-        let exact = inbox.modes().contains(ValidationMode::Gpu);
-        let (programs, buffers) = (Programs::default(), Memory::new(&device, &settings, exact)?);
-        let census = settings.checks.live_buffers.then(Census::default);
-        Ok(Self(Arc::new(AdapterInner {
-            census,
+        if let Some(spin) = settings.spin {
+            device.spin.get_or_init(|| spin);
+        }
+        let exact = message_queue.modes().contains(ValidationMode::Gpu);
+        let (programs, buffers) = (Programs::default(), Memory::new(&device, &settings, exact));
+        let live_buffers = settings.checks.live_buffers.then(LiveBuffers::default);
+        Ok(Self(Arc::new(ProcessLocal::new(AdapterInner {
+            live_buffers,
             programs,
             buffers,
             queues,
             device,
             settings,
-            inbox,
-        })))
+            message_queue,
+        }))))
     }
 
     /// What the device is, with the features and extensions that are enabled.
@@ -77,6 +91,7 @@ impl Adapter {
     }
 
     /// The device's memory, with the use at this moment.
+    #[doc(alias = "cudaMemGetInfo")]
     pub fn memory(&self) -> MemoryInfo {
         self.0.device.memory()
     }
@@ -86,9 +101,14 @@ impl Adapter {
         self.0.buffers.stats()
     }
 
-    /// Frees the cached buffers, each once the GPU is done with it, and the kernels that nobody holds.
+    /// Frees the cached buffers, each once the GPU is done with it, the kernels that nobody holds,
+    /// and what the contexts keep for reuse. It does not wait for the GPU.
+    #[doc(alias = "empty_cache")]
     pub fn trim(&self) {
-        self.0.buffers.trim();
+        if fork::is_child() {
+            return;
+        }
+        self.0.buffers.trim(false);
         self.0.programs.trim();
     }
 
@@ -99,7 +119,7 @@ impl Adapter {
 
     /// The validation modes that are running; none without the layer.
     pub fn validation_modes(&self) -> ValidationModes {
-        self.0.inbox.modes()
+        self.0.message_queue.modes()
     }
 
     /// The folder that keeps results between runs, if one is configured.
@@ -115,8 +135,8 @@ impl Adapter {
         &self.0.buffers
     }
 
-    pub(crate) fn lend_queue(&self) -> QueueLoan {
-        self.0.queues.lend()
+    pub(crate) fn assign_queue(&self) -> QueueAssignment {
+        self.0.queues.assign()
     }
 
     /// A queue that no context computes on, if the device has one to spare.
@@ -124,34 +144,51 @@ impl Adapter {
         self.0.queues.transfer.as_ref()
     }
 
+    /// The modes of the [sanitizer](crate::RuntimeConfig::sanitize) that its kernels run under.
+    pub fn sanitizer_modes(&self) -> SanitizerModes {
+        self.0.settings.sanitize
+    }
+
     pub(crate) fn settings(&self) -> &Settings {
         &self.0.settings
     }
 
-    pub(crate) fn inbox(&self) -> &Inbox {
-        &self.0.inbox
+    /// See [`RuntimeConfig::recording_thread`](crate::RuntimeConfig::recording_thread).
+    pub(crate) fn records_on_a_thread(&self) -> bool {
+        static HAS_SPARE_CORES: LazyLock<bool> =
+            LazyLock::new(|| thread::available_parallelism().is_ok_and(|cores| cores.get() >= 4));
+        let Settings { recording_thread, spin, .. } = *self.settings();
+        let is_gpu = self.physical_device().kind() != DeviceKind::Cpu;
+        let by_default = || is_gpu && spin != Some(Duration::ZERO) && *HAS_SPARE_CORES;
+        // The layer's findings are tied to a line through the thread that makes the call.
+        self.validation_modes().is_empty() && recording_thread.unwrap_or_else(by_default)
+    }
+
+    pub(crate) fn message_queue(&self) -> &MessageQueue {
+        &self.0.message_queue
     }
 
     /// The live buffers, if they are being listed.
     #[inline]
-    pub(crate) fn census(&self) -> Option<&Census> {
-        self.0.census.as_ref()
+    pub(crate) fn live_buffers(&self) -> Option<&LiveBuffers> {
+        self.0.live_buffers.as_ref()
     }
 
-    /// Says which buffers keep the adapter alive, now that its runtime lets go of it.
+    /// Warns of the buffers that keep the adapter alive when its runtime drops it.
     pub(super) fn report_live_buffers(&self) {
-        let Some(listing) = self.census().and_then(Census::listing) else { return };
+        let Some(summary) = self.live_buffers().and_then(LiveBuffers::summary) else { return };
         let name = self.physical_device().name();
-        let text = format!("the runtime lets go of {name}, but buffers are alive on it: {listing}");
+        let text = format!("the runtime lets go of {name}, but buffers are alive on it: {summary}");
         let message =
             Message::new(Severity::Warning, MessageKind::Leak, "vkrun-live-buffers", text);
-        self.inbox().post(Message { buffers: listing.names(), ..message });
+        self.message_queue().push(Message { buffers: summary.names(), ..message });
     }
 
-    /// Runs the user's sinks, so no lock may be held. One atomic load if there is no message.
+    /// Runs the user's sinks, so the caller must hold no lock. If there is no message, it costs one
+    /// atomic load.
     #[inline]
     pub(crate) fn deliver_messages(&self) -> Result<()> {
-        self.0.inbox.deliver()
+        self.0.message_queue.deliver()
     }
 }
 

@@ -1,24 +1,27 @@
 //! The choices that a runtime starts with.
 
-use std::{fmt, path::PathBuf, sync::Arc};
+use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
 
 use super::{Select, Selector};
 use crate::{
     debug::{Collector, Sinks, Validation, ValidationModes},
     env::Environment,
-    error::{Result, ensure},
+    error::{Result, ensure, error},
     message::Message,
     raw,
+    spirv::instrument::sanitizer::SanitizerModes,
 };
 
 /// How to start a [`Runtime`](crate::Runtime).
 ///
 /// What is set here overrides the environment:
 ///
-/// | Variable | Stands in for |
+/// | Variable | Equivalent |
 /// | --- | --- |
 /// | `VKRUN_DEVICE` | [`selector`](Self::selector) |
-/// | `VKRUN_VALIDATE` | [`validation_modes`](Self::validation_modes); `1` is all that find bugs, `0` none |
+/// | `VKRUN_VALIDATE` | [`validation_modes`](Self::validation_modes); `1` is every mode that finds bugs, and `0` is none |
+/// | `VKRUN_SANITIZE` | [`sanitize`](Self::sanitize); `1` is every mode but `nan`, and `0` is none |
+/// | `VKRUN_LOOP_BUDGET` | [`loop_budget`](Self::loop_budget) |
 /// | `VKRUN_LOADER` | [`loader`](Self::loader) |
 /// | `VKRUN_CACHE_DIR` | [`cache_dir`](Self::cache_dir) |
 #[derive(Clone, Default)]
@@ -26,11 +29,13 @@ use crate::{
 pub struct RuntimeConfig {
     validation: Option<Validation>,
     modes: Option<ValidationModes>,
+    sanitize: Option<SanitizerModes>,
+    loop_budget: Option<u32>,
     selector: Option<Arc<dyn Selector + Send + Sync>>,
     eager_adapter: bool,
     ignore_environment: bool,
     source: LoaderSource,
-    instance: InstanceWishes,
+    instance: InstanceRequest,
     sinks: Sinks,
     settings: Settings,
 }
@@ -46,7 +51,7 @@ pub(super) struct LoaderSource {
 
 /// What the application wants of the instance.
 #[derive(Clone, Debug, Default)]
-pub(super) struct InstanceWishes {
+pub(super) struct InstanceRequest {
     pub application: String,
     pub layers: Vec<String>,
     pub extensions: Vec<String>,
@@ -58,10 +63,14 @@ pub(crate) struct Settings {
     pub queues: u32,
     pub robust: bool,
     pub checks: Checks,
+    pub sanitize: SanitizerModes,
+    pub loop_budget: u32,
     pub device_extensions: Vec<String>,
     /// Whether the instance has surfaces, so that adapters should have swapchains.
     pub presents: bool,
     pub cache_dir: Option<PathBuf>,
+    pub spin: Option<Duration>,
+    pub recording_thread: Option<bool>,
     pub memory_limit: Option<u64>,
     pub memory_cache_limit: Option<u64>,
 }
@@ -81,9 +90,13 @@ impl Default for Settings {
             queues: 1,
             robust: true,
             checks: Checks::default(),
+            sanitize: SanitizerModes::NONE,
+            loop_budget: 1 << 24,
             device_extensions: Vec::new(),
             presents: false,
             cache_dir: None,
+            spin: None,
+            recording_thread: None,
             memory_limit: None,
             memory_cache_limit: None,
         }
@@ -91,13 +104,13 @@ impl Default for Settings {
 }
 
 /// A configuration with the environment and the defaults filled in.
-pub(super) struct Resolved {
+pub(super) struct ResolvedConfig {
     pub validation: Validation,
     pub modes: ValidationModes,
     pub selector: Arc<dyn Selector + Send + Sync>,
     pub eager_adapter: bool,
     pub source: LoaderSource,
-    pub instance: InstanceWishes,
+    pub instance: InstanceRequest,
     pub sinks: Sinks,
     pub settings: Settings,
 }
@@ -135,8 +148,10 @@ impl RuntimeConfig {
         self
     }
 
-    /// Whether adapters have robust buffer access. It is on by default, and always off under
-    /// GPU-assisted validation, from which it would hide accesses out of bounds.
+    /// Whether adapters have [robust buffer access]. It is on by default. It is always off under
+    /// GPU-assisted validation, because it would hide accesses out of bounds from the layer.
+    ///
+    /// [robust buffer access]: https://registry.khronos.org/vulkan/specs/latest/man/html/VkPhysicalDeviceFeatures.html
     pub fn robust_buffer_access(mut self, robust: bool) -> Self {
         self.settings.robust = robust;
         self
@@ -148,13 +163,34 @@ impl RuntimeConfig {
         self
     }
 
+    /// How long a wait polls the device before its thread sleeps.
+    ///
+    /// Polling takes a core, and sees the end of the work about 0.3 ms sooner. The default is 10 ms
+    /// on a GPU, and zero on a software device, which needs the core itself.
+    #[doc(alias("cudaDeviceScheduleSpin", "cudaDeviceScheduleBlockingSync"))]
+    pub fn spin_time(mut self, time: Duration) -> Self {
+        self.settings.spin = Some(time);
+        self
+    }
+
+    /// Whether a context that queues over a hundred dispatches without a pause gets a thread to make
+    /// the driver's calls for them, which are most of a dispatch's time on the host.
+    ///
+    /// By default it does on a GPU, if the process may use four cores or more and
+    /// [`spin_time`](Self::spin_time) is not zero. It never does under validation.
+    pub fn recording_thread(mut self, thread: bool) -> Self {
+        self.settings.recording_thread = Some(thread);
+        self
+    }
+
     /// The most bytes of buffers and images on each adapter.
     pub fn memory_limit(mut self, bytes: u64) -> Self {
         self.settings.memory_limit = Some(bytes);
         self
     }
 
-    /// The most bytes of dropped buffers that each adapter keeps for reuse.
+    /// The most bytes of dropped buffers that each adapter keeps for reuse. Staging and pinned
+    /// buffers have a cache of their own, which holds at most this much too, and at most 256 MiB.
     pub fn memory_cache_limit(mut self, bytes: u64) -> Self {
         self.settings.memory_cache_limit = Some(bytes);
         self
@@ -197,14 +233,14 @@ impl RuntimeConfig {
         self
     }
 
-    /// Drops the messages with this [id](Message::id). A `*` at its end matches any rest.
+    /// Drops the messages with this [id](Message::id). An id that ends in `*` matches by prefix.
     pub fn ignore_message(mut self, id: impl Into<String>) -> Self {
         self.sinks.ignored_ids.push(id.into());
         self
     }
 
     /// Whether a message of the severity error also fails the next fallible call, with
-    /// [`ErrorKind::Validation`](crate::ErrorKind::Validation). That call's own work is done.
+    /// [`ErrorKind::Validation`](crate::ErrorKind::Validation). That call has still done its own work.
     ///
     /// By default it does only if nothing else would show it: with no sink, and no logger that
     /// takes errors.
@@ -217,6 +253,30 @@ impl RuntimeConfig {
     /// binding of floats. Until then, every dispatch is waited for and its buffers are read back.
     pub fn check_non_finite(mut self, check: bool) -> Self {
         self.settings.checks.non_finite = check;
+        self
+    }
+
+    /// Runs every kernel under vkrun's own sanitizer, which finds accesses out of bounds, races and
+    /// other bugs in shaders. It needs the feature `sanitize`, and no validation layer.
+    ///
+    /// Each dispatch is then waited for, and its findings come as [`Message`]s from the call that
+    /// made it. The manual's page on debugging has the modes and their limits.
+    ///
+    /// ```
+    /// use vkrun::{RuntimeConfig, SanitizerModes};
+    ///
+    /// let config = RuntimeConfig::new().sanitize(SanitizerModes::DEFAULT);
+    /// ```
+    #[doc(alias("compute-sanitizer", "memcheck", "racecheck", "initcheck", "synccheck"))]
+    pub fn sanitize(mut self, modes: impl Into<SanitizerModes>) -> Self {
+        self.sanitize = Some(modes.into());
+        self
+    }
+
+    /// How many iterations all loops of one invocation may take together, before the sanitizer's
+    /// `loop` mode ends them. The default is 2²⁴, or about 17 million.
+    pub fn loop_budget(mut self, iterations: u32) -> Self {
+        self.loop_budget = Some(iterations);
         self
     }
 
@@ -294,19 +354,29 @@ impl RuntimeConfig {
         Self { sinks: Sinks::default(), ..self }
     }
 
-    pub(super) fn resolve(self) -> Result<Resolved> {
+    pub(super) fn resolve(self) -> Result<ResolvedConfig> {
         let environment =
             if self.ignore_environment { Environment::default() } else { Environment::read() };
         self.resolve_in(environment)
     }
 
-    fn resolve_in(self, environment: Environment) -> Result<Resolved> {
+    fn resolve_in(self, environment: Environment) -> Result<ResolvedConfig> {
         let Self { mut source, mut settings, instance, sinks, eager_adapter, .. } = self;
         ensure!(settings.queues > 0, InvalidArgument, "a runtime needs at least 1 queue, not 0");
         source.path = source.path.or(environment.loader);
         source.sdk = environment.sdk;
         settings.presents = instance.extensions.iter().any(|name| name == "VK_KHR_surface");
         settings.cache_dir = settings.cache_dir.or(environment.cache_dir);
+        settings.sanitize = sanitizer_modes(self.sanitize, environment.sanitize)?;
+        settings.loop_budget = match (self.loop_budget, environment.loop_budget) {
+            (None, Some(text)) => text.trim().parse().map_err(|_| {
+                error!(
+                    InvalidArgument,
+                    "VKRUN_LOOP_BUDGET: `{text}` is not a whole number below 2³²"
+                )
+            })?,
+            (budget, _) => budget.unwrap_or(settings.loop_budget),
+        };
         let selector = match (self.selector, environment.device) {
             (Some(selector), _) => selector,
             (None, Some(text)) => {
@@ -315,7 +385,7 @@ impl RuntimeConfig {
             (None, None) => Arc::new(Select::best()),
         };
         let (validation, modes) = validation(self.validation, self.modes, environment.validate)?;
-        Ok(Resolved {
+        Ok(ResolvedConfig {
             validation,
             modes,
             selector,
@@ -328,7 +398,26 @@ impl RuntimeConfig {
     }
 }
 
-/// The variable fills in what the code leaves open, and cannot turn off what the code turned on.
+fn sanitizer_modes(
+    modes: Option<SanitizerModes>,
+    variable: Option<String>,
+) -> Result<SanitizerModes> {
+    let modes = match (modes, variable) {
+        (None, Some(text)) => {
+            text.parse::<SanitizerModes>().map_err(|e| e.context("VKRUN_SANITIZE"))?
+        }
+        (modes, _) => modes.unwrap_or(SanitizerModes::NONE),
+    };
+    ensure!(
+        modes.is_empty() || cfg!(feature = "sanitize"),
+        Unsupported,
+        "the sanitizer is asked for, but vkrun was built without its feature `sanitize`"
+    );
+    Ok(modes)
+}
+
+/// The environment variable supplies what the code leaves unset. It cannot turn off what the code
+/// turned on.
 fn validation(
     level: Option<Validation>,
     modes: Option<ValidationModes>,
@@ -369,6 +458,8 @@ mod tests {
     #[test]
     fn code_overrides_the_environment() {
         let environment = Environment {
+            sanitize: None,
+            loop_budget: None,
             device: Some("nonsense".into()),
             validate: Some("nonsense".into()),
             loader: Some("theirs".into()),
@@ -404,5 +495,32 @@ mod tests {
         assert_eq!(resolved(Some(Required), None, "0"), (Required, "core,sync".into()));
         let standard = Some(ValidationModes::STANDARD);
         assert_eq!(resolved(None, standard, "gpu"), (Required, "core,sync".into()));
+    }
+
+    #[test]
+    fn the_sanitizers_variables_fill_in_what_the_code_leaves_unset() {
+        let resolve = |config: RuntimeConfig, modes: &str, budget: &str| {
+            let (sanitize, loop_budget) = (Some(modes.into()), Some(budget.into()));
+            let resolved =
+                config.resolve_in(Environment { sanitize, loop_budget, ..Environment::default() });
+            resolved
+                .map(|it| (it.settings.sanitize.to_string(), it.settings.loop_budget))
+                .map_err(|it| it.to_string())
+        };
+        let own = RuntimeConfig::new().sanitize(SanitizerModes::NONE).loop_budget(7);
+        assert_eq!(resolve(own, "race", "9"), Ok(("off".into(), 7)));
+        match resolve(RuntimeConfig::new(), "race", " 9") {
+            Ok(resolved) => {
+                assert_eq!((resolved, cfg!(feature = "sanitize")), (("race".into(), 9), true))
+            }
+            Err(error) => {
+                assert!(error.contains("feature `sanitize`") && !cfg!(feature = "sanitize"))
+            }
+        }
+        assert!(
+            resolve(RuntimeConfig::new(), "0", "many")
+                .unwrap_err()
+                .starts_with("VKRUN_LOOP_BUDGET")
+        );
     }
 }

@@ -1,11 +1,9 @@
 //! Tells one GPU that is listed twice from two GPUs that look alike.
 
-use crate::device::{PhysicalDevice, Uuid};
+use crate::device::{PhysicalDevice, Uuid, Workarounds};
 
-/// `VK_DRIVER_ID_MOLTENVK`
-const MOLTENVK: i32 = 14;
-
-/// The list with each GPU once: in its first place, through its first driver that is supported.
+/// Lists each GPU once. It keeps the position of its first entry, and uses the first of its drivers
+/// that is supported.
 pub(super) fn merge<T>(listed: Vec<(T, PhysicalDevice)>) -> Vec<(T, PhysicalDevice)> {
     let mut distinct: Vec<(T, PhysicalDevice)> = Vec::new();
     for next in listed {
@@ -19,20 +17,23 @@ pub(super) fn merge<T>(listed: Vec<(T, PhysicalDevice)>) -> Vec<(T, PhysicalDevi
 }
 
 fn is_same_gpu(a: &PhysicalDevice, b: &PhysicalDevice) -> bool {
-    // MoltenVK derives the UUID from the model, so the two GPUs of a dual card share one.
-    let is_moltenvk = a.driver_id == MOLTENVK && b.driver_id == MOLTENVK;
+    let is_ambiguous = [a, b].iter().all(|it| Workarounds::new(it, None).uuid_is_ambiguous);
     let same_slot = a.pci_address.zip(b.pci_address).map(|(a, b)| a == b);
     let same_model = (a.vendor_id, a.device_id, a.kind) == (b.vendor_id, b.device_id, b.kind);
     let same_uuid = a.uuid == b.uuid && a.uuid != Uuid::default();
-    // Two drivers need not agree on a UUID. One driver that gives a slot two has partitioned it.
+    // Two drivers may report different UUIDs for one GPU. But if a single driver reports two UUIDs
+    // for one PCI slot, it has partitioned the GPU.
     let is_partition = a.driver_id == b.driver_id && a.uuid != b.uuid;
-    same_model && !is_moltenvk && same_slot.map_or(same_uuid, |same| same && !is_partition)
+    same_model && !is_ambiguous && same_slot.map_or(same_uuid, |same| same && !is_partition)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::device::{DeviceKind, Version};
+
+    /// `VK_DRIVER_ID_MOLTENVK`
+    const MOLTENVK: i32 = 14;
 
     fn gpu(uuid: u8, driver_id: i32, bus: Option<u32>) -> PhysicalDevice {
         PhysicalDevice {

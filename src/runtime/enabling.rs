@@ -3,7 +3,7 @@
 use super::Settings;
 use crate::{
     debug::{LayerPlan, ValidationMode},
-    device::{Feature, PhysicalDevice},
+    device::{Feature, PhysicalDevice, Workarounds},
     error::{Result, ensure},
     raw,
 };
@@ -12,7 +12,7 @@ const PUSH_DESCRIPTOR: &str = "VK_KHR_push_descriptor";
 
 /// The extensions without a feature of their own that are enabled wherever they are offered.
 const WANTED: &[&str] = &[
-    // Vulkan demands it of every device that offers it.
+    // It must be enabled wherever it is offered (VUID-VkDeviceCreateInfo-pProperties-04451).
     "VK_KHR_portability_subset",
     // For vkrun itself.
     PUSH_DESCRIPTOR,
@@ -22,6 +22,7 @@ const WANTED: &[&str] = &[
     "VK_KHR_external_memory_fd",
     "VK_KHR_external_semaphore_fd",
     // For shaders.
+    "VK_KHR_format_feature_flags2",
     "VK_KHR_shader_non_semantic_info",
     "VK_EXT_shader_subgroup_ballot",
     "VK_EXT_shader_subgroup_vote",
@@ -65,14 +66,14 @@ pub(super) fn enabled(
     let mut wanted: Vec<&str> = raw::feature_extensions(offered).collect();
     wanted.extend(WANTED);
     wanted.extend(settings.presents.then_some("VK_KHR_swapchain"));
-    if layer.is_some_and(|layer| !layer.understands_push_descriptors()) {
+    if Workarounds::new(offered, layer.map(LayerPlan::active_layer)).avoid_push_descriptors {
         wanted.retain(|&name| name != PUSH_DESCRIPTOR);
     }
     device.extensions.retain(|name| {
         wanted.contains(&name.as_str()) || settings.device_extensions.contains(name)
     });
 
-    // The layer cannot see an access out of bounds that robustness has made legal.
+    // The layer does not report an access out of bounds if robust buffer access makes it legal.
     let checks_bounds = layer.is_some_and(|layer| layer.active.contains(ValidationMode::Gpu));
     if checks_bounds || !settings.robust {
         device.features.set(Feature::RobustBufferAccess, false);
@@ -84,7 +85,7 @@ pub(super) fn enabled(
     Ok(without_what_is_disabled(device))
 }
 
-/// Clears the properties that hang on a feature or an extension which the device does not have.
+/// Clears the properties that depend on a feature or an extension which the device does not have.
 pub(super) fn without_what_is_disabled(mut device: PhysicalDevice) -> PhysicalDevice {
     if !device.has_extension(PUSH_DESCRIPTOR) {
         device.limits.max_push_descriptors = 0;

@@ -3,14 +3,17 @@
 use std::{cell::Cell, sync::OnceLock};
 
 use super::{Runtime, RuntimeConfig};
-use crate::error::{Result, ensure};
+use crate::{
+    error::{Result, ensure},
+    raw::fork,
+};
 
 // Never torn down: drivers crash when they are called from exit handlers.
 static GLOBAL: OnceLock<Result<Runtime>> = OnceLock::new();
 
 thread_local! {
-    /// A start calls the user's sinks, selector and logger. If one asked for the runtime, it would
-    /// wait for itself.
+    /// Starting calls the user's sinks, selector and logger. If one of them asked for the global
+    /// runtime, it would deadlock, so it gets an error instead.
     static IS_STARTING: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -54,7 +57,11 @@ fn start(config: impl FnOnce() -> RuntimeConfig) -> Result<&'static Runtime> {
         InvalidArgument,
         "the global runtime is still starting, so its sinks and its selector cannot use it yet"
     );
+    fork::check()?;
     let outcome = GLOBAL.get_or_init(|| {
+        // A child process that is forked from here on would wait for ever for this start-up to
+        // finish.
+        let _in_use = fork::InUse::new();
         let _starting = Starting::new();
         Runtime::new(config())
     });

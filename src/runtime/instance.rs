@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::config::{InstanceWishes, Resolved};
+use super::config::{InstanceRequest, ResolvedConfig};
 use crate::{
-    debug::{Inbox, LAYER_NAME, LayerPlan, Validation, ValidationModes},
+    debug::{LAYER_NAME, LayerPlan, MessageQueue, Validation, ValidationModes},
     error::{Error, ErrorKind, Result, ensure, error, list},
     raw::{Instance, InstancePlan, Layer, Loader},
 };
@@ -19,8 +19,8 @@ const PORTABILITY: &str = "VK_KHR_portability_enumeration";
 /// The instance, and what its validation layer does if it has one.
 pub(super) fn create(
     loader: &Loader,
-    config: &Resolved,
-    inbox: &Arc<Inbox>,
+    config: &ResolvedConfig,
+    message_queue: &Arc<MessageQueue>,
 ) -> Result<(Arc<Instance>, Option<LayerPlan>)> {
     // Listing layers reads every manifest on the machine.
     let wants_layers = config.validation != Validation::Off || !config.instance.layers.is_empty();
@@ -28,28 +28,28 @@ pub(super) fn create(
     let offered = offered_extensions(loader, &layers, &config.instance)?;
 
     if config.validation != Validation::Off {
-        match create_validated(loader, config, inbox, &layers, &offered) {
+        match create_validated(loader, config, message_queue, &layers, &offered) {
             Ok((instance, layer)) => return Ok((instance, Some(layer))),
             Err(error)
                 if error.kind() == ErrorKind::NoLayer
                     && config.validation == Validation::Optional =>
             {
-                inbox.warn_off(format!("validation is off: {error}"));
+                message_queue.warn_off(format!("validation is off: {error}"));
             }
             Err(error) => return Err(error),
         }
     }
-    Ok((start(loader, &plan(&config.instance, &offered)?, inbox)?, None))
+    Ok((start(loader, &plan(&config.instance, &offered)?, message_queue)?, None))
 }
 
 /// The extensions of the loader, the drivers and the application's own layers.
 fn offered_extensions(
     loader: &Loader,
     layers: &[Layer],
-    wishes: &InstanceWishes,
+    request: &InstanceRequest,
 ) -> Result<Vec<String>> {
     let mut offered = loader.extensions(None)?;
-    for name in &wishes.layers {
+    for name in &request.layers {
         ensure!(
             layers.iter().any(|layer| layer.name == *name),
             NoLayer,
@@ -63,8 +63,8 @@ fn offered_extensions(
 
 fn create_validated(
     loader: &Loader,
-    config: &Resolved,
-    inbox: &Arc<Inbox>,
+    config: &ResolvedConfig,
+    message_queue: &Arc<MessageQueue>,
     layers: &[Layer],
     offered: &[String],
 ) -> Result<(Arc<Instance>, LayerPlan)> {
@@ -75,17 +75,29 @@ fn create_validated(
         ));
     };
     let own = loader.extensions(Some(LAYER_NAME))?;
-    let layer = LayerPlan::new(config.modes, installed.version, &own);
-    let plan = with_layer(&config.instance, &[offered, &own].concat(), &layer)?;
-    // Set first: the layer says what it really runs while the instance is made.
-    inbox.set_modes(layer.active);
-    let instance =
-        start(loader, &plan, inbox).inspect_err(|_| inbox.set_modes(ValidationModes::NONE))?;
+    let offered = [offered, &own].concat();
+    let attempt = |layer: &LayerPlan| {
+        let plan = with_layer(&config.instance, &offered, layer)?;
+        // Set first: the layer says what it really runs while the instance is made.
+        message_queue.set_modes(layer.active);
+        start(loader, &plan, message_queue)
+            .inspect_err(|_| message_queue.set_modes(ValidationModes::NONE))
+    };
+    let mut layer = LayerPlan::new(config.modes, installed.version, &own);
+    let mut instance = attempt(&layer);
+    // A loader refuses an extension that is newer than itself, even if a layer provides it.
+    if instance.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unsupported)
+        && let Some(older) = layer.without_settings_extension(&own)
+    {
+        layer = older;
+        instance = attempt(&layer);
+    }
+    let instance = instance?;
     for (mode, reason) in &layer.left_out {
-        inbox.warn_off(format!("validation mode `{mode}` is off: {reason}"));
+        message_queue.warn_off(format!("validation mode `{mode}` is off: {reason}"));
     }
     ensure!(
-        !inbox.modes().is_empty(),
+        !message_queue.modes().is_empty(),
         NoLayer,
         "the layer runs none of `{}`; look for a VK_LAYER_ variable or a vk_layer_settings.txt",
         config.modes
@@ -93,33 +105,34 @@ fn create_validated(
     Ok((instance, layer))
 }
 
-fn plan(wishes: &InstanceWishes, offered: &[String]) -> Result<InstancePlan> {
+fn plan(request: &InstanceRequest, offered: &[String]) -> Result<InstancePlan> {
     let offers = |name: &str| offered.iter().any(|extension| extension == name);
-    if let Some(missing) = wishes.extensions.iter().find(|name| !offers(name)) {
+    if let Some(missing) = request.extensions.iter().find(|name| !offers(name)) {
         return Err(error!(
             Unsupported,
             "no driver or layer has the instance extension `{missing}`"
         ));
     }
-    // Debug utils carry object names to debuggers and the loader's complaints to us, layer or not.
+    // Debug utils is enabled even without the layer: it passes object names to debuggers, and the
+    // loader's messages to vkrun.
     let ours = [DEBUG_UTILS, PORTABILITY].into_iter().filter(|name| offers(name));
     let mut plan =
-        InstancePlan { application: wishes.application.clone(), ..InstancePlan::default() };
-    wishes.layers.iter().for_each(|name| add(&mut plan.layers, name));
-    ours.chain(wishes.extensions.iter().map(String::as_str))
+        InstancePlan { application: request.application.clone(), ..InstancePlan::default() };
+    request.layers.iter().for_each(|name| add(&mut plan.layers, name));
+    ours.chain(request.extensions.iter().map(String::as_str))
         .for_each(|name| add(&mut plan.extensions, name));
     Ok(plan)
 }
 
 fn with_layer(
-    wishes: &InstanceWishes,
+    request: &InstanceRequest,
     offered: &[String],
     layer: &LayerPlan,
 ) -> Result<InstancePlan> {
     if let (true, Some((mode, reason))) = (layer.active.is_empty(), layer.left_out.first()) {
         return Err(error!(NoLayer, "validation mode `{mode}` cannot run: {reason}"));
     }
-    let mut plan = plan(wishes, offered)?;
+    let mut plan = plan(request, offered)?;
     if !plan.has(DEBUG_UTILS) {
         ensure!(
             offered.iter().any(|name| name == DEBUG_REPORT),
@@ -130,7 +143,7 @@ fn with_layer(
     }
     add(&mut plan.layers, LAYER_NAME);
     layer.extension.into_iter().for_each(|name| add(&mut plan.extensions, name));
-    Ok(InstancePlan { setup: layer.setup.clone(), layer_version: Some(layer.version), ..plan })
+    Ok(InstancePlan { setup: layer.setup.clone(), layer: Some(layer.active_layer()), ..plan })
 }
 
 fn add(names: &mut Vec<String>, name: &str) {
@@ -139,28 +152,36 @@ fn add(names: &mut Vec<String>, name: &str) {
     }
 }
 
-fn start(loader: &Loader, plan: &InstancePlan, inbox: &Arc<Inbox>) -> Result<Arc<Instance>> {
-    Instance::new(loader, plan, inbox.clone()).map_err(|error| match error.kind() {
-        ErrorKind::NoDriver => explain_no_driver(&error, inbox),
+fn start(
+    loader: &Loader,
+    plan: &InstancePlan,
+    message_queue: &Arc<MessageQueue>,
+) -> Result<Arc<Instance>> {
+    Instance::new(loader, plan, message_queue.clone()).map_err(|error| match error.kind() {
+        ErrorKind::NoDriver => explain_no_driver(&error, message_queue),
         ErrorKind::NoLayer => {
             let layers = list(&plan.layers);
-            error!(NoLayer, "{layers} is installed, but does not load{}", loader_notes(inbox))
+            error!(
+                NoLayer,
+                "{layers} is installed, but does not load{}",
+                loader_notes(message_queue)
+            )
         }
         _ => error,
     })
 }
 
-pub(super) fn explain_no_driver(error: &Error, inbox: &Inbox) -> Error {
+pub(super) fn explain_no_driver(error: &Error, message_queue: &MessageQueue) -> Error {
     error!(
         NoDriver,
         "{error}; install the GPU's driver, or Mesa's software one (mesa-vulkan-drivers on Debian \
          and Ubuntu), or ask `vkrun doctor`{}",
-        loader_notes(inbox)
+        loader_notes(message_queue)
     )
 }
 
-fn loader_notes(inbox: &Inbox) -> String {
-    inbox.loader_notes().iter().map(|note| format!("\n  the loader says: {note}")).collect()
+fn loader_notes(message_queue: &MessageQueue) -> String {
+    message_queue.loader_notes().iter().map(|note| format!("\n  the loader says: {note}")).collect()
 }
 
 #[cfg(test)]
@@ -171,7 +192,7 @@ mod tests {
     fn extensions(offered: &[&str]) -> Result<Vec<String>> {
         let offered: Vec<String> = offered.iter().map(|&name| name.into()).collect();
         let layer = LayerPlan::new(ValidationModes::STANDARD, Version::new(1, 2), &[]);
-        Ok(with_layer(&InstanceWishes::default(), &offered, &layer)?.extensions)
+        Ok(with_layer(&InstanceRequest::default(), &offered, &layer)?.extensions)
     }
 
     #[test]

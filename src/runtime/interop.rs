@@ -1,4 +1,4 @@
-//! Running on the application's device, and handing out ours.
+//! Runs vkrun on the application's device, and gives the application vkrun's own handles.
 
 use std::{any::Any, fmt, sync::Arc};
 
@@ -6,12 +6,12 @@ use ash::vk;
 
 use super::{Adapter, RuntimeConfig, Settings, enabling, queues::Queues};
 use crate::{
-    debug::Inbox,
+    debug::MessageQueue,
     device::{Feature, PhysicalDevice, Version},
     error::{Result, ensure, error},
     raw::{
         self,
-        interop::{Owner, QueueLock},
+        interop::{KeepAlive, QueueLock},
     },
 };
 
@@ -39,13 +39,13 @@ impl HostInstance {
         // SAFETY: the caller's promise, and nothing is kept.
         let (_, offered) = unsafe { self.describe(physical_device, Arc::new(()))? };
         let mut wished = enabling::enabled(&offered, &Settings::default(), None)?;
-        for feature in offered.features().filter(|&feature| raw::is_switch(feature)) {
+        for feature in offered.features().filter(|&feature| raw::needs_enabling(feature)) {
             wished.features.set(feature, wished.has(feature) && raw::can_enable(&wished, feature));
         }
         Ok(Wishes(wished))
     }
 
-    /// What the device offers, as far as this instance's version reaches.
+    /// What the device offers, limited to this instance's version of Vulkan.
     ///
     /// # Safety
     ///
@@ -53,7 +53,7 @@ impl HostInstance {
     unsafe fn describe(
         &self,
         handle: vk::PhysicalDevice,
-        owner: Owner,
+        owner: KeepAlive,
     ) -> Result<(raw::Physical, PhysicalDevice)> {
         let (version, baseline) = (self.api_version, PhysicalDevice::BASELINE);
         ensure!(
@@ -83,7 +83,7 @@ impl Wishes {
     /// The features. [`Feature::name`] is the member of Vulkan's feature struct, with `NV` added
     /// for that of `VK_NV_cooperative_matrix`.
     pub fn features(&self) -> impl Iterator<Item = Feature> + use<> {
-        self.0.features().filter(|&feature| raw::is_switch(feature))
+        self.0.features().filter(|&feature| raw::needs_enabling(feature))
     }
 
     /// The device extensions.
@@ -108,7 +108,7 @@ pub struct HostDevice {
     features: Vec<Feature>,
     extensions: Vec<String>,
     queue_lock: Option<Arc<dyn QueueLock>>,
-    owner: Owner,
+    owner: KeepAlive,
 }
 
 impl HostDevice {
@@ -175,12 +175,12 @@ impl HostDevice {
         for &feature in &self.features {
             ensure!(offered.has(feature), InvalidArgument, "{name} lacks {feature}");
             ensure!(
-                !raw::is_switch(feature) || raw::can_enable(&device, feature),
+                !raw::needs_enabling(feature) || raw::can_enable(&device, feature),
                 InvalidArgument,
                 "{feature} is listed as enabled, but its extension is not"
             );
         }
-        for feature in offered.features().filter(|&feature| raw::is_switch(feature)) {
+        for feature in offered.features().filter(|&feature| raw::needs_enabling(feature)) {
             device.features.set(feature, self.features.contains(&feature));
         }
         ensure!(
@@ -205,15 +205,16 @@ pub struct DeviceHandles {
     pub physical_device: vk::PhysicalDevice,
     /// The device. [`Adapter::physical_device`] tells what is enabled on it.
     pub device: ash::Device,
-    /// The families of vkrun's queues. Where there are several, its resources are concurrent.
+    /// The families of vkrun's queues. Where there are several, vkrun creates its resources with
+    /// `VK_SHARING_MODE_CONCURRENT`.
     pub queue_families: Vec<u32>,
 }
 
 impl Adapter {
-    /// Makes an adapter on the application's device. vkrun never destroys what it is lent.
+    /// Makes an adapter on the application's device. vkrun never destroys the application's objects.
     ///
-    /// Of `config`, the cache folder and the memory limits count. Validation is the application's
-    /// affair, since the instance is.
+    /// Only the cache folder and the memory limits of `config` are used. The instance is the
+    /// application's, so the application also sets up validation.
     ///
     /// # Safety
     ///
@@ -223,6 +224,7 @@ impl Adapter {
     /// - The application must use the queue only under the [lock](HostDevice::queue_lock), or else
     ///   only while no call into vkrun is running.
     pub unsafe fn adopt(host: HostDevice, config: RuntimeConfig) -> Result<Self> {
+        raw::fork::check()?;
         let config = config.resolve()?;
         // SAFETY: the caller's promise.
         let (physical, offered) =
@@ -234,8 +236,9 @@ impl Adapter {
             let queue = raw::Queue::from_handle(&device, family, host.queue, host.queue_lock);
             (device, queue)
         };
-        let (settings, inbox) = (Arc::new(config.settings), Arc::new(Inbox::new(config.sinks)));
-        Self::on_device(device, Queues::single(queue), settings, inbox)
+        let (settings, message_queue) =
+            (Arc::new(config.settings), Arc::new(MessageQueue::new(config.sinks)));
+        Self::on_device(device, Queues::single(queue), settings, message_queue)
     }
 
     /// The adapter's Vulkan objects, for work of the caller's own on the same device.

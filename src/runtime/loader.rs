@@ -19,6 +19,7 @@ pub(crate) struct Attempt {
 
 /// Opens the first candidate that works, and notes each try in `attempts`.
 pub(super) fn open(source: &LoaderSource, attempts: &mut Vec<Attempt>) -> Result<Loader> {
+    crate::raw::fork::check()?;
     if let Some(loader) = &source.entry {
         return Ok(loader.clone());
     }
@@ -68,7 +69,8 @@ fn candidates(source: &LoaderSource, beside: Option<&Path>, os: &str, arch: &str
     let shipped = beside.into_iter().flat_map(|folder| {
         platform_names(os, arch).map(|name| folder.join("runtimes").join(name).join("native"))
     });
-    // An empty folder leaves the search to the system, which on macOS skips the package managers'.
+    // An empty folder leaves the search to the system. On macOS that search skips the package
+    // managers' folders.
     let system: &[&str] =
         if os == "macos" { &["", "/usr/local/lib", "/opt/homebrew/lib"] } else { &[""] };
     let folders = shipped
@@ -78,7 +80,8 @@ fn candidates(source: &LoaderSource, beside: Option<&Path>, os: &str, arch: &str
     source.candidates.iter().cloned().chain(usual).collect()
 }
 
-/// The platform as NuGet packages name it, from which that layout comes, and as Rust does.
+/// The platform's name in two spellings: NuGet's, from whose packages the `runtimes` layout comes,
+/// and Rust's.
 fn platform_names(os: &str, arch: &str) -> [String; 2] {
     let short = |name| match name {
         "windows" => "win",

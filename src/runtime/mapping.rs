@@ -8,14 +8,18 @@ use super::{Adapter, duplicates};
 use crate::{
     device::{MemoryInfo, PhysicalDevice},
     error::Result,
-    raw,
+    raw::{
+        self,
+        fork::{self, ProcessLocal},
+    },
 };
 
 /// One of a [`Runtime`](crate::Runtime)'s devices, and its [`Adapter`] once that is made.
 pub struct DeviceMapping {
     description: PhysicalDevice,
     adapter: Mutex<Option<Adapter>>,
-    physical: raw::Physical,
+    physical: ProcessLocal<raw::Physical>,
+    _in_use: fork::InUse,
 }
 
 /// The instance's distinct devices.
@@ -25,7 +29,8 @@ pub(super) fn discover(instance: &Arc<raw::Instance>) -> Result<Vec<DeviceMappin
     let mapping = |(index, (physical, description))| DeviceMapping {
         description: PhysicalDevice { index, ..description },
         adapter: Mutex::new(None),
-        physical,
+        physical: ProcessLocal::new(physical),
+        _in_use: fork::InUse::new(),
     };
     Ok(duplicates::merge(listed).into_iter().enumerate().map(mapping).collect())
 }
@@ -56,11 +61,12 @@ impl DeviceMapping {
         &self,
         make: impl FnOnce(&raw::Physical, &PhysicalDevice) -> Result<Adapter>,
     ) -> Result<Adapter> {
+        fork::check()?;
         let mut slot = self.adapter.lock();
         if let Some(adapter) = slot.as_ref().filter(|adapter| !adapter.is_lost()) {
             return Ok(adapter.clone());
         }
-        // The lost one goes first, so that the driver can take back its memory.
+        // Drop the lost adapter first, so that the driver can reclaim its memory.
         slot.take().inspect(Adapter::report_live_buffers);
         Ok(slot.insert(make(&self.physical, &self.description)?).clone())
     }
@@ -68,9 +74,10 @@ impl DeviceMapping {
 
 impl Drop for DeviceMapping {
     fn drop(&mut self) {
-        if let Some(adapter) = self.adapter.get_mut() {
+        if let Some(adapter) = self.adapter.get_mut().as_ref().filter(|_| !fork::is_child()) {
             adapter.report_live_buffers();
-            // No call is left to return a strict error from; the sinks still get its message.
+            // There is no caller to return a strict-mode error to, but the sinks still get its
+            // message.
             let _ = adapter.deliver_messages();
         }
     }

@@ -6,12 +6,14 @@ mod duplicates;
 mod enabling;
 mod global;
 mod instance;
+mod instrument;
 pub(crate) mod interop;
 mod loader;
 mod mapping;
 mod memory;
 mod programs;
 mod queues;
+mod sanitize;
 mod selector;
 
 use std::{fmt, sync::Arc};
@@ -22,16 +24,17 @@ pub(crate) use config::Settings;
 pub use global::{init, is_available, runtime};
 pub use mapping::DeviceMapping;
 pub use memory::MemoryStats;
-pub(crate) use programs::{Program, Recipe};
-pub(crate) use queues::QueueLoan;
+pub(crate) use programs::{KernelOptions, Program};
+pub(crate) use queues::QueueAssignment;
 #[cfg(feature = "window")]
 pub(crate) use queues::compute_family;
 pub use selector::{Select, Selector};
 
 use crate::{
-    debug::{Inbox, LayerPlan, ValidationModes},
+    debug::{LayerPlan, MessageQueue, ValidationModes},
     device::{MemoryInfo, PhysicalDevice, Version},
     error::{Result, ensure, error},
+    spirv::instrument::sanitizer::SanitizerModes,
 };
 
 /// The Vulkan loader, an instance, and the devices that it found.
@@ -39,17 +42,17 @@ use crate::{
 /// Most programs use the global one, [`runtime()`]. A private one is torn down when its last
 /// clone, and everything made from it, has been dropped.
 #[derive(Clone)]
-pub struct Runtime(Arc<Inner>);
+pub struct Runtime(Arc<RuntimeInner>);
 
-struct Inner {
+struct RuntimeInner {
     devices: Vec<DeviceMapping>,
     selector: Arc<dyn Selector + Send + Sync>,
     settings: Arc<Settings>,
     layer: Option<LayerPlan>,
-    inbox: Arc<Inbox>,
+    message_queue: Arc<MessageQueue>,
 }
 
-/// How far a start got, whether or not it failed.
+/// What happened while a runtime started, for `doctor`. It is filled in even if the start fails.
 #[derive(Default)]
 pub(crate) struct StartLog {
     pub attempts: Vec<loader::Attempt>,
@@ -80,20 +83,25 @@ impl Runtime {
             "the Vulkan loader has version {version}, and vkrun needs 1.1; install a newer one"
         );
 
-        let inbox = Arc::new(Inbox::new(config.sinks.clone()));
-        let found = instance::create(&loader, &config, &inbox)
+        let message_queue = Arc::new(MessageQueue::new(config.sinks.clone()));
+        let found = instance::create(&loader, &config, &message_queue)
             .and_then(|(instance, layer)| Ok((mapping::discover(&instance)?, layer)));
-        log.loader_notes = inbox.loader_notes();
+        log.loader_notes = message_queue.loader_notes();
         log.loader_notes.iter().for_each(|note| log::debug!("loader: {note}"));
         let (devices, layer) = found?;
         if devices.is_empty() {
             let error = error!(NoDriver, "no Vulkan driver found a device");
-            return Err(instance::explain_no_driver(&error, &inbox));
+            return Err(instance::explain_no_driver(&error, &message_queue));
         }
 
         let settings = Arc::new(config.settings);
-        let runtime =
-            Self(Arc::new(Inner { devices, selector: config.selector, settings, layer, inbox }));
+        let runtime = Self(Arc::new(RuntimeInner {
+            devices,
+            selector: config.selector,
+            settings,
+            layer,
+            message_queue,
+        }));
         if config.eager_adapter {
             runtime.default_adapter()?;
         }
@@ -128,6 +136,7 @@ impl Runtime {
     /// assert_eq!(runtime.create_adapter(&wide)?, runtime.create_adapter(&wide)?);
     /// # Ok(()) }
     /// ```
+    #[doc(alias = "cudaSetDevice")]
     pub fn create_adapter(&self, selector: impl Selector) -> Result<Adapter> {
         self.adapter_of(self.pick(&selector)?)
     }
@@ -142,7 +151,7 @@ impl Runtime {
         self.gpu_mappings().map(DeviceMapping::physical_device)
     }
 
-    /// Whether there is any of [`gpus`](Self::gpus).
+    /// Whether [`gpus`](Self::gpus) has any device.
     pub fn has_gpu(&self) -> bool {
         self.gpus().next().is_some()
     }
@@ -157,6 +166,11 @@ impl Runtime {
         MemoryInfo::sum(self.gpu_mappings().map(DeviceMapping::memory))
     }
 
+    /// The modes of the [sanitizer](RuntimeConfig::sanitize) that kernels run under.
+    pub fn sanitizer_modes(&self) -> SanitizerModes {
+        self.0.settings.sanitize
+    }
+
     /// Whether the validation layer is running.
     pub fn is_validating(&self) -> bool {
         !self.validation_modes().is_empty()
@@ -164,7 +178,7 @@ impl Runtime {
 
     /// The validation modes that are running, which can be fewer than were asked for.
     pub fn validation_modes(&self) -> ValidationModes {
-        self.0.inbox.modes()
+        self.0.message_queue.modes()
     }
 
     /// The version of the validation layer, if it is running.
@@ -178,15 +192,15 @@ impl Runtime {
     ///
     /// In [strict mode](RuntimeConfig::strict), the first error among them.
     pub fn deliver_messages(&self) -> Result<()> {
-        self.0.inbox.deliver()
+        self.0.message_queue.deliver()
     }
 
     /// Drops the runtime, and fails if some handle keeps its instance alive.
     pub(crate) fn tear_down(self) -> Result<()> {
-        let inbox = Arc::downgrade(&self.0.inbox);
+        let message_queue = Arc::downgrade(&self.0.message_queue);
         drop(self);
         ensure!(
-            inbox.strong_count() == 0,
+            message_queue.strong_count() == 0,
             Validation,
             "the runtime cannot be torn down: a context, buffer, kernel or graph is still alive"
         );
@@ -218,10 +232,10 @@ impl Runtime {
     }
 
     fn adapter_of(&self, mapping: &DeviceMapping) -> Result<Adapter> {
-        let Inner { settings, layer, inbox, .. } = &*self.0;
+        let RuntimeInner { settings, layer, message_queue, .. } = &*self.0;
         let adapter = mapping.adapter_or(|physical, offered| {
             let enabled = enabling::enabled(offered, settings, layer.as_ref())?;
-            Adapter::new(physical, enabled, settings.clone(), inbox.clone())
+            Adapter::new(physical, enabled, settings.clone(), message_queue.clone())
         });
         let delivered = self.deliver_messages();
         adapter.and_then(|adapter| delivered.map(|()| adapter))

@@ -1,22 +1,22 @@
 //! Compiles kernels for an adapter, and keeps them in memory and on disk.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     hash::{Hash, Hasher},
-    sync::Arc,
+    sync::{Arc, Weak},
 };
 
 use parking_lot::RwLock;
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::Adapter;
+use super::{Adapter, sanitize::Unchecked};
 use crate::{
-    debug::{Site, ValidationMode},
-    device::{Feature, PhysicalDevice},
+    debug::{CallSite, ValidationMode},
     disk_cache::DiskCache,
-    error::{Result, ensure, error},
+    error::{Result, error},
     plan::{
         grid,
+        kernel_names::KernelIdentity,
         signature::{BindingOptions, Signature},
     },
     raw::{self, PipelineOptions, PipelineSource},
@@ -29,7 +29,7 @@ const DISK_BYTES: u64 = 256 << 20;
 
 /// All that a kernel's maker chooses, besides the shader.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Recipe {
+pub(crate) struct KernelOptions {
     pub name: Option<String>,
     pub entry_point: Option<String>,
     pub constants: Vec<(String, Scalar)>,
@@ -37,12 +37,22 @@ pub(crate) struct Recipe {
     pub pipeline: PipelineOptions,
 }
 
-impl Recipe {
-    fn key(&self, shader: &Shader) -> u128 {
+impl KernelOptions {
+    fn kernel_name(&self, shader: &Shader) -> String {
+        match (&self.name, shader.entry_points()) {
+            (Some(name), _) => name.clone(),
+            (None, [_]) => shader.name().to_owned(),
+            (None, _) => {
+                format!("{}:{}", shader.name(), self.entry_point.as_deref().unwrap_or("main"))
+            }
+        }
+    }
+
+    fn key(&self, shader: &Shader, debug_info: bool) -> u128 {
         let Self { name, entry_point, constants, bindings, pipeline } = self;
         let mut hasher = Xxh3Default::new();
-        let name = name.as_deref().unwrap_or(shader.name());
-        (shader.hash(), name, entry_point, bindings, pipeline).hash(&mut hasher);
+        (shader.identity(debug_info), shader.name()).hash(&mut hasher);
+        (name, entry_point, bindings, pipeline).hash(&mut hasher);
         for (name, value) in constants {
             let bits = match *value {
                 Scalar::Bool(value) => value.into(),
@@ -65,30 +75,61 @@ pub(crate) struct Program {
 
 /// An adapter's compiled kernels.
 #[derive(Default)]
-pub(super) struct Programs(RwLock<HashMap<u128, Arc<Program>>>);
+pub(super) struct Programs {
+    by_options: RwLock<HashMap<u128, Arc<Program>>>,
+    /// Some of the same kernels, under keys that are cheaper to make than their options.
+    by_key: RwLock<BTreeMap<u128, Weak<Program>>>,
+}
 
 impl Programs {
     /// Forgets the kernels that nobody holds.
     pub(super) fn trim(&self) {
-        self.0.write().retain(|_, program| Arc::strong_count(program) > 1);
+        self.by_options.write().retain(|_, program| Arc::strong_count(program) > 1);
+        self.by_key.write().retain(|_, program| program.strong_count() > 0);
     }
 }
 
 impl Adapter {
+    /// The kernel that `key` stands for. `build` makes it the first time, and again after a trim.
+    #[inline]
+    pub(crate) fn keyed_program(
+        &self,
+        key: u128,
+        build: impl FnOnce() -> Result<Arc<Program>>,
+    ) -> Result<Arc<Program>> {
+        let programs = &self.0.programs.by_key;
+        if let Some(program) = programs.read().get(&key).and_then(Weak::upgrade) {
+            return Ok(program);
+        }
+        let program = build()?;
+        programs.write().insert(key, Arc::downgrade(&program));
+        Ok(program)
+    }
+
+    /// Whether findings are to name the lines of shaders.
+    fn wants_debug_info(&self) -> bool {
+        self.validation_modes().instruments_shaders() || !self.sanitizer_modes().is_empty()
+    }
+
     /// The cached kernel, or a new one. Threads that race for one may each compile it.
     ///
     /// # Safety
     ///
     /// The shader must be valid SPIR-V for Vulkan.
-    pub(crate) unsafe fn program(&self, shader: &Shader, recipe: &Recipe) -> Result<Arc<Program>> {
+    pub(crate) unsafe fn program(
+        &self,
+        shader: &Shader,
+        options: &KernelOptions,
+    ) -> Result<Arc<Program>> {
         self.device().alive()?;
-        let (programs, key) = (&self.0.programs.0, recipe.key(shader));
+        let programs = &self.0.programs.by_options;
+        let key = options.key(shader, self.wants_debug_info());
         if let Some(program) = programs.read().get(&key) {
             return Ok(program.clone());
         }
-        let name = recipe.name.as_deref().unwrap_or(shader.name());
+        let name = options.kernel_name(shader);
         // SAFETY: the caller's promise.
-        let program = unsafe { self.compile(name, shader, recipe) }
+        let program = unsafe { self.compile(&name, shader, options) }
             .map_err(|error| error.context(format_args!("kernel `{name}`")))?;
         Ok(programs.write().entry(key).or_insert_with(|| Arc::new(program)).clone())
     }
@@ -96,41 +137,62 @@ impl Adapter {
     /// # Safety
     ///
     /// As for [`Self::program`].
-    unsafe fn compile(&self, name: &str, shader: &Shader, recipe: &Recipe) -> Result<Program> {
+    unsafe fn compile(
+        &self,
+        name: &str,
+        shader: &Shader,
+        options: &KernelOptions,
+    ) -> Result<Program> {
         let device = self.physical_device();
-        let debug_info = self.validation_modes().instruments_shaders();
+        let debug_info = self.wants_debug_info();
         let shader = shader.for_device(device, debug_info)?;
         shader.requirements().check(device)?;
-        let entry = shader.entry_point(recipe.entry_point.as_deref())?;
-        let constants: Vec<_> = recipe.constants.iter().map(|(n, v)| (n.as_str(), *v)).collect();
+        let entry = shader.entry_point(options.entry_point.as_deref())?;
+        let constants: Vec<_> = options.constants.iter().map(|(n, v)| (n.as_str(), *v)).collect();
         let specialization = entry.specialize(&constants)?;
         let local_size = specialization.local_size();
         grid::check_workgroup(local_size, specialization.shared_bytes(), device.limits())?;
-        check_subgroups(recipe.pipeline, local_size, device)?;
-        let signature = Signature::new(entry, &specialization, &recipe.bindings, device.limits())?;
+        let mut pipeline = options.pipeline;
+        if shader.requirements().has_cooperative_matrices() {
+            pipeline.subgroups =
+                pipeline.subgroups.for_matrices(local_size, shader.version(), device)?;
+        }
+        pipeline.subgroups.check(local_size, device)?;
+        let mut signature =
+            Signature::new(entry, &specialization, &options.bindings, device.limits())?;
 
-        let source = PipelineSource {
-            name,
-            spirv: shader.spirv(),
-            entry_point: entry.name(),
-            constants: specialization.constants(),
-            signature: &signature,
-            options: recipe.pipeline,
-        };
-        let site = || Site { kernel: Some(name.to_owned()), ..Site::default() };
+        let site = || CallSite { kernel: Some(name.to_owned()), ..CallSite::default() };
         if self.validation_modes().contains(ValidationMode::Core) {
-            // The layer would report invalid SPIR-V and let it through, to crash the compiler.
+            // The layer reports invalid SPIR-V but still passes it on, and the driver's compiler
+            // may then crash. So the layer checks the module first, before any pipeline is created.
             // SAFETY: the caller's promise.
-            let show = || unsafe { raw::Pipeline::show_to_layer(self.device(), &source) };
-            let (shown, finding) = self.inbox().blaming(site, show);
+            let show =
+                || unsafe { raw::Pipeline::show_to_layer(self.device(), name, shader.spirv()) };
+            let (shown, finding) = self.message_queue().with_call_site(site, show);
             shown?;
             if let Some(finding) = finding {
                 return Err(error!(Validation, "{}", finding.summary()));
             }
         }
+        let unchecked = Unchecked { name, shader: &shader, entry, specialization: &specialization };
+        let sanitized = self.sanitized(&unchecked, &mut signature)?;
+
+        let identity =
+            KernelIdentity { spirv_hash: shader.hash(), entry_point: entry.name().into() };
+        let source = PipelineSource {
+            name,
+            identity: options.name.is_none().then_some(&identity),
+            spirv: sanitized.as_deref().unwrap_or(shader.spirv()),
+            entry_point: entry.name(),
+            constants: specialization.constants(),
+            signature: &signature,
+            options: pipeline,
+        };
+        let spirv = self.instrumented(&source)?;
+        let source = PipelineSource { spirv: &spirv, ..source };
         // SAFETY: the caller's promise, and the checks above.
-        let build = || unsafe { self.pipeline(&source, recipe.key(&shader)) };
-        let pipeline = Arc::new(self.inbox().blaming(site, build).0?);
+        let build = || unsafe { self.pipeline(&source, options.key(&shader, debug_info)) };
+        let pipeline = Arc::new(self.message_queue().with_call_site(site, build).0?);
         Ok(Program { pipeline, signature, specialization, shader })
     }
 
@@ -140,7 +202,11 @@ impl Adapter {
     /// # Safety
     ///
     /// As for [`raw::Pipeline::new`].
-    unsafe fn pipeline(&self, source: &PipelineSource<'_>, recipe: u128) -> Result<raw::Pipeline> {
+    unsafe fn pipeline(
+        &self,
+        source: &PipelineSource<'_>,
+        kernel_key: u128,
+    ) -> Result<raw::Pipeline> {
         let device = self.device();
         let Some(dir) = self.cache_dir() else {
             // SAFETY: the caller's promise.
@@ -148,13 +214,16 @@ impl Adapter {
         };
         let (disk, info) = (DiskCache::new(dir.join("pipelines"), DISK_BYTES), device.info());
         let mut hasher = Xxh3Default::new();
-        (recipe, info.vendor_id(), info.device_id(), info.pipeline_cache_uuid).hash(&mut hasher);
+        (kernel_key, info.vendor_id(), info.device_id(), info.pipeline_cache_uuid)
+            .hash(&mut hasher);
         (info.driver_name(), info.driver_version(), device.is_robust()).hash(&mut hasher);
         hasher.write(self.validation_modes().to_string().as_bytes());
+        self.sanitizer_modes().hash(&mut hasher);
         let key = hasher.digest128();
 
         let stored = disk.get(key);
-        // SAFETY: the key names this device and driver, and the checksum vouches for the rest.
+        // SAFETY: the key names this device and driver, and the checksum shows that the data is
+        // intact.
         let cache = unsafe { raw::PipelineCache::new(device, stored.as_deref().unwrap_or(&[])) }?;
         // SAFETY: the caller's promise.
         let pipeline = unsafe { raw::Pipeline::new(device, source, Some(&cache)) }?;
@@ -166,62 +235,4 @@ impl Adapter {
         }
         Ok(pipeline)
     }
-}
-
-fn check_subgroups(
-    options: PipelineOptions,
-    local_size: [u32; 3],
-    device: &PhysicalDevice,
-) -> Result<()> {
-    let (subgroups, name) = (device.subgroups(), device.name());
-    let (min, max) = (subgroups.min_size, subgroups.max_size);
-    let needs = [
-        (
-            options.subgroup_size.is_some() || options.varying_subgroup_size,
-            Feature::SubgroupSizeControl,
-        ),
-        (options.full_subgroups, Feature::ComputeFullSubgroups),
-    ];
-    for (needed, feature) in needs {
-        ensure!(!needed || device.has(feature), Unsupported, "{name} lacks {feature}");
-    }
-    if let Some(size) = options.subgroup_size {
-        ensure!(
-            !options.varying_subgroup_size,
-            InvalidArgument,
-            "a subgroup size cannot be both required and varying"
-        );
-        ensure!(
-            size.is_power_of_two(),
-            InvalidArgument,
-            "the subgroup size {size} is not a power of two"
-        );
-        ensure!(
-            subgroups.can_require_size,
-            Unsupported,
-            "{name} cannot require a subgroup size (requiredSubgroupSizeStages)"
-        );
-        ensure!(
-            (min..=max).contains(&size),
-            Unsupported,
-            "the subgroup size is {size}, but {name} has sizes from {min} to {max}"
-        );
-        let (count, most) =
-            (local_size.iter().product::<u32>().div_ceil(size), subgroups.max_per_workgroup);
-        ensure!(
-            count <= most,
-            LimitExceeded,
-            "the workgroup has {count} subgroups, but the device allows at most {most} \
-             (maxComputeWorkgroupSubgroups)"
-        );
-    }
-    let default = if options.varying_subgroup_size { max } else { subgroups.size };
-    let size = options.subgroup_size.unwrap_or(default);
-    ensure!(
-        !options.full_subgroups || local_size[0].is_multiple_of(size),
-        InvalidArgument,
-        "full subgroups need a workgroup whose width is a multiple of {size}, but it is {}",
-        local_size[0]
-    );
-    Ok(())
 }

@@ -6,8 +6,8 @@ use parking_lot::Mutex;
 
 use crate::{device::QueueFamily, raw};
 
-/// The family that contexts compute on, and its index. The general family is the one that drivers
-/// tune for, and the one that can present.
+/// The queue family that contexts compute on, and its index. One that also does graphics is
+/// preferred, because drivers are tuned for it and it can present.
 pub(crate) fn compute_family(families: &[QueueFamily]) -> Option<(u32, &QueueFamily)> {
     let computing = (0..).zip(families).filter(|(_, family)| family.count > 0 && family.compute);
     computing.min_by_key(|(_, family)| !family.graphics)
@@ -47,7 +47,7 @@ impl QueuePlan {
 pub(super) struct Queues {
     compute: Vec<Arc<raw::Queue>>,
     pub transfer: Option<Arc<raw::Queue>>,
-    /// The borrowers of each compute queue.
+    /// The number of contexts on each compute queue.
     users: Arc<Mutex<Vec<usize>>>,
 }
 
@@ -69,29 +69,29 @@ impl Queues {
         Self { compute: vec![queue], transfer: None, users: Arc::new(Mutex::new(vec![0])) }
     }
 
-    /// Lends the compute queue with the fewest borrowers.
-    pub(super) fn lend(&self) -> QueueLoan {
+    /// Assigns the compute queue that has the fewest contexts.
+    pub(super) fn assign(&self) -> QueueAssignment {
         let mut users = self.users.lock();
         let index = (0..users.len()).min_by_key(|&index| users[index]).unwrap_or(0);
         users[index] += 1;
-        QueueLoan { queue: self.compute[index].clone(), users: self.users.clone(), index }
+        QueueAssignment { queue: self.compute[index].clone(), users: self.users.clone(), index }
     }
 }
 
-/// The use of a compute queue, which others may share, until this is dropped.
-pub(crate) struct QueueLoan {
+/// Counts a context as a user of a compute queue until it is dropped. Contexts may share a queue.
+pub(crate) struct QueueAssignment {
     queue: Arc<raw::Queue>,
     users: Arc<Mutex<Vec<usize>>>,
     index: usize,
 }
 
-impl QueueLoan {
+impl QueueAssignment {
     pub(crate) fn queue(&self) -> &Arc<raw::Queue> {
         &self.queue
     }
 }
 
-impl Drop for QueueLoan {
+impl Drop for QueueAssignment {
     fn drop(&mut self) {
         self.users.lock()[self.index] -= 1;
     }

@@ -2,8 +2,11 @@
 
 use std::sync::OnceLock;
 
-use super::Shader;
-use crate::error::{Result, error};
+use super::{Shader, origin::ShaderOrigin};
+use crate::{
+    error::{Result, error},
+    spirv::binary,
+};
 
 /// Sorted by name.
 static TABLE: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/shaders.rs"));
@@ -14,5 +17,7 @@ static LOADED: [OnceLock<Result<Shader>>; TABLE.len()] = [const { OnceLock::new(
 pub(super) fn get(name: &str) -> Result<Shader> {
     let index = (TABLE.binary_search_by_key(&name, |&(name, _)| name))
         .map_err(|_| error!(InvalidArgument, "there is no built-in shader `{name}`"))?;
-    LOADED[index].get_or_init(|| Ok(Shader::from_spirv(TABLE[index].1)?.named(name))).clone()
+    LOADED[index]
+        .get_or_init(|| Shader::new(name, binary::words(TABLE[index].1)?, ShaderOrigin::BuiltIn))
+        .clone()
 }

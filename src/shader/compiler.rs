@@ -4,12 +4,14 @@ use std::path::{Path, PathBuf};
 
 use super::{
     Language, Shader,
-    origin::Origin,
-    source::{self, File, NEWEST_MINOR, Options, Source, binary},
+    frontend::CompileOptions,
+    origin::{Compilation, ShaderOrigin},
+    source::{self, Source, SourceFile},
 };
 use crate::{
     device::Version,
     error::{Result, ensure},
+    spirv::binary::{self, NEWEST_MINOR},
 };
 
 /// glslang's extensions for the other stages.
@@ -20,8 +22,9 @@ const OTHER_STAGES: [&str; 13] = [
 
 /// Settings for compiling GLSL, HLSL and SPIR-V assembly.
 ///
-/// With the `shaderc` feature it compiles in this process, and otherwise through `glslc` on the
-/// `PATH`. Both give the same errors. Warnings go to `log`.
+/// With the `shaderc` feature it compiles in this process. Otherwise it runs `glslc` from the
+/// `PATH`, or `spirv-as` for assembly. Both ways give the same errors. Warnings go to `log`, or
+/// follow the errors if there are any.
 ///
 /// `glslc` is stopped after two minutes, and on Linux at 4 GiB of memory. In this process nothing
 /// can stop the compiler, so give it only source that you trust.
@@ -32,8 +35,9 @@ const OTHER_STAGES: [&str; 13] = [
 /// # Ok::<(), vkrun::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
+#[doc(alias = "nvrtc")]
 pub struct Compiler {
-    options: Options,
+    options: CompileOptions,
     target: Option<Version>,
     include_dirs: Vec<PathBuf>,
     cache_dir: Option<PathBuf>,
@@ -113,7 +117,8 @@ impl Compiler {
             || extension == "spv"
             || language.is_none() && bytes.contains(&0)
         {
-            let shader = binary::words(&bytes).and_then(|words| Shader::new(&name, words, None));
+            let shader = binary::words(&bytes)
+                .and_then(|words| Shader::new(&name, words, ShaderOrigin::Spirv));
             return shader.map_err(|e| e.context(format!("`{shown}`")));
         }
         ensure!(
@@ -121,7 +126,11 @@ impl Compiler {
             InvalidShader,
             "`{shown}` is not a compute shader: `.{extension}` stands for another stage"
         );
-        self.compile(&name, language.unwrap_or(Language::Glsl), File::from_bytes(path, &bytes)?)
+        self.compile(
+            &name,
+            language.unwrap_or(Language::Glsl),
+            SourceFile::from_bytes(path, &bytes)?,
+        )
     }
 
     /// Compiles text. `name` names the shader, and stands for the file in errors.
@@ -130,10 +139,10 @@ impl Compiler {
     /// [`Compile`](crate::ErrorKind::Compile), with the [file and line](crate::Error::location), if
     /// the text is wrong; [`NoCompiler`](crate::ErrorKind::NoCompiler) if there is no compiler.
     pub fn source(&self, language: Language, name: &str, text: &str) -> Result<Shader> {
-        self.compile(name, language, File::new(name.to_owned(), None, text)?)
+        self.compile(name, language, SourceFile::new(name.to_owned(), None, text)?)
     }
 
-    fn compile(&self, name: &str, language: Language, file: File) -> Result<Shader> {
+    fn compile(&self, name: &str, language: Language, file: SourceFile) -> Result<Shader> {
         if let Some(target) = self.target {
             ensure!(
                 target.major() == 1 && target.minor() <= NEWEST_MINOR,
@@ -143,10 +152,14 @@ impl Compiler {
         }
         let shown = format!("`{}`", file.name);
         let source = Source::new(language, file, &self.include_dirs)?;
-        let options = Options { minor: self.target.map(Version::minor), ..self.options.clone() };
-        let origin = Origin::new(source, options, self.cache_dir.as_deref());
-        let words = origin.words()?;
-        let origin = (language != Language::Assembly).then_some(origin);
+        let options =
+            CompileOptions { minor: self.target.map(Version::minor), ..self.options.clone() };
+        let compilation = Compilation::new(source, options, self.cache_dir.as_deref());
+        let words = compilation.words()?;
+        let origin = match language {
+            Language::Assembly => ShaderOrigin::Spirv,
+            Language::Glsl | Language::Hlsl => ShaderOrigin::Source(Box::new(compilation)),
+        };
         Shader::new(name, words, origin).map_err(|e| e.context(shown))
     }
 }

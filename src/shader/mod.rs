@@ -1,38 +1,36 @@
-//! Shaders: compiling, reflecting, and the built-in ones. Nothing here calls Vulkan.
+//! Shaders: loading and compiling them, and the built-in ones. Nothing here calls Vulkan.
+//!
+//! The crate's own `build.rs` compiles `build`, `frontend` and `source` too. So those three may use
+//! only each other, `error`, and the parts of `spirv` that `build.rs` lists.
 
-mod binding;
-mod block;
+mod adapt;
+mod build;
 mod builtin;
 mod compiler;
-mod entry_point;
-mod key;
+mod frontend;
 mod origin;
-mod quirks;
-mod reflect;
-mod requirements;
 mod source;
 
-use std::{fmt, path::Path, sync::Arc};
+use std::{collections::HashMap, fmt, path::Path, sync::Arc};
 
+use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_128;
 
-pub use self::{
-    binding::{Binding, BindingKind, ImageType},
-    block::{Block, Member},
-    compiler::Compiler,
-    entry_point::{EntryPoint, SpecConstant, Specialization},
-    key::{BindingKey, SpecKey},
-    requirements::Requirements,
-    source::{Language, ShaderBuild},
-};
-use self::{
-    origin::Origin,
-    reflect::Module,
-    source::{NEWEST_MINOR, binary},
+use self::{adapt::Adaptation, origin::ShaderOrigin};
+pub use self::{build::ShaderBuild, compiler::Compiler, source::Language};
+pub(crate) use crate::spirv::interface::WithoutFormat;
+pub use crate::spirv::interface::{
+    Binding, BindingKey, BindingKind, Block, EntryPoint, ImageType, MatrixShape, Member,
+    Requirements, SpecConstant, SpecKey, Specialization,
 };
 use crate::{
-    device::{PhysicalDevice, Version},
+    device::Version,
     error::{Result, ensure, error, list},
+    spirv::{
+        binary::{self, NEWEST_MINOR},
+        fixup::compatibility,
+        reflect::Module,
+    },
 };
 
 /// A compute shader: SPIR-V and its reflected interface. It needs no device, and is cheap to clone.
@@ -52,6 +50,7 @@ use crate::{
 /// # Ok::<(), vkrun::Error>(())
 /// ```
 #[derive(Clone)]
+#[doc(alias("CUmodule", "VkShaderModule"))]
 pub struct Shader {
     name: Arc<str>,
     code: Arc<Code>,
@@ -63,8 +62,9 @@ struct Code {
     version: Version,
     entry_points: Vec<EntryPoint>,
     requirements: Requirements,
-    /// The source, if it is worth compiling again for some device.
-    origin: Option<Origin>,
+    origin: ShaderOrigin,
+    /// The forms that devices have got.
+    adapted: Mutex<HashMap<Adaptation, Arc<Code>>>,
 }
 
 impl Shader {
@@ -84,7 +84,7 @@ impl Shader {
     pub fn from_spirv(bytes: &[u8]) -> Result<Self> {
         let name = "shader";
         binary::words(bytes)
-            .and_then(|words| Self::new(name, words, None))
+            .and_then(|words| Self::new(name, words, ShaderOrigin::Spirv))
             .map_err(|e| e.context(name))
     }
 
@@ -106,7 +106,7 @@ impl Shader {
     }
 
     /// `words` holds at least a header.
-    fn new(name: &str, words: Vec<u32>, origin: Option<Origin>) -> Result<Self> {
+    fn new(name: &str, words: Vec<u32>, origin: ShaderOrigin) -> Result<Self> {
         let version = Version::new(words[1] >> 16, words[1] >> 8 & 0xff);
         ensure!(
             version.major() == 1 && version.minor() <= NEWEST_MINOR,
@@ -116,9 +116,10 @@ impl Shader {
         let module = Arc::new(Module::parse(&words)?);
         let entry_points = module.entry_points()?;
         let requirements = Requirements::new(&module, version);
-        let words = quirks::mend(&words);
+        let words = compatibility::fix_up(&words);
         let hash = xxh3_128(bytemuck::cast_slice(&words));
-        let code = Code { words, hash, version, entry_points, requirements, origin };
+        let adapted = Mutex::default();
+        let code = Code { words, hash, version, entry_points, requirements, origin, adapted };
         Ok(Self { name: name.into(), code: Arc::new(code) })
     }
 
@@ -133,8 +134,8 @@ impl Shader {
         &self.name
     }
 
-    /// Its words, in this machine's byte order. They are those that were loaded, but for habits of
-    /// naga and Slang that validators reject and that change no result.
+    /// Its words, in this machine's byte order. They are the words that were loaded, except that
+    /// two things which naga and Slang write, and which validators reject, are fixed up.
     pub fn spirv(&self) -> &[u32] {
         &self.code.words
     }
@@ -183,17 +184,6 @@ impl Shader {
     /// The hash of its SPIR-V.
     pub(crate) fn hash(&self) -> u128 {
         self.code.hash
-    }
-
-    /// The shader itself, unless it came from source and has to be compiled again: for an older
-    /// version of SPIR-V, or with debug information. Each such form is compiled once.
-    pub(crate) fn for_device(&self, device: &PhysicalDevice, debug_info: bool) -> Result<Self> {
-        let Some(origin) = &self.code.origin else { return Ok(self.clone()) };
-        let older = Some(device.spirv_version()).filter(|&newest| newest < self.version());
-        Ok(match origin.adapt(&self.name, older, debug_info)? {
-            Some(code) => Self { name: self.name.clone(), code },
-            None => self.clone(),
-        })
     }
 }
 

@@ -7,11 +7,12 @@ use crate::{
     context::{Context, Image},
     device::{Extent, Format},
     error::{Result, ensure},
-    raw::window::{Blitter, Swapchain, SwapchainWish, can_blit},
+    raw::fork::{self, ProcessLocal},
+    raw::window::{Blitter, Swapchain, SwapchainConfig, can_blit},
 };
 
 /// Some compositors give a hidden window no images, for as long as it is hidden.
-const PATIENCE: Duration = Duration::from_millis(250);
+const ACQUIRE_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// What became of a frame that was given to [`Presenter::present`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,8 +26,8 @@ pub enum Frame {
 
 /// Shows a context's images in a window.
 pub struct Presenter {
-    blitter: Blitter,
-    swapchain: Option<Swapchain>,
+    blitter: ProcessLocal<Blitter>,
+    swapchain: ProcessLocal<Option<Swapchain>>,
     vsync: bool,
     surface: Surface,
     context: Context,
@@ -35,6 +36,7 @@ pub struct Presenter {
 impl Presenter {
     /// The context's device must be able to present there: see [`Surface::selector`].
     pub fn new(context: &Context, surface: Surface) -> Result<Self> {
+        fork::check()?;
         ensure!(!context.is_capturing(), InvalidArgument, "a capture cannot present");
         let device = context.physical_device();
         ensure!(
@@ -44,8 +46,9 @@ impl Presenter {
              with `Surface::selector`",
             device.name()
         );
-        let (blitter, context) = (Blitter::new(context.queue())?, context.clone());
-        Ok(Self { blitter, swapchain: None, vsync: true, surface, context })
+        let blitter = ProcessLocal::new(Blitter::new(context.queue())?);
+        let swapchain = ProcessLocal::new(None);
+        Ok(Self { blitter, swapchain, vsync: true, surface, context: context.clone() })
     }
 
     /// Whether [`present`](Self::present) keeps to the display's rate, as it does by default.
@@ -65,10 +68,10 @@ impl Presenter {
             return Ok(Frame::Dropped);
         }
         let srgb = matches!(image.format(), Format::Rgba8Srgb | Format::Bgra8Srgb);
-        let wish = SwapchainWish { size: window_size, srgb, vsync: self.vsync };
-        let mut shown = self.try_present(image, wish)?;
-        if !shown && self.swapchain.as_ref().is_some_and(|swapchain| !swapchain.suits(wish)) {
-            shown = self.try_present(image, wish)?;
+        let config = SwapchainConfig { size: window_size, srgb, vsync: self.vsync };
+        let mut shown = self.try_present(image, config)?;
+        if !shown && self.swapchain.as_ref().is_some_and(|swapchain| !swapchain.suits(config)) {
+            shown = self.try_present(image, config)?;
         }
         self.context.adapter().deliver_messages()?;
         Ok(if shown { Frame::Shown } else { Frame::Dropped })
@@ -95,22 +98,22 @@ impl Presenter {
         Ok(())
     }
 
-    /// After an error the swapchain is gone, along with any image that was acquired of it.
-    fn try_present(&mut self, image: &Image, wish: SwapchainWish) -> Result<bool> {
+    /// After an error the swapchain is dropped, along with any image that was acquired from it.
+    fn try_present(&mut self, image: &Image, config: SwapchainConfig) -> Result<bool> {
         let swapchain = match self.swapchain.take() {
-            Some(swapchain) if swapchain.suits(wish) => Some(swapchain),
-            old => Swapchain::new(self.context.queue(), &self.surface.raw, wish, old)?,
+            Some(swapchain) if swapchain.suits(config) => Some(swapchain),
+            old => Swapchain::new(self.context.queue(), &self.surface.raw, config, old)?,
         };
         let Some(mut swapchain) = swapchain else { return Ok(false) };
         let mut shown = false;
-        if let Some(target) = swapchain.acquire(PATIENCE)? {
-            // SAFETY: `new` and `check` have seen to the queue and the image.
+        if let Some(target) = swapchain.acquire(ACQUIRE_TIMEOUT)? {
+            // SAFETY: `new` has checked the queue, and `check` the image.
             unsafe {
                 self.blitter.blit(image.resource()?, &target)?;
                 shown = swapchain.present(target)?;
             }
         }
-        self.swapchain = Some(swapchain);
+        *self.swapchain = Some(swapchain);
         Ok(shown)
     }
 }

@@ -21,7 +21,7 @@ impl RuntimeConfig {
 
 /// A window that images can be shown in. It keeps the window alive.
 pub struct Surface {
-    pub(super) raw: Arc<raw::window::Surface>,
+    pub(super) raw: raw::fork::ProcessLocal<Arc<raw::window::Surface>>,
     /// The indices of the devices that can present to it.
     devices: Vec<usize>,
 }
@@ -35,7 +35,9 @@ impl Surface {
     ) -> Result<Self> {
         let any =
             runtime.devices().first().ok_or_else(|| error!(NoDevice, "there is no device"))?;
-        let raw = Arc::new(raw::window::Surface::new(any.raw(), window)?);
+        raw::fork::check()?;
+        let raw =
+            raw::fork::ProcessLocal::new(Arc::new(raw::window::Surface::new(any.raw(), window)?));
         let mut surface = Self { raw, devices: Vec::new() };
         for mapping in runtime.devices() {
             if surface.takes(mapping.raw(), mapping.physical_device())? {
@@ -56,7 +58,8 @@ impl Surface {
         Select::best().filter(move |device| devices.contains(&device.index()))
     }
 
-    /// Contexts present from the queue that they compute on, and scaling takes a graphics queue.
+    /// A context presents from its compute queue, and the scaling blit needs that queue to support
+    /// graphics.
     pub(super) fn takes(&self, raw: &raw::Physical, device: &PhysicalDevice) -> Result<bool> {
         match compute_family(&device.queue_families) {
             Some((index, family))

@@ -42,7 +42,8 @@ fn the_projects_scripts_pass() {
     let optional = [("subgroups", "subgroupSizeControl"), ("wide_and_narrow", "shaderFloat64")];
     let possible =
         optional.into_iter().filter(|(_, feature)| tool.has(feature)).map(|(name, _)| name);
-    let names = ["bindings", "expectations", "images", "initialisers", "layouts", "sources"];
+    let names =
+        ["bindings", "expectations", "images", "initialisers", "layouts", "sources", "spirv_1_4"];
     let paths: Vec<_> = (names.into_iter().chain(possible))
         .map(|name| fs::canonicalize(format!("tests/cli/scripts/{name}.amber")).unwrap())
         .collect();
@@ -110,6 +111,10 @@ fn a_wrong_script_is_bad_input_with_its_line() {
         ("BUFFER b DATA_TYPE float SIZE 1 FILE BINARY none", "none"),
         ("BUFFER b DATA_TYPE float DATA 1 END\nEXPECT b IDX 0 EQ 1 1", ":3: byte 4 is beyond"),
         ("BUFFER b DATA_TYPE float DATA 1 END\nEXPECT b IDX 0 EQ", "a number"),
+        ("IMAGE i WIDTH 2 DIM_2D FORMAT R8_UNORM", "needs a HEIGHT"),
+        ("IMAGE i DIM_1D HEIGHT 2 WIDTH 2 FORMAT R8_UNORM", "HEIGHT of a 1D image"),
+        ("IMAGE i DIM_1D WIDTH 2", "DATA_TYPE or a FORMAT"),
+        ("IMAGE i WIDHT 2", "did you mean `WIDTH`?"),
         ("EXPECT c IDX 0 EQ 1", "no buffer `c`"),
         ("VIRTUAL_FILE ../out\nEND", "plain relative path"),
         ("SHADER compute s GLSL\n#version 450\nvoid main() { oops; }\nEND", ":4: s:2: error"),

@@ -118,3 +118,35 @@ fn a_required_subgroup_size_is_what_the_shader_gets() {
     tool.write("job.toml", job);
     tool.call("run job.toml").says(3, "subgroup");
 }
+
+#[test]
+fn true_and_false_reach_every_kind_of_constant() {
+    let tool = Tool::new();
+    tool.write(
+        "flags.comp",
+        "#version 450
+         layout(binding = 0) writeonly buffer O { uint o[]; };
+         layout(binding = 1) uniform U { bool lit; bool list[2]; };
+         layout(push_constant) uniform P { bool on; bvec2 pair; float gain; };
+         layout(constant_id = 0) const bool FAST = false;
+         void main() {
+             bool flags[] = {on, pair.x, pair.y, lit, list[0], list[1], FAST};
+             for (int i = 0; i < 7; i++) o[i] = flags[i] ? uint(gain) : 0;
+         }",
+    );
+    tool.write(
+        "flags.toml",
+        "print = ['o']
+         [[dispatch]]
+         shader = 'flags.comp'
+         groups = 1
+         bind = { o = 'zeros:u32:7' }
+         push = { on = true, pair = [false, true], gain = 7 }
+         uniform = { lit = true, list = [true, false] }
+         spec = { FAST = true }",
+    );
+    assert_eq!(tool.outputs("flags.toml")["o"], json!([7, 0, 7, 7, 7, 0, 7]));
+    let flags = "--push on=false --push pair=True,0 --uniform lit=FALSE --spec FAST=0";
+    assert_eq!(tool.outputs(&format!("flags.toml {flags}"))["o"], json!([0, 7, 0, 0, 7, 0, 0]));
+    tool.refuses("flags.toml --push gain=true", "true is a bool, but the type is f32");
+}

@@ -174,3 +174,17 @@ fn an_archive_can_come_through_a_pipe() {
     let mut command = tool.command(&format!("run {NOTHING} --buffer b=piped.npz:b --print b"));
     assert_eq!(crate::tool::Ended::of(command.stdin(reader)).text(0), "b = [4, 5]\n");
 }
+
+#[test]
+fn a_raw_file_that_looks_like_another_format_gets_a_warning() {
+    let tool = Tool::new();
+    tool.write("numbers.txt", "1,2,3\n4,5,6\n");
+    let read = |source: &str| tool.call(&format!("run {NOTHING} --buffer b=raw:{source}"));
+    read("f32:data/grid.npy").says(0, "`data/grid.npy` looks like a NumPy array");
+    read("u8:data/stored.npz").says(0, "looks like a ZIP archive");
+    read("u8:data/model.safetensors").says(0, "looks like a safetensors file");
+    read("u8:data/rgb.png").says(0, "looks like a PNG");
+    read("f32:numbers.txt").says(0, "looks like text");
+    read("f64:numbers.txt").says(2, "looks like text");
+    assert_eq!(read("u8:numbers.txt").stderr, "");
+}

@@ -1,10 +1,13 @@
 //! `--validate`, `--check-nan`, `--profile`, `--trace` and `vkrun doctor`.
 
-use std::{fs, sync::OnceLock};
+use std::{fs, process::Command, sync::OnceLock};
 
 use serde_json::Value;
 
-use crate::tool::{Ended, Tool};
+use crate::{
+    support::skip,
+    tool::{Ended, Tool},
+};
 
 /// It overruns 6 floats by 2, which stays within their memory's padding, and the layer skips it.
 const OVERRUN: &str = "run overrun.comp --bind x=zeros:f32:6 --threads 6";
@@ -18,9 +21,15 @@ fn with_broken_shaders() -> Tool {
     tool
 }
 
+/// If not, the test counts as skipped, at least in part.
 fn has_new_layer(tool: &Tool) -> bool {
     static IS_NEW: OnceLock<bool> = OnceLock::new();
-    *IS_NEW.get_or_init(|| !tool.call("doctor").text(0).contains("validation layer 1.3."))
+    let is_new =
+        *IS_NEW.get_or_init(|| !tool.call("doctor").text(0).contains("validation layer 1.3."));
+    if !is_new {
+        skip("it needs validation layer 1.4");
+    }
+    is_new
 }
 
 #[test]
@@ -59,6 +68,36 @@ fn printf_output_goes_to_standard_error_and_fails_nothing() {
     assert_eq!(ended.text(0), "");
     ended.says(0, "] v[0] has length 5.0\n");
     ended.says(0, "] v[1] has length 0.0\n");
+}
+
+#[test]
+fn a_bad_printf_format_fails_the_run_and_is_no_output() {
+    let tool = Tool::new();
+    let header = "#version 450\n#extension GL_EXT_debug_printf : require";
+    tool.write("say.comp", format!("{header}\nvoid main() {{ debugPrintfEXT(\"%s\", 1); }}"));
+    let ended = tool.call("run say.comp --groups 1 --validate=printf");
+    ended.says(1, "error[vkrun-printf-format]: printf format \"%s\": `%s` prints text");
+    ended.says(1, "--> say.comp:3\n");
+    tool.call("run say.comp --groups 1").text(0);
+}
+
+/// Debian 12's loader refuses the extension that sets a new layer up.
+#[test]
+fn a_new_layer_works_under_the_systems_own_loader() {
+    let tool = with_broken_shaders();
+    if !has_new_layer(&tool) {
+        return;
+    }
+    let libraries = Command::new("/sbin/ldconfig").arg("-p").output().map(|it| it.stdout);
+    let libraries = String::from_utf8(libraries.unwrap_or_default()).unwrap();
+    let Some(loader) = libraries.split_whitespace().find(|it| it.ends_with("/libvulkan.so.1"))
+    else {
+        return skip("ldconfig knows no loader");
+    };
+    let call =
+        |line| Ended::of(tool.command(&format!("{line} --validate")).env("VKRUN_LOADER", loader));
+    call(OVERRUN).says(1, "--> overrun.comp:10\n");
+    call(NORMALIZE).says(0, "] v[0] has length 5.0\n");
 }
 
 #[test]
@@ -119,6 +158,21 @@ fn the_doctor_goes_from_the_loader_to_a_kernel() {
 }
 
 #[test]
+fn the_doctor_warns_if_and_only_if_the_driver_ends_long_loops() {
+    let tool = Tool::new();
+    let shader = "#version 450\nlayout(binding = 0) buffer Y { uint y[]; };\n\
+                  void main() { while (y[0] < 100000) atomicAdd(y[0], 1); }";
+    tool.write("long.comp", shader);
+    let ended = tool.call("run long.comp --bind y=zeros:u32:1 --groups 1 --print y");
+    let count = ended.text(0).trim_matches(|c: char| !c.is_ascii_digit());
+    let report = doctor(&[], 0);
+    match count {
+        "100000" => assert!(!report.contains("loops"), "{report}"),
+        _ => assert_has(&report, &[&format!("loops after {count} iterations")]),
+    }
+}
+
+#[test]
 fn the_doctor_exits_3_with_the_cause_when_no_kernel_can_run() {
     let no_loader = doctor(&[("VKRUN_LOADER", "./none.so")], 3);
     assert_has(&no_loader, &["note loader: ./none.so: ", "problem loader", "(VKRUN_LOADER)"]);
@@ -139,14 +193,18 @@ fn the_doctor_only_warns_of_a_missing_layer_or_compiler() {
 #[test]
 fn the_guides_commands_print_what_it_shows() {
     let (tool, guide) = (Tool::new(), fs::read_to_string("docs/debugging.md").unwrap());
-    if !has_new_layer(&tool) || tool.device()["kind"] != "cpu" {
-        return eprintln!("skipped: the guide shows a software device under the newer layer");
+    if !has_new_layer(&tool) {
+        return;
     }
-    for path in ["examples/broken/overrun.comp", "examples/broken/normalize.comp"] {
-        tool.write(path, fs::read(path).unwrap());
+    if tool.device()["kind"] != "cpu" {
+        return skip("the guide shows a software device");
+    }
+    for name in ["overrun", "normalize", "sum"] {
+        let path = format!("examples/broken/{name}.comp");
+        tool.write(&path, fs::read(&path).unwrap());
     }
     let examples: Vec<&str> = guide.split("```console\n$ vkrun ").skip(1).collect();
-    assert_eq!(examples.len(), 3);
+    assert_eq!(examples.len(), 6);
     for example in examples {
         let (line, shown) = example.split("```").next().unwrap().split_once('\n').unwrap();
         assert_eq!(tool.call(line).stderr, shown, "{line}");

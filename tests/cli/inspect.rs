@@ -69,3 +69,27 @@ fn a_file_that_is_no_shader_is_bad_input() {
     inspect("job.toml").says(2, "`job.toml` is no shader; `vkrun run` takes it");
     inspect("gone.comp").says(2, "cannot read `gone.comp`");
 }
+
+#[test]
+fn a_matrix_shows_the_order_of_its_language() {
+    let tool = Tool::new();
+    tool.write(
+        "m.hlsl",
+        "RWStructuredBuffer<float> o : register(u0); cbuffer C : register(b1) { float2x3 m; };
+         [numthreads(1, 1, 1)] void main() { o[0] = m[0][0]; }",
+    );
+    tool.write(
+        "m.comp",
+        "#version 450\nlayout(binding = 1) uniform C { mat3x2 m; }; void main() {}",
+    );
+    for (file, text, order) in
+        [("m.hlsl", "row by row", "rows"), ("m.comp", "column by column", "columns")]
+    {
+        let ended = tool.call(&format!("inspect {file}"));
+        assert!(ended.text(0).contains(&format!("6 × f32 (2 rows of 3, given {text})")), "{file}");
+        let report = tool.call(&format!("inspect {file} --json")).json(0);
+        let block =
+            &report["entry_points"][0]["bindings"].as_array().unwrap().last().unwrap()["block"];
+        assert_eq!(block["members"][0]["matrix"], json!({"rows": 2, "columns": 3, "order": order}));
+    }
+}

@@ -3,15 +3,18 @@
 #![cfg(feature = "cli")]
 
 mod amber;
+mod archives;
 mod bench;
 mod bindings;
 mod compare;
+mod crashes;
 mod data_files;
 mod debugging;
 mod endings;
 mod info;
 mod inspect;
 mod jobs;
+mod layouts;
 mod limits;
 mod manual;
 mod run;

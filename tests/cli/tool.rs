@@ -72,7 +72,7 @@ impl Tool {
     pub fn command_of(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command.current_dir(self.path("")).env("VKRUN_CACHE_DIR", &self.cache);
-        command.env_remove("VKRUN_VALIDATE");
+        command.env_remove("VKRUN_VALIDATE").env_remove("VKRUN_SANITIZE");
         command
     }
 

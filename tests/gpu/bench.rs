@@ -260,7 +260,9 @@ fn every_case_of_the_suite_gives_right_values() {
 
 #[test]
 fn work_that_misses_the_lent_context_is_refused_and_not_timed() {
-    with_context(|outer| {
+    let seam = crate::support::seam::Seam::profile();
+    let messages = crate::support::messages_of(&seam, crate::support::config(), |runtime| {
+        let outer = &crate::support::context(runtime)?;
         let Stepper { kernel, x, seen } = Stepper::new(outer)?;
         let astray = Workload::new(outer, |_| {
             outer.dispatch(&kernel).bind(0, &x).bind(1, &seen).push("step", 1).groups(1).run()
@@ -270,6 +272,25 @@ fn work_that_misses_the_lent_context_is_refused_and_not_timed() {
             ErrorKind::InvalidArgument,
             &["nothing to time"],
         );
+        Ok(())
+    });
+    assert!(messages.iter().map(|message| message.id()).eq(["vkrun-not-captured"]));
+}
+
+#[test]
+fn a_graph_with_temporaries_can_be_checked_and_timed() {
+    with_context(|ctx| {
+        let (x, y) = (ctx.upload(&[7u32; 4])?, ctx.zeros::<u32>(4)?);
+        let (graph, ()) = ctx.capture(|ctx| {
+            let temporary = ctx.zeros::<u32>(4)?;
+            temporary.slice(..2)?.copy_from(&x.slice(..2)?)?;
+            y.copy_from(&temporary)
+        })?;
+        let bench = Bench::new().warm_up(Duration::ZERO).max_time(Duration::from_millis(20));
+        let right = Workload::from_graph(&graph).check(&y, |y| y == [7, 7, 0, 0]);
+        assert!(bench.measure(&right)?.time_ns().median() > 0.0);
+        let wrong = Workload::from_graph(&graph).check(&y, |y| y == [7; 4]);
+        assert_error(bench.measure(&wrong), ErrorKind::Validation, &["wrong values"]);
         Ok(())
     });
 }

@@ -155,18 +155,26 @@ fn addressed_buffers_are_ordered_and_kept_alive() {
         if lacks(ctx, Feature::BufferDeviceAddress) {
             return Ok(());
         }
-        let (step, mut last) = (kernel(ctx, source), ctx.upload(&[0u32, 5])?.slice(1..)?);
-        let before = seam.count("vkCmdPipelineBarrier");
-        for _ in 0..100 {
+        let (step, mut last) = (kernel(ctx, source), ctx.upload(&[0u32, 4])?.slice(1..)?);
+        let mut advance = || {
             // SAFETY: the dispatch writes it.
             let next = unsafe { ctx.uninit::<u32>(1) }?;
             let mut dispatch = ctx.dispatch(&step);
             dispatch.push("from", last.device_address()?).push("to", next.device_address()?);
             // SAFETY: those are the two addresses that the shader follows.
             unsafe { dispatch.reads(&last).writes(&next) }.groups(1).run()?;
+            drop(dispatch);
             last = next;
-        }
+            Ok(())
+        };
+        // A batch needs no first barrier if the device is idle, so the device is made to seem busy.
+        // The kernel must first be known to be quick, or its many batches would make the host wait.
+        seam.rewrite_timestamps(|_| 0);
+        advance().and_then(|()| ctx.wait())?;
+        let (before, stall) = (seam.count("vkCmdPipelineBarrier"), seam.stall());
+        (0..100).try_for_each(|_| advance())?;
         assert!(seam.count("vkCmdPipelineBarrier") >= before + 99);
+        drop(stall);
         assert_eq!(last.to_vec()?, [105]);
         Ok(())
     });
@@ -213,6 +221,30 @@ fn a_required_subgroup_size_is_what_the_shader_gets() {
         let sum = build(if subgroups.can_require_size { full.subgroup_size(size) } else { full })?;
         ctx.dispatch(&sum).bind("o", &out).groups(1).run()?;
         assert_eq!(out.to_vec()?, vec![size; out.len()]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_binding_of_16_bit_words_takes_the_bits_of_both_16_bit_floats() {
+    use half::{bf16, f16};
+    let source = "#version 450
+        #extension GL_EXT_shader_16bit_storage : require
+        layout(binding = 0) buffer Words { uint16_t words[]; };
+        void main() { words[0] = uint16_t(uint(words[0]) ^ 0x8000u); }";
+    with_context(|ctx| {
+        if lacks(ctx, Feature::StorageBuffer16BitAccess) {
+            return Ok(());
+        }
+        let negate = kernel(ctx, source);
+        let (halves, brains) = (ctx.upload(&[f16::PI; 2])?, ctx.upload(&[bf16::PI; 2])?);
+        ctx.dispatch(&negate).bind("words", &halves).groups(1).run()?;
+        ctx.dispatch(&negate).bind("words", &brains).groups(1).run()?;
+        assert_eq!(halves.to_vec()?, [-f16::PI, f16::PI]);
+        assert_eq!(brains.to_vec()?, [-bf16::PI, bf16::PI]);
+        let signed = ctx.zeros::<i16>(2)?;
+        let refused = ctx.dispatch(&negate).bind("words", &signed).groups(1).run();
+        assert_error(refused, InvalidArgument, &["u16", "i16"]);
         Ok(())
     });
 }

@@ -1,7 +1,8 @@
 //! What compiling and reflection promise, on real values.
 
 use vkrun::{
-    Compiler, Context, ErrorKind, Extent, Format, Kernel, Language, Result, Shader, Version,
+    Compiler, Context, ErrorKind, Extent, Feature, Format, Kernel, Language, Result, Shader,
+    Version, ash::vk,
 };
 
 use crate::support::{self, assert_error, seam::Seam, with_context};
@@ -102,4 +103,58 @@ fn a_capability_outside_compute_is_refused_by_name() {
         assert_error(build(ctx, &shader, "main"), ErrorKind::Unsupported, &["Geometry"]);
         Ok(())
     });
+}
+
+#[test]
+fn hlsl_registers_with_one_number_are_different_buffers_and_matrices_go_by_rows() {
+    let text = "StructuredBuffer<float> source : register(t0);
+        RWStructuredBuffer<float> result : register(u0);
+        cbuffer Matrices : register(b0) { float2x3 plain; row_major float2x3 turned; };
+        [numthreads(3, 1, 1)]
+        void main(uint i : SV_GroupIndex) { result[i] = source[i] + plain[0][i] + turned[1][i]; }";
+    with_context(|ctx| {
+        let kernel = build(ctx, &Compiler::new().source(Language::Hlsl, "add", text)?, "main")?;
+        let (source, result) = (ctx.upload(&[100f32, 200.0, 300.0])?, ctx.zeros::<f32>(3)?);
+        (ctx.dispatch(&kernel).bind("source", &source).bind(0, &result))
+            .uniform("Matrices", "plain", [1, 2, 3, 4, 5, 6])
+            .uniform("Matrices", "turned", [10, 20, 30, 40, 50, 60])
+            .groups(1)
+            .run()?;
+        assert_eq!(result.to_vec()?, [141.0, 252.0, 363.0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn only_the_kernels_of_a_module_with_several_entry_points_are_named_after_them() {
+    with_context(|ctx| {
+        let several = Shader::from_file("tests/shader/fixtures/naga.spv")?;
+        assert_eq!(build(ctx, &several, "scale")?.name(), "naga:scale");
+        assert_eq!(build(ctx, &several, "paint")?.name(), "naga:paint");
+        let single = support::shader("#version 450\nvoid main() {}")?;
+        assert_eq!(build(ctx, &single, "main")?.name(), "shader");
+        Ok(())
+    });
+}
+
+#[test]
+fn built_in_kernels_keep_infinities_and_nans_where_the_device_can() {
+    const PRESERVE: Feature = Feature::ShaderSignedZeroInfNanPreserveFloat32;
+    let without =
+        support::seam::Gpu::profile().edit(|it: &mut vk::PhysicalDeviceVulkan12Properties| {
+            it.shader_signed_zero_inf_nan_preserve_float32 = 0;
+        });
+    for seam in [Seam::profile(), Seam::new().gpu(without)] {
+        support::with_context_on(&seam, |ctx| {
+            let built_in = Shader::builtin("bench/saxpy")?;
+            let users = Shader::from_spirv(bytemuck::cast_slice(built_in.spirv()))?;
+            let features = |shader: &Shader| -> Result<Vec<Feature>> {
+                let kernel = build(ctx, &shader.clone().named("saxpy"), "main")?;
+                Ok(kernel.shader().requirements().features().to_vec())
+            };
+            let expected = Vec::from_iter(ctx.physical_device().has(PRESERVE).then_some(PRESERVE));
+            assert_eq!([features(&built_in)?, features(&users)?], [expected, Vec::new()]);
+            Ok(())
+        });
+    }
 }

@@ -1,10 +1,8 @@
-//! Functions, broadcasting, casts, copies and gathers.
-
-use std::f64::consts::{FRAC_2_SQRT_PI, SQRT_2};
+//! Integer arithmetic, broadcasting, casts, copies and gathers.
 
 use vkrun::{
     Context, Result, Tensor, bf16, f16,
-    ops::{self, Elementwise, Float},
+    ops::{self, Elementwise},
 };
 
 use crate::{
@@ -16,141 +14,7 @@ const INF: f64 = f64::INFINITY;
 const SPECIAL: [f64; 12] =
     [0.0, 1.0, -1.0, 0.5, 2.5, -3.0, 0.015625, 50.0, -50.0, INF, -INF, f64::NAN];
 
-/// By the series of positive terms, which converges everywhere.
-fn erf(x: f64) -> f64 {
-    if x.abs() > 6.0 {
-        return x.signum();
-    }
-    let terms = (1..200).scan(x, |term, n| {
-        Some(std::mem::replace(term, *term * 2.0 * x * x / f64::from(2 * n + 1)))
-    });
-    FRAC_2_SQRT_PI * (-x * x).exp() * terms.sum::<f64>()
-}
-
-pub fn sigmoid(x: f64) -> f64 {
-    1.0 / (1.0 + (-x).exp())
-}
-
-/// `x * gate`, with its limit at −∞.
-fn gated(x: f64, gate: f64) -> f64 {
-    if x == -INF { 0.0 } else { x * gate }
-}
-
-pub fn relu(x: f64) -> f64 {
-    if x < 0.0 { 0.0 } else { x }
-}
-
-pub fn gelu(x: f64) -> f64 {
-    gated(x, 0.5 + 0.5 * erf(x / SQRT_2))
-}
-
-pub fn gelu_tanh(x: f64) -> f64 {
-    gated(x, 0.5 + 0.5 * (FRAC_2_SQRT_PI / SQRT_2 * (x + 0.044715 * x.powi(3))).tanh())
-}
-
-pub fn silu(x: f64) -> f64 {
-    gated(x, sigmoid(x))
-}
-
-/// Vulkan's `exp` may be off by 3 + 2|x| units in the last place, and its `log` by 2^-21.
-fn transcendental(expected: f64) -> f64 {
-    5e-7 + 1.3e-5 * expected.abs()
-}
-
-type Unary<T> = (fn(&Tensor<T>) -> Elementwise<'_, T>, fn(f64) -> f64);
 type Binary<T> = for<'a> fn(&'a Tensor<T>, &'a Tensor<T>) -> Elementwise<'a, T>;
-
-fn check_unary<T: Number + Float>(ctx: &Context) -> Result<()> {
-    let functions: [Unary<T>; 19] = [
-        (ops::neg, |x| -x),
-        (ops::abs, f64::abs),
-        (ops::relu, relu),
-        (ops::gelu, gelu),
-        (ops::gelu_tanh, gelu_tanh),
-        (ops::silu, silu),
-        (ops::sigmoid, sigmoid),
-        (ops::tanh, f64::tanh),
-        (ops::recip, f64::recip),
-        (ops::sqrt, f64::sqrt),
-        (ops::rsqrt, |x| x.sqrt().recip()),
-        (ops::exp, f64::exp),
-        (ops::log, f64::ln),
-        (ops::sin, f64::sin),
-        (ops::cos, f64::cos),
-        (ops::erf, erf),
-        (ops::floor, f64::floor),
-        (ops::ceil, f64::ceil),
-        (ops::round, f64::round_ties_even),
-    ];
-    let random = Array::random::<T>(&[500], 1).map(|x| x * 4.0);
-    let x = Array::new(&[512], random.values.into_iter().chain(SPECIAL));
-    let tensor = x.dense::<T>(ctx)?;
-    functions.into_iter().try_for_each(|(function, reference)| {
-        x.map(reference)
-            .check(ctx, Place::Dense, transcendental, |out| function(&tensor).run_into(ctx, out))
-    })
-}
-
-#[test]
-fn functions_match_on_random_and_special_values() {
-    with_context(|ctx| {
-        check_unary::<f32>(ctx)?;
-        check_unary::<f16>(ctx)?;
-        check_unary::<bf16>(ctx)
-    });
-}
-
-#[test]
-fn sines_of_large_angles_and_tangents_of_small_ones_keep_their_digits() {
-    with_context(|ctx| {
-        let x = Array::random::<f32>(&[1000], 2).map(|x| x * 4096.0);
-        let tensor = x.dense::<f32>(ctx)?;
-        x.map(f64::sin).check(
-            ctx,
-            Place::Dense,
-            |_| 3e-7,
-            |out| ops::sin(&tensor).run_into(ctx, out),
-        )?;
-        x.map(f64::cos).check(
-            ctx,
-            Place::Dense,
-            |_| 3e-7,
-            |out| ops::cos(&tensor).run_into(ctx, out),
-        )?;
-        let x = x.map(|x| x / 2f64.powi(30));
-        let tensor = x.dense::<f32>(ctx)?;
-        x.map(f64::tanh)
-            .check(ctx, Place::Dense, exact, |out| ops::tanh(&tensor).run_into(ctx, out))
-    });
-}
-
-#[test]
-fn arithmetic_matches_on_every_pair_of_random_and_special_values() {
-    fn or_nan(x: f64, y: f64, result: f64) -> f64 {
-        if x.is_nan() || y.is_nan() { f64::NAN } else { result }
-    }
-    type Reference = fn(f64, f64) -> f64;
-    let functions: [(Binary<f32>, Reference); 7] = [
-        (|a, b| ops::add(a, b), |x, y| x + y),
-        (|a, b| ops::sub(a, b), |x, y| x - y),
-        (|a, b| ops::mul(a, b), |x, y| x * y),
-        (|a, b| ops::div(a, b), |x, y| x / y),
-        (|a, b| ops::minimum(a, b), |x, y| or_nan(x, y, x.min(y))),
-        (|a, b| ops::maximum(a, b), |x, y| or_nan(x, y, x.max(y))),
-        (|a, b| ops::pow(a, b), f64::powf),
-    ];
-    with_context(|ctx| {
-        let values = [&Array::random::<f32>(&[20], 3).values[..], &SPECIAL].concat();
-        let (a, b) = (Array::new(&[32, 1], values.clone()), Array::new(&[32], values));
-        let (column, row) = (a.dense(ctx)?, b.dense(ctx)?);
-        functions.into_iter().try_for_each(|(function, reference)| {
-            let expected = a.broadcast(&[32, 32]).zip(&b, reference);
-            let slack = |expected: f64| 2e-5 * expected.abs();
-            expected
-                .check(ctx, Place::Dense, slack, |out| function(&column, &row).run_into(ctx, out))
-        })
-    });
-}
 
 macro_rules! integer_test {
     ($name:ident, $T:ty, $abs:expr) => {
@@ -186,6 +50,9 @@ integer_test!(signed_arithmetic_wraps_and_divides_by_zero, i32, i32::wrapping_ab
 integer_test!(unsigned_arithmetic_wraps_and_divides_by_zero, u32, u32::from);
 
 fn check_sub<T: Number>(ctx: &Context, shapes: [&[usize]; 2], places: [Place; 3]) -> Result<()> {
+    if !T::is_on(ctx) {
+        return Ok(());
+    }
     let (a, b) = (Array::random::<T>(shapes[0], 4), Array::random::<T>(shapes[1], 5));
     let (x, y) = (a.at::<T>(ctx, places[0])?, b.at::<T>(ctx, places[1])?);
     a.zip(&b, |x, y| x - y).check(ctx, places[2], exact, |out| ops::sub(&x, &y).run_into(ctx, out))
@@ -231,10 +98,28 @@ fn a_number_may_stand_on_either_side_and_the_output_may_be_an_input() {
         ops::fill(-1, &[2]).run_into(ctx, &x.select(1, 1)?)?;
         assert_eq!(x.to_vec()?, [10, -1, 30, 14, -1, 36]);
         assert_eq!(x.transpose(0, 1)?.to_vec()?, [10, 14, -1, -1, 30, 36]);
+        if !f16::is_on(ctx) {
+            return Ok(());
+        }
         let half = ops::fill(f16::from_f32(1.5), &[3]).run(ctx)?;
         assert_eq!(ops::mul(&half, f16::NEG_ONE).run(ctx)?.to_vec()?, [f16::from_f32(-1.5); 3]);
         Ok(())
     });
+}
+
+#[test]
+fn a_number_is_an_operand_of_any_float_type_and_keeps_the_digits_of_f32() {
+    fn scaled<T: Number + ops::Float>(ctx: &Context) -> Result<()> {
+        if !T::is_on(ctx) {
+            return Ok(());
+        }
+        // The factor is above the greatest f16, and the results are not.
+        let x = Array::random::<T>(&[40], 9).map(|x| x / 8.0);
+        let tensor = x.dense::<T>(ctx)?;
+        let run = |out: &Tensor<T>| ops::mul(ops::number(100_001), &tensor).run_into(ctx, out);
+        x.map(|x| x * 100_001.0).check(ctx, Place::Dense, exact, run)
+    }
+    with_context(|ctx| scaled::<f32>(ctx).and(scaled::<f16>(ctx)).and(scaled::<bf16>(ctx)));
 }
 
 #[test]
@@ -257,6 +142,9 @@ fn a_temporary_may_be_an_operand_or_a_binding() {
 #[test]
 fn a_tensor_over_a_slice_of_an_arena_may_start_at_any_element() {
     with_context(|ctx| {
+        if !f16::is_on(ctx) {
+            return Ok(());
+        }
         let arena = ctx.upload(&(0..200).map(|i| f16::from_f32(i as f32)).collect::<Vec<_>>())?;
         for start in [1, 2, 4, 7, 8, 129] {
             let x = Tensor::new(arena.slice(start..start + 8)?, &[8])?;
@@ -270,6 +158,9 @@ fn a_tensor_over_a_slice_of_an_arena_may_start_at_any_element() {
 #[test]
 fn casts_round_and_saturate_as_rust_does() {
     fn check<From: Number, To: Number>(ctx: &Context) -> Result<()> {
+        if !From::is_on(ctx) || !To::is_on(ctx) {
+            return Ok(());
+        }
         let edges = [3e9, -3e9, 5e9, 2147483520.0, 16_777_217.0, -0.75, 1.00390625, 1.01171875];
         let values = [&Array::random::<From>(&[21], 6).values[..], &SPECIAL, &edges].concat();
         let x = Array::new(&[41], values).map(|x| From::from_f64(x).to_f64());
@@ -289,6 +180,9 @@ fn casts_round_and_saturate_as_rust_does() {
         check::<u32, bf16>(ctx)?;
         let signed = Tensor::upload(ctx, &[-1, 5], &[2])?;
         assert_eq!(ops::cast::<u32>(&signed).run(ctx)?.to_vec()?, [u32::MAX, 5]);
+        if !bf16::is_on(ctx) {
+            return Ok(());
+        }
         let ties = [1.0 + 1.0 / 256.0, 1.0 + 3.0 / 256.0];
         let rounded = ops::cast::<bf16>(&Tensor::upload(ctx, &ties, &[2])?).run(ctx)?;
         assert_eq!(rounded.to_vec()?, ties.map(bf16::from_f32));
@@ -304,6 +198,9 @@ fn a_copy_of_a_permuted_view_is_its_transposition() {
         axes: &[usize],
         place: Place,
     ) -> Result<()> {
+        if !T::is_on(ctx) {
+            return Ok(());
+        }
         let x = Array::random::<T>(shape, 7);
         let view = x.at::<T>(ctx, place)?.permute(axes)?;
         x.permute(axes).check(ctx, place, exact, |out| ops::copy(&view).run_into(ctx, out))
@@ -325,6 +222,9 @@ fn a_copy_of_a_permuted_view_is_its_transposition() {
 #[test]
 fn a_copy_keeps_every_bit_pattern() {
     with_context(|ctx| {
+        if !f16::is_on(ctx) {
+            return Ok(());
+        }
         let all: Vec<f16> = (0..=u16::MAX).map(f16::from_bits).collect();
         let x = Tensor::upload(ctx, &all, &[256, 256])?;
         let turned = ops::copy(&x.transpose(0, 1)?).run(ctx)?;
@@ -337,6 +237,9 @@ fn a_copy_keeps_every_bit_pattern() {
 #[test]
 fn a_gather_picks_rows_and_gives_zeros_past_the_table() {
     fn check<T: Number>(ctx: &Context, shape: &[usize], place: Place) -> Result<()> {
+        if !T::is_on(ctx) {
+            return Ok(());
+        }
         let picks = [3, 0, 10, 11, 3, u32::MAX, 1 << 30, 7];
         let table = Array::random::<T>(shape, 8);
         let width: usize = shape[1..].iter().product();

@@ -2,7 +2,10 @@
 
 use vkrun::{Context, Result, Tensor, f16, ops};
 
-use crate::{reference::Array, support::with_context};
+use crate::{
+    reference::{Array, Number},
+    support::with_context,
+};
 
 /// Every kernel that has working memory of its own, and some that have none.
 fn chain(ctx: &Context, x: &Tensor<f16>) -> Result<Tensor<f32>> {
@@ -16,6 +19,9 @@ fn chain(ctx: &Context, x: &Tensor<f16>) -> Result<Tensor<f32>> {
 #[test]
 fn a_graph_gives_the_eager_result_for_each_new_input() {
     with_context(|ctx| {
+        if !f16::is_on(ctx) {
+            return Ok(());
+        }
         let x = Tensor::<f16>::zeros(ctx, &[150, 13])?;
         let (graph, result) = ctx.capture(|ctx| chain(ctx, &x))?;
         let mut previous = Vec::new();

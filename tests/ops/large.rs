@@ -71,9 +71,24 @@ fn tensors_above_the_binding_limit_are_split_or_the_limit_is_named() {
             ops::gather(&x, &indices).run(ctx),
             ops::matmul(&x, &x).run(ctx),
         ];
-        for result in refused {
-            assert_error(result, ErrorKind::LimitExceeded, &["64 KiB", "maxStorageBufferRange"]);
+        let items = [
+            "row of `sum f32 [200, 200]`",
+            "row of `prefix_sum f32 [40000]`",
+            "row of `softmax f32 [40000]`",
+            "table of `gather f32 [200, 200], u32 [1]`",
+            "matrix of `matmul f32 [200, 200], [200, 200]`",
+        ];
+        for (result, item) in refused.into_iter().zip(items) {
+            assert_error(
+                result,
+                ErrorKind::LimitExceeded,
+                &[item, "64 KiB", "maxStorageBufferRange"],
+            );
         }
+        let outer =
+            ops::matmul(&x.slice(1, ..1)?.slice(0, ..1)?.broadcast(&[300, 1])?, &x.slice(0, ..1)?)
+                .run(ctx);
+        assert_error(outer, ErrorKind::LimitExceeded, &["[300, 1], [1, 200]", "[300, 200]"]);
         Ok(())
     });
 }

@@ -6,9 +6,13 @@ use vkrun::{
 };
 
 use crate::{
-    elementwise::{gelu, gelu_tanh, relu, sigmoid, silu},
+    accuracy::{gelu, gelu_tanh, relu, sigmoid, silu},
     reference::{Array, F32_ERROR, Number, Place, Place::*, exact},
-    support::{assert_error, skip, with_context},
+    support::{
+        assert_error,
+        seam::{Gpu, Seam},
+        skip, with_context, with_context_on,
+    },
 };
 
 fn product(a: &Array, b: &Array, batch: &[usize]) -> Array {
@@ -36,6 +40,9 @@ fn check<T: Number + Float>(
     [copies, m, n, k]: [usize; 4],
     places: [Place; 3],
 ) -> Result<()> {
+    if !T::is_on(ctx) {
+        return Ok(());
+    }
     let (a, b) = (Array::random::<T>(&[m, k], 1), Array::random::<T>(&[k, n], 2));
     let x = a.at::<T>(ctx, places[0])?;
     let y = b.at::<T>(ctx, places[1])?.broadcast(&[copies, k, n])?;
@@ -45,6 +52,9 @@ fn check<T: Number + Float>(
 }
 
 fn check_fused<T: Number + Float>(ctx: &Context, path: MatmulPath, n: usize) -> Result<()> {
+    if !T::is_on(ctx) {
+        return Ok(());
+    }
     let (a, b) = (Array::random::<T>(&[2, 1, 19, 24], 3), Array::random::<T>(&[3, 24, n], 4));
     let bias = Array::random::<f32>(&[n], 5);
     let expected = product(&a, &b, &[2, 3]).zip(&bias, |x, bias| gelu(x + bias));
@@ -149,6 +159,18 @@ fn the_subgroup_matrix_path_is_right() {
     check_matrix_units(MatmulPath::SubgroupMatrices, Feature::CooperativeMatrix);
 }
 
+/// Other vendors get other tiles. On their devices, the tests above have tried those.
+#[test]
+fn the_tiles_of_other_vendors_are_right() {
+    with_context_on(&Seam::new().gpu(Gpu::profile().vendor(0x1002)), |ctx| {
+        let has_units = ctx.physical_device().has(Feature::CooperativeMatrix);
+        if has_units && ctx.physical_device().is_gpu() {
+            return check_tiles::<f16>(ctx, MatmulPath::SubgroupMatrices);
+        }
+        check::<f32>(ctx, MatmulPath::Registers, [1, 37, 31, 131], [Dense; 3])
+    });
+}
+
 #[test]
 fn the_workgroup_matrix_path_is_right() {
     check_matrix_units(MatmulPath::WorkgroupMatrices, Feature::CooperativeMatrixWorkgroupScope);
@@ -166,6 +188,9 @@ fn every_activation_fuses_into_a_batch_that_shares_its_weights() {
         (Activation::Tanh, f64::tanh),
     ];
     with_context(|ctx| {
+        if !f16::is_on(ctx) {
+            return Ok(());
+        }
         let (a, b) = (Array::random::<f16>(&[3, 5, 8], 8), Array::random::<f16>(&[8, 16], 9));
         let (x, y) = (a.dense::<f16>(ctx)?, b.dense::<f16>(ctx)?);
         activations.into_iter().try_for_each(|(activation, reference)| {
@@ -195,6 +220,9 @@ fn f32_operands_keep_every_bit_unless_rounding_is_asked_for() {
         let (a, b) =
             (ops::fill(fine, &[64, 64]).run(ctx)?, ops::fill(4096f32, &[64, 64]).run(ctx)?);
         assert_eq!(ops::matmul(&a, &b).run(ctx)?.to_vec()?, [262_148.0; 4096]);
+        if !f16::is_on(ctx) {
+            return Ok(());
+        }
         // The result is above the greatest f16, so it was never one.
         assert_eq!(ops::matmul(&a, &b).round_to_f16(true).run(ctx)?.to_vec()?, [262_144.0; 4096]);
         let forced = ops::matmul(&a, &b).path(MatmulPath::SubgroupMatrices).run(ctx);

@@ -10,7 +10,7 @@ use crate::{
 const EPSILON: f32 = 1e-5;
 const HIDDEN: f64 = f64::NEG_INFINITY;
 
-fn softmax(row: &[f64]) -> Vec<f64> {
+pub fn softmax(row: &[f64]) -> Vec<f64> {
     if row.iter().all(|&x| x == HIDDEN) {
         return vec![0.0; row.len()];
     }
@@ -19,14 +19,14 @@ fn softmax(row: &[f64]) -> Vec<f64> {
     row.iter().map(|x| (x - peak).exp() / sum).collect()
 }
 
-fn rms_norm(row: &[f64]) -> Vec<f64> {
+pub fn rms_norm(row: &[f64], epsilon: f32) -> Vec<f64> {
     let squares = row.iter().map(|x| x * x).sum::<f64>() / row.len() as f64;
-    row.iter().map(|x| x / (squares + f64::from(EPSILON)).sqrt()).collect()
+    row.iter().map(|x| x / (squares + f64::from(epsilon)).sqrt()).collect()
 }
 
-fn layer_norm(row: &[f64]) -> Vec<f64> {
+pub fn layer_norm(row: &[f64], epsilon: f32) -> Vec<f64> {
     let mean = row.iter().sum::<f64>() / row.len() as f64;
-    rms_norm(&row.iter().map(|x| x - mean).collect::<Vec<_>>())
+    rms_norm(&row.iter().map(|x| x - mean).collect::<Vec<_>>(), epsilon)
 }
 
 fn relative(expected: f64) -> f64 {
@@ -34,6 +34,9 @@ fn relative(expected: f64) -> f64 {
 }
 
 fn check<T: Number + Float>(ctx: &Context, shape: &[usize], place: Place) -> Result<()> {
+    if !T::is_on(ctx) {
+        return Ok(());
+    }
     let x = Array::random::<T>(shape, 1);
     let [weight, bias] = [2, 3].map(|seed| Array::random::<T>(&shape[shape.len() - 1..], seed));
     let mask = bias.map(|x| if x < -1.0 { HIDDEN } else { x });
@@ -44,11 +47,19 @@ fn check<T: Number + Float>(ctx: &Context, shape: &[usize], place: Place) -> Res
     expected.check(ctx, place, relative, |out| {
         ops::softmax(&tensor).scale(1.5).mask(&m).run_into(ctx, out)
     })?;
-    let expected = x.map_rows(layer_norm).zip(&weight, |x, w| x * w).zip(&bias, |x, b| x + b);
+    let expected = x
+        .map_rows(|row| layer_norm(row, EPSILON))
+        .zip(&weight, |x, w| x * w)
+        .zip(&bias, |x, b| x + b);
     let operation = ops::layer_norm(&tensor, EPSILON).weight(&w).bias(&b);
     expected.check(ctx, place, |_| 3e-6, |out| operation.run_into(ctx, out))?;
     let operation = ops::rms_norm(&tensor, EPSILON);
-    x.map_rows(rms_norm).check(ctx, place, |_| 3e-6, |out| operation.run_into(ctx, out))
+    x.map_rows(|row| rms_norm(row, EPSILON)).check(
+        ctx,
+        place,
+        |_| 3e-6,
+        |out| operation.run_into(ctx, out),
+    )
 }
 
 #[test]
@@ -88,26 +99,21 @@ fn a_fully_masked_row_is_zeros_and_nan_stays_in_its_row() {
     ];
     with_context(|ctx| {
         let mask = Array::new(&[6, 3], rows.concat());
-        let (zeros, tensor) = (Tensor::<f16>::zeros(ctx, &[2, 6, 3])?, mask.dense::<f32>(ctx)?);
+        let tensor = mask.dense::<f32>(ctx)?;
         let expected = mask.map_rows(softmax);
         expected
             .check(ctx, Place::Dense, relative, |out| ops::softmax(&tensor).run_into(ctx, out))?;
-        let masked = ops::softmax(&zeros).mask(&tensor);
-        expected
-            .broadcast(&[2, 6, 3])
-            .check(ctx, Place::Dense, exact, |out| masked.run_into(ctx, out))?;
+        if f16::is_on(ctx) {
+            let zeros = Tensor::<f16>::zeros(ctx, &[2, 6, 3])?;
+            let run = |out: &_| ops::softmax(&zeros).mask(&tensor).run_into(ctx, out);
+            expected.broadcast(&[2, 6, 3]).check(ctx, Place::Dense, exact, run)?;
+        }
         let norm = ops::layer_norm(&tensor, EPSILON);
-        mask.map_rows(layer_norm).check(ctx, Place::Dense, |_| 3e-6, |out| norm.run_into(ctx, out))
-    });
-}
-
-#[test]
-fn a_large_mean_does_not_swamp_the_variance() {
-    with_context(|ctx| {
-        let x = Array::random::<f32>(&[4, 512], 4).map(|x| f64::from(x as f32 + 4096.0));
-        let tensor = x.dense::<f32>(ctx)?;
-        let run = |out: &Tensor<f32>| ops::layer_norm(&tensor, EPSILON).run_into(ctx, out);
-        // A few of the mean's last places, each 2^-11. Subtracting squares would be off by 1.
-        x.map_rows(layer_norm).check(ctx, Place::Dense, |_| 2e-3, run)
+        mask.map_rows(|row| layer_norm(row, EPSILON)).check(
+            ctx,
+            Place::Dense,
+            |_| 3e-6,
+            |out| norm.run_into(ctx, out),
+        )
     });
 }

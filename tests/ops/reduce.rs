@@ -18,6 +18,9 @@ fn check<T: Number>(ctx: &Context, x: &Array, axis: Option<usize>, place: Place)
     fn along<T: Number>(operation: ops::Reduce<T>, axis: Option<usize>) -> ops::Reduce<T> {
         axis.into_iter().fold(operation, ops::Reduce::axis)
     }
+    if !T::is_on(ctx) {
+        return Ok(());
+    }
     let tensor = x.at::<T>(ctx, place)?;
     let flat = Array::new(&[x.values.len()], x.values.iter().copied());
     let (rows, index) = axis.map_or((&flat, 0), |axis| (x, axis));
@@ -84,8 +87,7 @@ fn any_axis_of_any_view_reduces() {
     });
 }
 
-#[test]
-fn nan_wins_and_infinities_and_zeros_compare_as_numbers() {
+pub fn check_nan_rules(ctx: &Context) -> Result<()> {
     let (inf, nan) = (f64::INFINITY, f64::NAN);
     let rows = [
         [1.0, nan, 3.0, -nan],
@@ -94,26 +96,32 @@ fn nan_wins_and_infinities_and_zeros_compare_as_numbers() {
         [-0.0, 0.0, -1.0, 0.0],
         [-3.0, -2.0, -5.0, -2.0],
     ];
-    with_context(|ctx| {
-        check::<f32>(ctx, &Array::new(&[5, 4], rows.concat()), Some(1), Place::Dense)?;
-        let mut long = Array::random::<f16>(&[40_000], 2);
-        long.values[33_333] = nan;
-        check::<f16>(ctx, &long, None, Place::Dense)
-    });
+    check::<f32>(ctx, &Array::new(&[5, 4], rows.concat()), Some(1), Place::Dense)?;
+    let mut long = Array::random::<f16>(&[40_000], 2);
+    long.values[33_333] = nan;
+    check::<f16>(ctx, &long, None, Place::Dense)
+}
+
+#[test]
+fn nan_wins_and_infinities_and_zeros_compare_as_numbers() {
+    with_context(check_nan_rules);
 }
 
 #[test]
 fn a_mean_is_summed_in_f32_and_integer_sums_wrap() {
     with_context(|ctx| {
+        let large = Tensor::upload(ctx, &[u32::MAX, 1 << 31, 5], &[3])?;
+        assert_eq!(ops::sum(&large).run(ctx)?.to_vec()?, [(1 << 31) + 4]);
+        assert_eq!(ops::argmax(&large).run(ctx)?.to_vec()?, [0]);
+        if !f16::is_on(ctx) {
+            return Ok(());
+        }
         // Their sum is far above the greatest f16.
         let x = Array::random::<f16>(&[2, 50_000], 3).map(|x| x.abs() * 512.0);
         let tensor = x.dense::<f16>(ctx)?;
         let expected = x.reduce(1, |row| row.iter().sum::<f64>() / 50_000.0);
         expected
             .check(ctx, Place::Dense, exact, |out| ops::mean(&tensor).axis(1).run_into(ctx, out))?;
-        let large = Tensor::upload(ctx, &[u32::MAX, 1 << 31, 5], &[3])?;
-        assert_eq!(ops::sum(&large).run(ctx)?.to_vec()?, [(1 << 31) + 4]);
-        assert_eq!(ops::argmax(&large).run(ctx)?.to_vec()?, [0]);
         Ok(())
     });
 }

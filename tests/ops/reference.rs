@@ -2,7 +2,9 @@
 
 use std::any::type_name;
 
-use vkrun::{Context, Result, Tensor, bf16, f16, ops::Element};
+use vkrun::{Context, Feature, Result, Tensor, bf16, f16, ops::Element};
+
+use crate::support::has_or_skip;
 
 /// The relative error of one rounding to `f32`.
 pub const F32_ERROR: f64 = f32::EPSILON as f64 / 2.0;
@@ -17,6 +19,12 @@ pub trait Number: Element {
     const TINY: f64;
     fn from_f64(value: f64) -> Self;
     fn to_f64(self) -> f64;
+
+    /// Whether the device can store this type. If not, the test says that it leaves the type out.
+    fn is_on(ctx: &Context) -> bool {
+        size_of::<Self>() > 2
+            || has_or_skip(ctx.physical_device(), Feature::StorageBuffer16BitAccess)
+    }
 }
 
 macro_rules! numbers {

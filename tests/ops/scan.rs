@@ -16,6 +16,9 @@ fn running_sums(row: &[f64]) -> Vec<f64> {
 }
 
 fn check<T: Number>(ctx: &Context, shape: &[usize], place: Place) -> Result<()> {
+    if !T::is_on(ctx) {
+        return Ok(());
+    }
     let x = Array::random::<T>(shape, 1);
     let tensor = x.at::<T>(ctx, place)?;
     let length = shape[shape.len() - 1] as f64;
@@ -75,21 +78,21 @@ fn float_sums_have_the_same_bits_on_every_run() {
     });
 }
 
-/// Runs the kernel on the tiles from `first` on. Those before it never post, as if their
+/// Runs the kernel on the tiles from `first` on. Those before it never publish a status, as if their
 /// workgroups were never scheduled again.
 fn scan_from_tile(ctx: &Context, x: &[f32], first: usize) -> Result<Vec<f32>> {
     let tiles = x.len().div_ceil(TILE);
-    let mut board = vec![0u32; 1 + 2 * tiles];
-    board[0] = first as u32;
+    let mut statuses = vec![0u32; 1 + 2 * tiles];
+    statuses[0] = first as u32;
     let shader = Shader::builtin("ops/scan_wide")?;
     let builder = ctx.adapter().kernel(&shader).spec("CHAINED", true).spec("WINDOW", 16);
-    // SAFETY: the buffers cover the row, and the board has a post for each of its tiles.
+    // SAFETY: the buffers cover the row, and there is a status for each of its tiles.
     let kernel = unsafe { builder.build()? };
-    let (input, board) = (ctx.upload(x)?.cast::<u8>()?, ctx.upload(&board)?);
+    let (input, statuses) = (ctx.upload(x)?.cast::<u8>()?, ctx.upload(&statuses)?);
     let result = ctx.zeros::<u8>(input.len())?;
     ctx.dispatch(&kernel)
         .bind(0, &input)
-        .bind(1, &board)
+        .bind(1, &statuses)
         .bind(2, &result)
         .push("walk.origin", [0; 3])
         .push("walk.count", 1)

@@ -120,3 +120,53 @@ fn without_a_compiler_the_error_says_how_to_get_one_and_spirv_still_loads() {
         },
     );
 }
+
+#[test]
+fn the_assembly_that_glslc_writes_loads_for_every_target() {
+    let dir = tempfile::tempdir().unwrap();
+    let source = "#version 450
+        layout(local_size_x = 3) in;
+        layout(binding = 0) buffer X { uint x[]; };
+        void main() { x[0] = 3; }";
+    write(dir.path(), "a.comp", source);
+    // Without its opening comments, the version follows from how the module is written.
+    for (vulkan, stated, inferred) in [(0, 0, 3), (1, 3, 3), (2, 5, 5), (3, 6, 5)] {
+        run_tool(dir.path(), &format!("glslc --target-env=vulkan1.{vulkan} -S a.comp -o a.spvasm"));
+        let text = fs::read_to_string(dir.path().join("a.spvasm")).unwrap();
+        let bare = &text[text.find("OpCapability").unwrap()..];
+        for (text, minor) in [(&*format!("\n  {text}"), stated), (bare, inferred)] {
+            let shader = Compiler::new().source(Language::Assembly, "a", text).unwrap();
+            let main = main_of(&shader);
+            assert_eq!((shader.version(), main.local_size()), (Version::new(1, minor), [3, 1, 1]));
+            assert!(main.binding("x").unwrap().is_used());
+        }
+    }
+}
+
+#[test]
+#[cfg(all(unix, not(feature = "shaderc")))]
+fn assembly_needs_only_one_of_the_two_assemblers() {
+    use support::process::{child, is_child, run};
+    if let Some(only) = std::env::var("ASSEMBLER").ok().filter(|_| is_child()) {
+        let with = |mode| assemble(mode, "%one = OpConstant %uint 1", "");
+        let plain = with("OpExecutionMode %main LocalSize 2 1 1").unwrap();
+        assert_eq!(main_of(&plain).local_size(), [2, 1, 1]);
+        match (with("OpExecutionModeId %main LocalSizeId %one %one %one"), &*only) {
+            (Ok(newer), _) => assert_eq!(main_of(&newer).local_size(), [1, 1, 1]),
+            (refused, "glslc") => assert_error(refused, ErrorKind::Compile, &["`spirv-as`"]),
+            (Err(error), _) => panic!("{error}"),
+        }
+        return;
+    }
+    for name in ["glslc", "spirv-as"] {
+        let path = std::env::var_os("PATH").unwrap();
+        let mut programs = std::env::split_paths(&path).map(|dir| dir.join(name));
+        let dir = tempfile::tempdir().unwrap();
+        std::os::unix::fs::symlink(
+            programs.find(|it| it.is_file()).unwrap(),
+            dir.path().join(name),
+        )
+        .unwrap();
+        run(child().env("PATH", dir.path()).env("ASSEMBLER", name));
+    }
+}

@@ -161,3 +161,67 @@ fn one_id_with_conflicting_defaults_must_be_set() {
     let set = main.specialize(&[("BLOCK", Scalar::Int(8))]).unwrap();
     assert_eq!((set.local_size(), set.shared_bytes()), ([8, 1, 1], 32));
 }
+
+#[test]
+fn an_array_may_not_grow_into_what_follows_it() {
+    let cases: [(&str, &str, &[&str]); 7] = [
+        ("layout(binding = 0) buffer B { uint a[N]; uint b; };", "b", &["`a` of `B`", "`b` of"]),
+        ("layout(binding = 0) buffer B { uint a[N]; uint b[]; };", "b[0]", &["`a`", "`b`"]),
+        ("layout(binding = 0) uniform B { uint a[N]; uint b; };", "b", &["`a`", "`b`"]),
+        ("layout(push_constant) uniform B { uint a[N]; uint b; };", "b", &["`a`", "`b`"]),
+        (
+            "struct S { uint a[N]; }; layout(binding = 0) buffer B { S s[]; };",
+            "s[1].a[0]",
+            &["`s` of `B`", "12 bytes each", "8 bytes apart"],
+        ),
+        (
+            "struct S { uint a[N]; }; layout(binding = 0) buffer B { S s; uint b; };",
+            "b",
+            &["`s`", "`b`"],
+        ),
+        (
+            "#extension GL_EXT_buffer_reference : require
+             layout(buffer_reference) buffer B { uint a[N]; uint b; };
+             layout(push_constant) uniform P { B p; };",
+            "p.b",
+            &["`a`", "`b`"],
+        ),
+    ];
+    for (declarations, value, words) in cases {
+        let shader = glsl(&format!(
+            "layout(constant_id = 0) const int N = 2;
+             {declarations}
+             layout(binding = 1) buffer Out {{ uint result; }};
+             void main() {{ result = {value}; }}"
+        ));
+        let with = |n: i32| main_of(&shader).specialize(&[("N", n.into())]);
+        assert!(with(1).is_ok() && with(2).is_ok(), "{declarations}");
+        assert_error(with(3), InvalidArgument, words);
+    }
+}
+
+/// glslang lays out an array whose length is an expression as if it had one element.
+#[test]
+fn an_array_that_overlaps_at_the_defaults_is_refused_too() {
+    let shader = glsl(
+        "layout(constant_id = 0) const int N = 2;
+         layout(binding = 0) buffer B { uint a[N * 2]; uint b; };
+         void main() { b = 1; }",
+    );
+    assert_error(main_of(&shader).specialize(&[]), InvalidArgument, &["`a`", "`b`", "macro"]);
+}
+
+#[test]
+fn an_array_may_grow_where_nothing_is_in_its_way() {
+    let shader = glsl(
+        "layout(constant_id = 0) const int N = 2;
+         layout(binding = 0) buffer Last { uint n; uint last[N]; };
+         layout(binding = 1) buffer Padded { uint padded[N]; uvec4 v; };
+         layout(binding = 2) buffer Unused { uint unused[N]; uint u; };
+         struct S { uint a[N]; uint b; };
+         shared S s[2];
+         void main() { s[1].b = last[0] + padded[0]; }",
+    );
+    let grown = main_of(&shader).specialize(&[("N", 4.into())]).unwrap();
+    assert_eq!((grown.bindings()[0].min_size_bytes(), grown.shared_bytes()), (20, 40));
+}

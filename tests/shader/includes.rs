@@ -95,3 +95,42 @@ fn debug_information_holds_each_files_name_and_text() {
         assert!(holds_text(&shader, text), "{text}");
     }
 }
+
+#[test]
+fn a_header_with_pragma_once_counts_once_by_whatever_path() {
+    let files = [
+        ("lib/n.h", "// n\r\n  #  pragma once /* a\r\n comment */\r\nconst int N = 3;"),
+        (
+            "lib/m.h",
+            "#ifndef __cplusplus\n#pragma once\n#endif\n#include \"n.h\"\nconst int M = 5;",
+        ),
+    ];
+    let main = "#pragma once\n#if 0\n#include <n.h>\n#endif\n#if 1\n#include <m.h>\n#endif
+        #include \"lib/../lib/n.h\"\n#include <m.h>\n#include <n.h>
+        layout(local_size_x = N * M) in; void main() {}";
+    assert_eq!(main_of(&build(main, &files).unwrap()).local_size(), [15, 1, 1]);
+    assert_fails_at(build(&format!("{main}\noops"), &files), "main.comp", 13, "syntax");
+    let bad = [("bad.h", "#pragma once\n\nint x = oops;")];
+    assert_fails_at(build("#include \"bad.h\"", &bad), "bad.h", 3, "oops");
+}
+
+#[test]
+fn headers_with_pragma_once_may_all_include_one_another_in_hlsl_too() {
+    let dir = tempfile::tempdir().unwrap();
+    let all: String = (0..30).map(|i| format!("#include \"{i}.h\"\n")).collect();
+    for i in 0..30 {
+        let header = format!("#pragma once\n{all}static const int c{i} = {i};");
+        write(dir.path(), &format!("{i}.h"), header);
+    }
+    let main = format!("{all}[numthreads(c29, 1, 1)] void main() {{}}");
+    let shader = Shader::from_file(write(dir.path(), "main.hlsl", main)).unwrap();
+    assert_eq!(main_of(&shader).local_size(), [29, 1, 1]);
+}
+
+#[test]
+fn warnings_follow_an_error_with_their_own_lines() {
+    let files = [("a.h", "\n#extension GL_none : warn")];
+    let result = build("#include \"a.h\"\nint x = oops;", &files);
+    assert_error(result.clone(), ErrorKind::Compile, &["a.h:2: warning", "GL_none"]);
+    assert_fails_at(result, "main.comp", 3, "oops");
+}

@@ -7,8 +7,10 @@ mod building;
 mod cache;
 mod compiling;
 mod constants;
+mod hlsl;
 mod hostile;
 mod includes;
+mod linking;
 mod optimizing;
 mod reflection;
 mod requirements;
@@ -32,9 +34,9 @@ fn glsl(source: &str) -> Shader {
     compile(&Compiler::new(), source).unwrap()
 }
 
-/// A SPIR-V 1.3 module from its parts. `%main`, `%void`, `%fn` and `%uint` are declared.
-fn assemble(modes_and_annotations: &str, globals: &str, body: &str) -> Result<Shader> {
-    let text = format!(
+/// A module's assembly from its parts. `%main`, `%void`, `%fn` and `%uint` are declared.
+fn module_text(modes_and_annotations: &str, globals: &str, body: &str) -> String {
+    format!(
         "OpCapability Shader
          OpMemoryModel Logical GLSL450
          OpEntryPoint GLCompute %main \"main\"
@@ -48,7 +50,12 @@ fn assemble(modes_and_annotations: &str, globals: &str, body: &str) -> Result<Sh
          {body}
          OpReturn
          OpFunctionEnd"
-    );
+    )
+}
+
+/// A SPIR-V 1.3 module from the parts of [`module_text`].
+fn assemble(modes_and_annotations: &str, globals: &str, body: &str) -> Result<Shader> {
+    let text = module_text(modes_and_annotations, globals, body);
     Compiler::new().target(Version::new(1, 3)).source(Language::Assembly, "test", &text)
 }
 
@@ -70,6 +77,14 @@ fn write(dir: &Path, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(&path, contents).unwrap();
     path
+}
+
+/// Runs one of the SDK's programs in `dir`. `line` is its name and its arguments.
+#[track_caller]
+fn run_tool(dir: &Path, line: &str) {
+    let mut words = line.split_whitespace();
+    let output = Command::new(words.next().unwrap()).args(words).current_dir(dir).output().unwrap();
+    assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
 }
 
 /// What `spirv-val` has against the shader, for the oldest device that takes its version.

@@ -247,3 +247,36 @@ fn unknown_instructions_are_skipped() {
     let loaded = Shader::from_spirv(bytemuck::cast_slice(&words)).unwrap();
     assert_eq!(main_of(&loaded).bindings(), main_of(&shader).bindings());
 }
+
+#[test]
+fn a_buffers_layout_has_its_members_and_one_element_of_its_array() {
+    let shader = glsl(
+        "struct Particle { vec3 position; uint id; vec2 speed; };
+         layout(binding = 0) buffer A { uint count; Particle particles[]; };
+         layout(binding = 1) buffer B { vec3 points[1000000]; };
+         layout(binding = 1) buffer C { float floats[]; };
+         layout(binding = 2) buffer D { Particle many[1000000]; uint last; };
+         void main() { count = last; points[0].x = floats[1]; }",
+    );
+    let show = |members: &[vkrun::Member]| {
+        let show = |m: &vkrun::Member| {
+            format!("{} {}x{} at {};", m.name(), m.count(), m.scalar_type(), m.offset_bytes())
+        };
+        String::from_iter(members.iter().map(show))
+    };
+    let layouts = |index: usize| {
+        let mut all =
+            Vec::from_iter(main_of(&shader).bindings()[index].layouts().iter().map(|block| {
+                let (stride, element) = block.array().unwrap();
+                format!("{}every {stride}:{}", show(block.members()), show(element))
+            }));
+        all.sort();
+        all
+    };
+    assert_eq!(
+        layouts(0),
+        ["count 1xu32 at 0;every 32:position 3xf32 at 16;id 1xu32 at 28;speed 2xf32 at 32;"]
+    );
+    assert_eq!(layouts(1), ["every 16: 3xf32 at 0;", "every 4: 1xf32 at 0;"]);
+    assert!(layouts(2).is_empty());
+}

@@ -14,7 +14,10 @@ pub mod sweep;
 
 use std::io::Write;
 
-use vkrun::{Collector, ErrorKind, Message, Result, Runtime, RuntimeConfig, Validation};
+use vkrun::{
+    Collector, ErrorKind, Feature, Message, PhysicalDevice, Result, Runtime, RuntimeConfig,
+    Validation,
+};
 
 #[allow(unused_imports)] // Each test binary uses a part.
 pub use contexts::*;
@@ -50,7 +53,12 @@ pub fn messages_of(
 ) -> Vec<Message> {
     let inbox = Collector::new();
     let outcome = Runtime::new(config.collect(&inbox).entry(seam.entry())).and_then(|rt| test(&rt));
-    let messages = inbox.take();
+    let mut messages = inbox.take();
+    // When a whole suite runs under the sanitizer, what that cannot check is a skip.
+    if std::env::var_os("VKRUN_SANITIZE").is_some() {
+        let gaps = messages.extract_if(.., |message| message.id() == "vkrun-not-checked");
+        gaps.for_each(|gap| skip(gap.summary()));
+    }
     if let Err(error) = outcome {
         panic!("{error:?}\nmessages: {messages:#?}");
     }
@@ -74,9 +82,26 @@ pub fn assert_error<T>(result: Result<T>, kind: ErrorKind, words: &[&str]) {
     }
 }
 
-/// Says that the running test cannot be done here, and why. Return after calling it.
+/// Says that the running test, or a part of it, cannot be done here, and why. Call it on the test's
+/// own thread. `scripts/expect-skips` holds the skips of a pass against its list in `tests/skips`.
 pub fn skip(reason: impl std::fmt::Display) {
-    note(format_args!("skipped {}: {reason}", process::test_name()));
+    let (suite, test) = (env!("CARGO_CRATE_NAME"), process::test_name());
+    let line = format!("{suite}::{test}: {reason}").replace('\n', " ");
+    note(format_args!("skipped {line}"));
+    if let Some(path) = std::env::var_os("VKRUN_TEST_SKIP_LOG") {
+        // One write for each line, since other threads and processes append too.
+        let mut log = std::fs::File::options().append(true).open(path).unwrap();
+        log.write_all(format!("{line}\n").as_bytes()).unwrap();
+    }
+}
+
+/// Whether the device has a feature. If not, the test has said that it skips what needs it.
+pub fn has_or_skip(device: &PhysicalDevice, feature: Feature) -> bool {
+    let has = device.has(feature);
+    if !has {
+        skip(format_args!("the device lacks {feature}"));
+    }
+    has
 }
 
 /// Prints a line even when the test passes, which `eprintln!` does not.

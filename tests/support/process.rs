@@ -62,7 +62,11 @@ pub fn isolated_with(prepare: impl FnOnce(&mut Command) -> &mut Command, test: i
     if is_child() {
         return test();
     }
-    let output = run(prepare(&mut child()));
+    repeat_skips(&run(prepare(&mut child())));
+}
+
+/// Shows the skips in what a child printed. The child has logged them itself.
+pub fn repeat_skips(output: &str) {
     output
         .lines()
         .filter_map(|line| line.find("skipped ").map(|at| &line[at..]))

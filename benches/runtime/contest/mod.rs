@@ -26,6 +26,7 @@ pub const MIB: usize = 1 << 18;
 pub enum Workload {
     Chain,
     Independent,
+    EagerAdd,
     ReplayIndependent,
     ReplayChains,
     RoundTrip,
@@ -41,9 +42,10 @@ pub enum Workload {
 
 impl Workload {
     /// Every workload, with the name that selects it.
-    pub const ALL: [(&str, Self); 13] = [
+    pub const ALL: [(&str, Self); 14] = [
         ("chain", Self::Chain),
         ("independent", Self::Independent),
+        ("eager-add", Self::EagerAdd),
         ("replay-independent", Self::ReplayIndependent),
         ("replay-chains", Self::ReplayChains),
         ("round-trip", Self::RoundTrip),

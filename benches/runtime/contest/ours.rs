@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use vkrun::{Buffer, Context, Graph, Kernel, Shader};
+use vkrun::{Buffer, Context, Graph, Kernel, Shader, Tensor, ops};
 
 use super::workloads::{self, CHAINS, Inputs, Run, factor_sum};
 use super::{
@@ -34,6 +34,25 @@ impl Vkrun {
             .run()
     }
 
+    /// Times `calls` independent additions through `ops`, each of which allocates its result. The
+    /// host is the slower side, as it is for plain independent dispatches.
+    fn eager_add(&mut self, calls: usize) -> Result<Run<Self>> {
+        let mut inputs = Inputs::new(self)?;
+        let x = Tensor::new(inputs.x.clone(), &[SMALL])?;
+        let ones = Tensor::new(inputs.ones.clone(), &[SMALL])?;
+        Ok(Box::new(move |gpu| {
+            inputs.next_round(gpu)?;
+            let start = Instant::now();
+            let add = || ops::add(&x, &ones).run(&gpu.context);
+            (1..calls).try_for_each(|_| add().map(drop))?;
+            let last = add()?;
+            gpu.context.wait()?;
+            let elapsed = start.elapsed();
+            inputs.check(gpu, last.buffer(), 1.0, 1)?;
+            Ok(elapsed)
+        }))
+    }
+
     /// Times the capture of `nodes` dispatches: chains in which each link writes a new temporary.
     fn build_graph(&mut self, nodes: usize) -> Result<Run<Self>> {
         let (mut inputs, length) = (Inputs::new(self)?, nodes / CHAINS);
@@ -61,6 +80,7 @@ impl Vkrun {
 impl Contestant for Vkrun {
     fn enter(&mut self, workload: Workload, sizes: Sizes) -> Result<Option<Trial<'_>>> {
         let run = match workload {
+            Workload::EagerAdd => Some(self.eager_add(sizes.dispatches)?),
             Workload::BuildSmall => Some(self.build_graph(sizes.dispatches)?),
             Workload::BuildLarge => Some(self.build_graph(10 * sizes.dispatches)?),
             _ => match workloads::of_libraries(self, workload, sizes)? {

@@ -16,6 +16,7 @@ const SAXPY_PASSES: usize = 16;
 pub fn steps(workload: Workload, sizes: Sizes) -> usize {
     match workload {
         Workload::Chain | Workload::Independent | Workload::ReplayIndependent => sizes.dispatches,
+        Workload::EagerAdd => sizes.dispatches,
         Workload::ReplayChains => CHAINS * (sizes.dispatches / 10),
         Workload::Temporary => sizes.dispatches / 5,
         Workload::Saxpy => SAXPY_PASSES,

@@ -151,7 +151,7 @@ typedef uint32_t VkrunType;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
-// What the sides of a grid count.
+// The unit of a grid's dimensions.
 enum VkrunGridUnit
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
   : uint32_t
@@ -246,12 +246,12 @@ typedef struct VkrunArguments {
   const struct VkrunConstant *constants;
   size_t constant_count;
   VkrunGridUnit grid_unit;
-  // How many sides of `grid` are given: 1, 2 or 3.
+  // How many dimensions of `grid` are given: 1, 2 or 3.
   uint32_t grid_dimensions;
   size_t grid[3];
 } VkrunArguments;
 
-// Queues work on `recording`, which is only lent to it until it returns.
+// Queues work on `recording`, which is valid only until the function returns.
 typedef VkrunStatus (*VkrunCaptureCallback)(const struct VkrunContext *recording, void *user);
 
 // How to make a kernel of a shader.
@@ -264,7 +264,7 @@ typedef struct VkrunKernelConfig {
   size_t constant_count;
 } VkrunKernelConfig;
 
-// What the validation layer or a shader said. It lasts until the callback returns.
+// What the sanitizer, the validation layer or a shader said. It lasts until the callback returns.
 typedef struct VkrunMessage {
   // The library's size of this struct. Read no member beyond it.
   size_t struct_size;
@@ -273,7 +273,7 @@ typedef struct VkrunMessage {
   const char *id;
   // The finding in one line, or what a shader printed.
   const char *summary;
-  // The layer's whole text.
+  // The whole text of the layer or the sanitizer, with the shader's line where that is known.
   const char *text;
   // The kernel that it is about, or "".
   const char *kernel;
@@ -292,6 +292,9 @@ typedef struct VkrunRuntimeConfig {
   // It and `user` must stay valid until every handle that came from the runtime is destroyed.
   VkrunMessageCallback on_message;
   void *user;
+  // What the sanitizer checks: some of "memory,race,init,sync,math,loop,nan", or "on" for all but
+  // the last. Null leaves it to `VKRUN_SANITIZE`.
+  const char *sanitizer_modes;
 } VkrunRuntimeConfig;
 
 #ifdef __cplusplus
@@ -338,7 +341,7 @@ VkrunStatus vkrun_buffer_read(const struct VkrunBuffer *buffer,
 // Queues setting every byte to `value`.
 VkrunStatus vkrun_buffer_fill(const struct VkrunBuffer *buffer, uint8_t value);
 
-// Queues a copy between buffers of one size_bytes, also across contexts and devices.
+// Queues a copy between buffers of the same size, also across contexts and devices.
 VkrunStatus vkrun_buffer_copy(const struct VkrunBuffer *to, const struct VkrunBuffer *from);
 
 // Makes a context on the device of that index.

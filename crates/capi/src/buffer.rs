@@ -103,7 +103,7 @@ pub extern "C" fn vkrun_buffer_fill(buffer: Option<&Buffer>, value: u8) -> Statu
     call(|| required(buffer, "buffer")?.0.fill(value))
 }
 
-/// Queues a copy between buffers of one size_bytes, also across contexts and devices.
+/// Queues a copy between buffers of the same size, also across contexts and devices.
 #[unsafe(no_mangle)]
 pub extern "C" fn vkrun_buffer_copy(to: Option<&Buffer>, from: Option<&Buffer>) -> Status {
     call(|| required(to, "to")?.0.copy_from(&required(from, "from")?.0))

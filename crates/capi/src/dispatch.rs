@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use vkrun::{Result, Scalar};
+use vkrun::Result;
 
 use crate::arguments::{array, invalid, required, text};
 use crate::growing::{self, Growing};
@@ -18,7 +18,7 @@ pub struct Binding {
     pub buffer: *const Buffer,
 }
 
-/// What the sides of a grid count.
+/// The unit of a grid's dimensions.
 #[repr(u32)]
 #[derive(Clone, Copy, Debug)]
 pub enum GridUnit {
@@ -40,7 +40,7 @@ pub struct Arguments {
     pub constants: *const Constant,
     pub constant_count: usize,
     pub grid_unit: RawGridUnit,
-    /// How many sides of `grid` are given: 1, 2 or 3.
+    /// How many dimensions of `grid` are given: 1, 2 or 3.
     pub grid_dimensions: u32,
     pub grid: [usize; 3],
 }
@@ -62,49 +62,29 @@ impl Arguments {
     }
 }
 
-/// [`Arguments`], with every pointer followed.
-pub(crate) struct Parsed<'a> {
-    bindings: Vec<(&'a str, &'a vkrun::Buffer<u8>)>,
-    constants: Vec<(&'a str, Vec<Scalar>)>,
-    grid: Option<(GridUnit, [usize; 3])>,
-}
-
-impl<'a> Parsed<'a> {
-    /// `arguments`, and the pointers in it, must be null or valid for `'a`.
-    pub(crate) unsafe fn new(arguments: *const Arguments) -> Result<Self> {
-        // SAFETY: the caller's promise.
-        let arguments = unsafe { growing::read(arguments, "arguments")? };
-        let mut parsed =
-            Self { bindings: Vec::new(), constants: Vec::new(), grid: arguments.grid()? };
-        // SAFETY: the caller's promise.
-        unsafe {
-            for binding in array(arguments.bindings, arguments.binding_count, "bindings")? {
-                let buffer = required(binding.buffer.as_ref(), "bindings[].buffer")?;
-                parsed.bindings.push((text(binding.name, "bindings[].name")?, &buffer.0));
-            }
-            for constant in array(arguments.constants, arguments.constant_count, "constants")? {
-                parsed.constants.push(constant.read()?);
-            }
+/// Follows every pointer. `arguments`, and the pointers in it, must be null or valid.
+pub(crate) unsafe fn read(arguments: *const Arguments) -> Result<vkrun::Arguments> {
+    // SAFETY: the caller's promise.
+    let arguments = unsafe { growing::read(arguments, "arguments")? };
+    let mut list = vkrun::Arguments::new();
+    let grid = arguments.grid()?;
+    // SAFETY: the caller's promise.
+    unsafe {
+        for binding in array(arguments.bindings, arguments.binding_count, "bindings")? {
+            let Buffer(buffer) = required(binding.buffer.as_ref(), "bindings[].buffer")?;
+            list.bind(text(binding.name, "bindings[].name")?, buffer.clone());
         }
-        Ok(parsed)
-    }
-
-    pub(crate) fn apply<'d>(
-        &self,
-        dispatch: &'d mut vkrun::Dispatch<'a>,
-    ) -> &'d mut vkrun::Dispatch<'a> {
-        for &(name, buffer) in &self.bindings {
-            dispatch.bind(name, buffer);
-        }
-        for (name, values) in &self.constants {
-            dispatch.push(name, &values[..]);
-        }
-        match self.grid {
-            Some((GridUnit::Threads, sides)) => dispatch.threads(sides),
-            Some((GridUnit::Groups, sides)) => dispatch.groups(sides),
-            None => dispatch,
+        for constant in array(arguments.constants, arguments.constant_count, "constants")? {
+            let (name, values) = constant.read()?;
+            list.push(name, &values[..]);
         }
     }
+    match grid {
+        Some((GridUnit::Threads, sides)) => list.threads(sides),
+        Some((GridUnit::Groups, sides)) => list.groups(sides),
+        None => &mut list,
+    };
+    Ok(list)
 }
 
 /// Queues a run of `kernel`. Every binding and push constant must be given. Barriers are automatic.
@@ -116,8 +96,8 @@ pub unsafe extern "C" fn vkrun_dispatch(
 ) -> Status {
     call(|| {
         // SAFETY: the header's rules.
-        let arguments = unsafe { Parsed::new(arguments)? };
+        let arguments = unsafe { read(arguments)? };
         let mut dispatch = required(context, "context")?.0.dispatch(&required(kernel, "kernel")?.0);
-        arguments.apply(&mut dispatch).run()
+        dispatch.arguments(&arguments).run()
     })
 }

@@ -3,7 +3,7 @@
 use std::{ffi::c_void, mem::MaybeUninit};
 
 use crate::arguments::{invalid, required};
-use crate::dispatch::{Arguments, Parsed};
+use crate::dispatch::{self, Arguments};
 use crate::status::{RawStatus, Status, call, create, destroy, last_error};
 use crate::{context::Context, kernel::Kernel};
 
@@ -15,7 +15,7 @@ pub struct Graph(vkrun::Graph);
 #[derive(Debug)]
 pub struct Node(vkrun::Node);
 
-/// Queues work on `recording`, which is only lent to it until it returns.
+/// Queues work on `recording`, which is valid only until the function returns.
 pub type CaptureCallback =
     Option<unsafe extern "C" fn(recording: &Context, user: *mut c_void) -> RawStatus>;
 
@@ -55,11 +55,10 @@ pub unsafe extern "C" fn vkrun_dispatch_updatable(
 ) -> Status {
     create(out, || {
         // SAFETY: the header's rules.
-        let arguments = unsafe { Parsed::new(arguments)? };
+        let arguments = unsafe { dispatch::read(arguments)? };
         let Context(recording) = required(recording, "recording")?;
         let mut dispatch = recording.dispatch(&required(kernel, "kernel")?.0);
-        arguments.apply(&mut dispatch);
-        dispatch.run_updatable().map(Node)
+        dispatch.arguments(&arguments).run_updatable().map(Node)
     })
 }
 
@@ -73,9 +72,9 @@ pub unsafe extern "C" fn vkrun_graph_update(
 ) -> Status {
     call(|| {
         // SAFETY: the header's rules.
-        let arguments = unsafe { Parsed::new(arguments)? };
+        let arguments = unsafe { dispatch::read(arguments)? };
         let (Graph(graph), Node(node)) = (required(graph, "graph")?, required(node, "node")?);
-        graph.update(*node, |dispatch| arguments.apply(dispatch))
+        graph.update(*node, |dispatch| dispatch.arguments(&arguments))
     })
 }
 

@@ -10,7 +10,8 @@ use vkrun::{Error, ErrorKind, Result};
 use crate::arguments::{array, invalid, required};
 use crate::status::{Status, call};
 
-/// More than any version will have, so that a `struct_size` which was never set is seldom believed.
+/// Larger than any version of a struct will be, so that an uninitialised `struct_size` is usually
+/// rejected.
 const LARGEST: usize = 4096;
 
 /// A struct that begins with `struct_size: usize`.

@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 
-use vkrun::ValidationModes;
+use vkrun::{SanitizerModes, ValidationModes};
 
 use crate::arguments::{c_string, optional_text};
 use crate::growing::{Growing, read_or_zeros};
@@ -25,7 +25,7 @@ pub enum Severity {
     Error = 2,
 }
 
-/// What the validation layer or a shader said. It lasts until the callback returns.
+/// What the sanitizer, the validation layer or a shader said. It lasts until the callback returns.
 #[repr(C)]
 #[derive(Debug)]
 pub struct Message {
@@ -36,7 +36,7 @@ pub struct Message {
     pub id: *const c_char,
     /// The finding in one line, or what a shader printed.
     pub summary: *const c_char,
-    /// The layer's whole text.
+    /// The whole text of the layer or the sanitizer, with the shader's line where that is known.
     pub text: *const c_char,
     /// The kernel that it is about, or "".
     pub kernel: *const c_char,
@@ -57,10 +57,15 @@ pub struct RuntimeConfig {
     /// It and `user` must stay valid until every handle that came from the runtime is destroyed.
     pub on_message: MessageCallback,
     pub user: *mut c_void,
+    /// What the sanitizer checks: some of "memory,race,init,sync,math,loop,nan", or "on" for all but
+    /// the last. Null leaves it to `VKRUN_SANITIZE`.
+    pub sanitizer_modes: *const c_char,
 }
 
 // SAFETY: it is `repr(C)`, and every pointer in it may be null.
-unsafe impl Growing for RuntimeConfig {}
+unsafe impl Growing for RuntimeConfig {
+    const FIRST_SIZE: usize = std::mem::offset_of!(Self, sanitizer_modes);
+}
 
 struct Sink {
     callback: unsafe extern "C" fn(&Message, *mut c_void),
@@ -80,7 +85,9 @@ impl Sink {
             _ => Severity::Info,
         };
         let kernel = message.kernel().unwrap_or("");
-        let texts = [message.id(), message.summary(), message.text(), kernel].map(c_string);
+        // The layer's text has the shader's line, and the sanitizer's is given it here.
+        let text = message.note().map_or_else(|| message.text().into(), |_| message.to_string());
+        let texts = [message.id(), message.summary(), &text, kernel].map(c_string);
         let [id, summary, text, kernel] = texts.each_ref().map(|text| text.as_ptr());
         let message =
             Message { struct_size: size_of::<Message>(), severity, id, summary, text, kernel };
@@ -102,6 +109,10 @@ pub unsafe extern "C" fn vkrun_runtime_create(
         // SAFETY: the header's rules.
         if let Some(modes) = unsafe { optional_text(given.validation_modes, "validation_modes")? } {
             config = config.validation_modes(modes.parse::<ValidationModes>()?);
+        }
+        // SAFETY: the header's rules.
+        if let Some(modes) = unsafe { optional_text(given.sanitizer_modes, "sanitizer_modes")? } {
+            config = config.sanitize(modes.parse::<SanitizerModes>()?);
         }
         if let Some(callback) = given.on_message {
             let sink = Sink { callback, user: given.user };

@@ -37,6 +37,11 @@ static void keep_output(const VkrunMessage *message, void *line) {
     EXPECT(message->struct_size == sizeof *message);
 }
 
+static void keep_finding(const VkrunMessage *message, void *line) {
+    EXPECT(message->severity == VKRUN_SEVERITY_ERROR && strcmp(message->id, "vkrun-memory") == 0);
+    snprintf(line, 256, "%s", message->text);
+}
+
 static size_t devices_are_listed_and_selected(const VkrunRuntime *runtime) {
     size_t count, chosen, again;
     VkrunDeviceInfo info = {.struct_size = sizeof info};
@@ -267,20 +272,12 @@ static void a_later_headers_structs_work_while_their_new_members_are_zero(const 
     vkrun_shader_destroy(shader);
 }
 
-static void what_a_shader_prints_reaches_the_callback(size_t device) {
-    static const char source[] =
-        "#version 450\n"
-        "#extension GL_EXT_debug_printf : require\n"
-        "void main() { debugPrintfEXT(\"the answer is %d\", 6 * 7); }";
-    char line[256] = "";
+static void run_once(const VkrunRuntimeConfig *config, size_t device, const char *source) {
     VkrunRuntime *runtime;
     VkrunContext *context;
     VkrunShader *shader;
     VkrunKernel *kernel;
-    VkrunRuntimeConfig config = {sizeof config, "print", keep_output, line};
-    INVALID(vkrun_runtime_create(&config, &runtime), "`print` is not a validation mode");
-    config.validation_modes = "printf";
-    OK(vkrun_runtime_create(&config, &runtime));
+    OK(vkrun_runtime_create(config, &runtime));
     OK(vkrun_context_create(runtime, device, &context));
     OK(vkrun_shader_from_glsl(source, &shader));
     OK(vkrun_kernel_create(context, shader, NULL, &kernel));
@@ -290,7 +287,44 @@ static void what_a_shader_prints_reaches_the_callback(size_t device) {
     vkrun_shader_destroy(shader);
     vkrun_context_destroy(context);
     vkrun_runtime_destroy(runtime);
+}
+
+static void what_a_shader_prints_reaches_the_callback(size_t device) {
+    static const char source[] =
+        "#version 450\n"
+        "#extension GL_EXT_debug_printf : require\n"
+        "void main() { debugPrintfEXT(\"the answer is %d\", 6 * 7); }";
+    char line[256] = "";
+    VkrunRuntime *runtime;
+    VkrunRuntimeConfig config =
+        MAKE(VkrunRuntimeConfig, .validation_modes = "print", .on_message = keep_output, .user = line);
+    INVALID(vkrun_runtime_create(&config, &runtime), "`print` is not a validation mode");
+    config.validation_modes = "printf";
+    run_once(&config, device, source);
     EXPECT(strcmp(line, "the answer is 42") == 0);
+}
+
+static void the_sanitizers_findings_reach_the_callback(size_t device) {
+    static const char source[] =
+        "#version 450\n"
+        "layout(local_size_x = 5) in;\n"
+        "shared uint tile[4];\n"
+        "void main() { tile[gl_LocalInvocationIndex] = 1; }";
+    char line[256] = "";
+    VkrunRuntime *runtime;
+    VkrunRuntimeConfig config =
+        MAKE(VkrunRuntimeConfig, .sanitizer_modes = "mem", .on_message = keep_finding, .user = line);
+    INVALID(vkrun_runtime_create(&config, &runtime), "`mem` is not a sanitizer mode");
+
+    // A program that was built before the struct had this member does not pass it.
+    config.struct_size = offsetof(VkrunRuntimeConfig, sanitizer_modes);
+    OK(vkrun_runtime_create(&config, &runtime));
+    vkrun_runtime_destroy(runtime);
+
+    config.struct_size = sizeof config;
+    config.sanitizer_modes = "on";
+    run_once(&config, device, source);
+    EXPECT(strstr(line, ":4: ") && strstr(line, "index 4 of `tile`"));
 }
 
 int main(int count, char **arguments) {
@@ -301,7 +335,8 @@ int main(int count, char **arguments) {
     int messages = 0;
     VkrunRuntime *runtime;
     VkrunContext *context;
-    VkrunRuntimeConfig config = {sizeof config, "core,sync", count_message, &messages};
+    VkrunRuntimeConfig config =
+        MAKE(VkrunRuntimeConfig, .validation_modes = "core,sync", .on_message = count_message, .user = &messages);
     OK(vkrun_runtime_create(&config, &runtime));
     size_t device = devices_are_listed_and_selected(runtime);
     OK(vkrun_context_create(runtime, device, &context));
@@ -317,5 +352,6 @@ int main(int count, char **arguments) {
     EXPECT(messages == 0);
 
     what_a_shader_prints_reaches_the_callback(device);
+    the_sanitizers_findings_reach_the_callback(device);
     return EXIT_SUCCESS;
 }

@@ -20,6 +20,7 @@ AT(Arguments, grid, 48);
 AT(RuntimeConfig, validation_modes, 8);
 AT(RuntimeConfig, on_message, 16);
 AT(RuntimeConfig, user, 24);
+AT(RuntimeConfig, sanitizer_modes, 32);
 AT(KernelConfig, entry_point, 8);
 AT(KernelConfig, constants, 16);
 AT(KernelConfig, constant_count, 24);

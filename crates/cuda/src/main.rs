@@ -1,7 +1,7 @@
 //! CUDA reads what a vkrun kernel wrote, with no copy through the host.
 //!
-//! Both map one allocation, and take turns on one timeline semaphore. The host queues all rounds
-//! and waits only at the end. It needs Linux, CUDA 13 with NVRTC, and `glslc`:
+//! Both map one allocation, and alternate their access with one timeline semaphore. The host queues
+//! all rounds and waits only at the end. It needs Linux, CUDA 13 with NVRTC, and `glslc`:
 //!
 //! ```text
 //! cargo run --release -p vkrun-cuda

@@ -22,7 +22,8 @@ enum Reference {
     Unit,
     Floor,
     BetterPeer,
-    SmallGraph,
+    /// vkrun's own figure in the row above.
+    RowAbove(Workload),
 }
 
 #[derive(Clone, Copy)]
@@ -59,6 +60,7 @@ impl Row {
         match workload {
             Workload::Chain => "Dependent chain, new bindings each time".to_owned(),
             Workload::Independent => "Independent dispatches, new bindings each time".to_owned(),
+            Workload::EagerAdd => "Eager `ops::add` of 256 floats, into a new tensor".to_owned(),
             Workload::ReplayIndependent => format!("Graph replay, {steps} independent dispatches"),
             Workload::ReplayChains => {
                 format!("Graph replay, {chains} chains of {}", steps / chains)
@@ -78,20 +80,21 @@ impl Row {
     /// The bars, which are set for an NVIDIA H100.
     fn bars(self) -> &'static [(Reference, Limit)] {
         use Limit::{AtLeast, AtMost, Below};
-        use Reference::{BetterPeer, Floor, SmallGraph, Unit};
+        use Reference::{BetterPeer, Floor, RowAbove, Unit};
         let Self::Workload(workload) = self else { return &[(BetterPeer, AtMost(1.05))] };
         match workload {
             Workload::Chain => &[(Floor, AtMost(1.05)), (BetterPeer, AtMost(0.7))],
-            Workload::Independent => &[(Floor, AtMost(1.2)), (BetterPeer, AtMost(0.45))],
+            Workload::Independent => &[(Floor, AtMost(1.15)), (BetterPeer, AtMost(0.45))],
+            Workload::EagerAdd => &[(RowAbove(Workload::Independent), AtMost(1.5))],
             Workload::ReplayIndependent => &[(Unit, AtMost(0.25))],
             Workload::ReplayChains => &[(Unit, AtMost(0.6))],
-            Workload::RoundTrip => &[(Floor, AtMost(1.1)), (BetterPeer, Below(1.0))],
+            Workload::RoundTrip => &[(Floor, AtMost(1.0)), (BetterPeer, Below(1.0))],
             Workload::Temporary => &[(BetterPeer, AtMost(0.6))],
             Workload::Upload | Workload::Download => &[(BetterPeer, AtLeast(2.0))],
             Workload::PinnedUpload | Workload::PinnedDownload => &[(Floor, AtLeast(0.95))],
             Workload::Saxpy => &[(Unit, AtLeast(2900.0))],
             Workload::BuildSmall => &[],
-            Workload::BuildLarge => &[(SmallGraph, AtMost(13.0))],
+            Workload::BuildLarge => &[(RowAbove(Workload::BuildSmall), AtMost(13.0))],
         }
     }
 
@@ -119,12 +122,13 @@ pub fn rounded(value: f64) -> String {
 
 pub struct Table {
     sizes: Sizes,
-    small_graph: Option<Duration>,
+    /// vkrun's time in each row so far.
+    ours: Vec<(Row, Duration)>,
 }
 
 impl Table {
     pub fn new(sizes: Sizes) -> Self {
-        Self { sizes, small_graph: None }
+        Self { sizes, ours: Vec::new() }
     }
 
     pub fn header() -> String {
@@ -138,9 +142,7 @@ impl Table {
     pub fn line(&mut self, row: Row, times: &Times) -> String {
         let time = |entrant| times.iter().find(|(e, _)| *e == entrant).map(|&(_, time)| time);
         let figure = |time| row.figure(time, self.sizes).0;
-        if row == Row::Workload(Workload::BuildSmall) {
-            self.small_graph = time(Entrant::Vkrun);
-        }
+        self.ours.extend(time(Entrant::Vkrun).map(|time| (row, time)));
         let unit = row.figure(times[0].1, self.sizes).1;
         let verdict = |&(reference, limit): &(Reference, Limit)| {
             let (divisor, of) = match reference {
@@ -150,7 +152,11 @@ impl Table {
                     let better = time(Entrant::Wgpu)?.min(time(Entrant::Vulkano)?);
                     (figure(better), "× the better peer".to_owned())
                 }
-                Reference::SmallGraph => (figure(self.small_graph?), "× the row above".to_owned()),
+                Reference::RowAbove(workload) => {
+                    let &(above, time) =
+                        self.ours.iter().find(|it| it.0 == Row::Workload(workload))?;
+                    (above.figure(time, self.sizes).0, "× the row above".to_owned())
+                }
             };
             let value = figure(time(Entrant::Vkrun)?) / divisor;
             Some(format!("{}{of} ({})", rounded(value), limit.judge(value)))

@@ -67,7 +67,8 @@ pub(super) fn independent(on: Setting<'_>, pattern: Pattern) -> Result<Figure> {
     };
     let graph = (pattern == Pattern::Replayed).then(|| context.capture(round)).transpose()?;
 
-    // Each sample has another input, so that the last one's outputs are wrong for it.
+    // Each sample has a different input, so that stale outputs of the previous sample fail the
+    // check.
     let mut first = 0;
     on.time_on_host(count, || {
         first += 1;

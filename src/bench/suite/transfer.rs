@@ -9,7 +9,8 @@ use super::{
 };
 use crate::Result;
 
-/// Every value this far apart changes between samples, so that no piece of a transfer can be lost.
+/// Values at this stride change between samples, so that the check notices if any piece of a
+/// transfer is lost.
 const MARK_STRIDE: usize = 4099;
 
 pub(super) fn round_trip(on: Setting<'_>) -> Result<Figure> {

@@ -4,12 +4,15 @@ use std::path::PathBuf;
 
 use clap::ValueHint;
 use serde_json::{Value, json};
-use vkrun::{Binding, Block, EntryPoint, Member, Result, Scalar, Shader, SpecConstant};
+use vkrun::{
+    Binding, Block, EntryPoint, MatrixShape, Member, Result, Scalar, Shader, SpecConstant,
+};
 
 use crate::{
     error::{At, Status},
     global::Global,
-    job::{SourceArgs, specialize},
+    job::specialize,
+    job_args::SourceArgs,
     output::{self, json_scalar, table},
 };
 
@@ -189,12 +192,17 @@ fn binding_json(binding: &Binding) -> Value {
 
 fn block_json(block: &Block) -> Value {
     let member = |member: &Member| {
+        let matrix = member.matrix().map(|shape| {
+            let order = if shape.by_rows { "rows" } else { "columns" };
+            json!({ "rows": shape.rows, "columns": shape.columns, "order": order })
+        });
         json!({
             "name": member.name(),
             "offset": member.offset_bytes(),
             "type": member.scalar_type().name(),
             "count": member.count(),
             "pointer": member.is_pointer(),
+            "matrix": matrix,
         })
     };
     json!({ "size": block.size_bytes(), "members": Value::from_iter(block.members().iter().map(member)) })
@@ -229,5 +237,12 @@ fn binding_row(binding: &Binding) -> Vec<String> {
 
 fn member_type(member: &Member) -> String {
     let ty = if member.is_pointer() { "pointer" } else { member.scalar_type().name() };
-    if member.count() == 1 { ty.to_owned() } else { format!("{} × {ty}", member.count()) }
+    match (member.count(), member.matrix()) {
+        (count, Some(MatrixShape { rows, columns, by_rows, .. })) => {
+            let order = if by_rows { "row by row" } else { "column by column" };
+            format!("{count} × {ty} ({rows} rows of {columns}, given {order})")
+        }
+        (1, None) => ty.to_owned(),
+        (count, None) => format!("{count} × {ty}"),
+    }
 }

@@ -8,9 +8,7 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use vkrun::{Error, ErrorKind};
-
-use crate::{error::Status, files, output};
+use crate::{error::Status, output};
 
 static DEFERRED: AtomicBool = AtomicBool::new(false);
 static REQUESTED: AtomicBool = AtomicBool::new(false);
@@ -34,8 +32,18 @@ fn on_interrupt() {
         output::note("interrupted: finishing up; press Ctrl-C again to stop at once");
         return;
     }
-    let _no_more_files = files::discard_unfinished();
-    _exit(Status::Interrupted as c_int);
+    let _no_more_files = vkrun::temp_file::remove_all();
+    exit_at_once(Status::Interrupted);
+}
+
+/// Ends the process, whatever its other threads are doing.
+pub fn exit_at_once(status: Status) -> ! {
+    _exit(status as c_int)
+}
+
+/// Acts as if Ctrl-C had been pressed once.
+pub fn request() {
+    REQUESTED.store(true, Relaxed);
 }
 
 /// From now on, the first Ctrl-C only sets [`is_requested`]. A second one ends the process.
@@ -46,9 +54,4 @@ pub fn defer() {
 /// Whether Ctrl-C has been pressed.
 pub fn is_requested() -> bool {
     REQUESTED.load(Relaxed)
-}
-
-/// Whether the error may be only Ctrl-C's doing: a terminal sends it to the compiler too.
-pub fn may_have_caused(error: &Error) -> bool {
-    is_requested() && !matches!(error.kind(), ErrorKind::Validation | ErrorKind::DeviceLost)
 }

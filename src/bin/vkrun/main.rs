@@ -1,50 +1,56 @@
 //! The `vkrun` command.
 //!
-//! Each subcommand is a module with an `Args` type, whose `run` gives the exit [`Status`].
+//! Each subcommand is a module with an `Args` type, whose `run` gives the exit [`Status`]. The
+//! engine behind `run`, `bench` and `compare` is the [`job`] module.
 
 mod amber;
 mod bench;
 mod compare;
-mod data;
 mod debugging;
-mod descriptor;
 mod doctor;
 mod env;
 mod error;
-mod files;
-#[cfg(test)]
-mod fuzz;
 mod global;
 mod info;
 mod inspect;
 mod interrupt;
+// The library has this module only with its `job` feature. See there for the reason.
+#[path = "../../job/mod.rs"]
 mod job;
+mod job_args;
+mod measure_args;
 mod messages;
+mod observer;
 mod output;
-mod report;
+mod recovery;
+mod report_args;
 mod run;
+mod sampling;
 mod setup;
-mod spirv_val;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use vkrun::Result;
 
-use crate::{error::Status, global::Global};
+use crate::{
+    error::Status,
+    global::Global,
+    job::{data, files},
+};
 
 const AFTER_HELP: &str = "\
 Examples:
   vkrun info
   vkrun inspect scale.comp
   vkrun run scale.comp --bind x=iota:f32:8 --push factor=2 --threads 8 --print x
-  vkrun run job.toml --validate
+  vkrun run job.toml --sanitize
 
 Exit status:
   0  success
-  1  a check failed: wrong values, a validation error or a regression
+  1  a check failed: wrong values, an error from the sanitizer or the layer, or a regression
   2  bad usage or input
-  3  the device, driver, layer or compiler cannot do it";
+  3  the device, driver, layer or compiler cannot do it, or a kernel crashed or timed out";
 
 /// Run, benchmark and debug Vulkan compute shaders
 #[derive(Debug, Parser)]
@@ -119,6 +125,7 @@ fn main() -> ExitCode {
     let Cli { command, global } = Cli::try_parse().unwrap_or_else(|error| refuse(&error));
     output::start_log(global.verbose);
     interrupt::install();
+    recovery::start(global.timeout, global.json);
     let status = command.run(&global).unwrap_or_else(|error| {
         output::note(format_args!("error: {error}"));
         if global.json {

@@ -1,6 +1,7 @@
-//! The validation messages of the whole process, printed as a compiler prints its errors.
+//! The messages of the sanitizer and the validation layer in the whole process, printed as a compiler
+//! prints its errors.
 //!
-//! Each is printed when it first comes, so that a later crash or hang cannot take it along. Its
+//! Each is printed when it first arrives, so that it is not lost in a later crash or hang. Its
 //! repeats are only counted.
 
 use std::{collections::HashMap, fmt::Write, path::Path, sync::LazyLock};
@@ -18,10 +19,10 @@ const MAX_KEPT: usize = 100_000;
 const MAX_SOURCE_MIB: u64 = 64;
 
 /// It outlives the runtime, whose teardown can still bring messages.
-static TALLY: LazyLock<Mutex<Tally>> = LazyLock::new(Mutex::default);
+static MESSAGE_LOG: LazyLock<Mutex<MessageLog>> = LazyLock::new(Mutex::default);
 
 #[derive(Default)]
-struct Tally {
+struct MessageLog {
     /// Each with how often it came.
     kept: Vec<(Message, u64)>,
     /// The place in `kept` of each [`identity`].
@@ -31,7 +32,7 @@ struct Tally {
 }
 
 pub fn add(message: &Message, verbose: bool) {
-    let tally = &mut *TALLY.lock();
+    let tally = &mut *MESSAGE_LOG.lock();
     tally.errors += u64::from(message.severity() == Severity::Error);
     let identity = identity(message);
     if let Some(&place) = identity.as_ref().and_then(|identity| tally.places.get(identity)) {
@@ -49,12 +50,12 @@ pub fn add(message: &Message, verbose: bool) {
 
 /// How many errors have come, repeats included.
 pub fn error_count() -> u64 {
-    TALLY.lock().errors
+    MESSAGE_LOG.lock().errors
 }
 
 /// Says how often each repeated message came.
 pub fn print_repeats() {
-    for (message, count) in TALLY.lock().kept.iter().filter(|kept| kept.1 > 1) {
+    for (message, count) in MESSAGE_LOG.lock().kept.iter().filter(|kept| kept.1 > 1) {
         let place = message.location().map(|at| format!(" at {at}")).unwrap_or_default();
         let (severity, id) = (message.severity(), message.id());
         output::note(format_args!("note: {severity}[{id}]{place} came {count} times"));
@@ -63,13 +64,14 @@ pub fn print_repeats() {
 
 /// The messages so far, for `--json`.
 pub fn all_as_json() -> Vec<Value> {
-    let Tally { kept, not_kept, .. } = &*TALLY.lock();
+    let MessageLog { kept, not_kept, .. } = &*MESSAGE_LOG.lock();
     let rest = (*not_kept > 0).then(|| {
         let text = format!("{not_kept} more messages went to standard error only");
         json!({
             "severity": "warning", "kind": "overflow", "id": "vkrun-dropped",
             "summary": text, "text": text,
-            "kernel": null, "source": null, "invocation": null, "binding": null, "count": 1,
+            "kernel": null, "source": null, "invocation": null, "other_source": null,
+            "other_invocation": null, "binding": null, "count": 1,
         })
     });
     kept.iter().map(|(message, count)| to_json(message, *count)).chain(rest).collect()
@@ -79,12 +81,22 @@ pub fn all_as_json() -> Vec<Value> {
 fn identity(message: &Message) -> Option<String> {
     let wording = match message.kind() {
         MessageKind::Printf => return None,
-        // Each invocation has its own index or address.
-        MessageKind::Shader => "",
-        _ => message.summary(),
+        // Each invocation has its own index or address. Only the sanitizer's findings have notes,
+        // and one line can have several of those.
+        _ if message.note().is_some() => without_numbers(message.summary()),
+        MessageKind::Shader => String::new(),
+        _ => message.summary().to_owned(),
     };
     let binding = message.binding().map(|binding| (binding.set, binding.binding));
-    Some(format!("{:?}", (message.id(), wording, message.kernel(), message.location(), binding)))
+    let places = [Some(message), message.other_access()].map(|it| it.and_then(Message::location));
+    Some(format!("{:?}", (message.id(), wording, message.kernel(), places, binding)))
+}
+
+/// Names such as `%12` and `tile2` keep their digits.
+fn without_numbers(text: &str) -> String {
+    let is_number =
+        |word: &&str| word.trim_start_matches('-').starts_with(|c: char| c.is_ascii_digit());
+    text.split([' ', '[', '(']).filter(|word| !is_number(word)).collect()
 }
 
 fn render(message: &Message, verbose: bool) -> String {
@@ -92,17 +104,31 @@ fn render(message: &Message, verbose: bool) -> String {
     let mut out = match (message.kind(), message.kernel()) {
         (MessageKind::Printf, Some(kernel)) => return format!("[{kernel}] {summary}"),
         (MessageKind::Printf, None) => return summary.to_owned(),
-        (MessageKind::Setup, _) => return format!("{}: {summary}", message.severity()),
+        (MessageKind::Setup, None) => return format!("{}: {summary}", message.severity()),
         _ => format!("{}[{}]: {summary}", message.severity(), message.id()),
     };
-    let line = message.location().map(|source| source.line().to_string()).unwrap_or_default();
-    let margin = " ".repeat(line.len());
+    let accesses = || [Some(message), message.other_access()].into_iter().flatten();
+    let lines = accesses().filter_map(|it| Some(it.location()?.line().to_string().len()));
+    let width = lines.max().unwrap_or(0);
+    let margin = " ".repeat(width);
     // Writing to a string cannot fail.
-    if let Some(source) = message.location() {
-        let _ = write!(out, "\n{margin}--> {source}");
-    }
-    if let Some(text) = source_text(message) {
-        let _ = write!(out, "\n{margin} |\n{line} | {}\n{margin} |", text.trim_end());
+    for access in accesses() {
+        if let Some(source) = access.location() {
+            let _ = write!(out, "\n{margin}--> {source}");
+            if let Some(text) = source_text(access) {
+                let _ = write!(
+                    out,
+                    "\n{margin} |\n{:width$} | {}\n{margin} |",
+                    source.line(),
+                    text.trim_end()
+                );
+            }
+        } else if !std::ptr::eq(access, message) {
+            let _ = write!(out, "\n{margin} = {}", access.summary());
+        }
+        if let Some(note) = access.note() {
+            let _ = write!(out, "\n{margin} = {note}");
+        }
     }
     for note in notes(message, verbose) {
         let _ = write!(out, "\n{margin} = {}", note.replace('\n', &format!("\n{margin}   ")));
@@ -110,20 +136,24 @@ fn render(message: &Message, verbose: bool) -> String {
     out
 }
 
-/// An older layer names the line without quoting it.
+/// The message has no quote if the shader has line numbers but not its source.
 fn source_text(message: &Message) -> Option<String> {
     message.source_text().map(str::to_owned).or_else(|| {
         let source = message.location()?;
         let path = Some(Path::new(source.file())).filter(|path| path.is_file())?;
         let index = source.line().checked_sub(1)? as usize;
-        files::read_text(path, MAX_SOURCE_MIB).ok()?.lines().nth(index).map(str::to_owned)
+        let text = files::read_text(path, MAX_SOURCE_MIB).ok()?;
+        // After a `#line`, the number no longer counts from the top of the file.
+        text.lines().nth(index).filter(|_| !text.contains("#line")).map(str::to_owned)
     })
 }
 
 fn notes(message: &Message, verbose: bool) -> Vec<String> {
-    let kernel = message.kernel().map(|kernel| match message.invocation() {
-        Some([x, y, z]) => format!("kernel `{kernel}`, invocation ({x}, {y}, {z})"),
-        None => format!("kernel `{kernel}`"),
+    let kernel = message.kernel().map(|kernel| {
+        match message.invocation().filter(|_| message.note().is_none()) {
+            Some([x, y, z]) => format!("kernel `{kernel}`, invocation ({x}, {y}, {z})"),
+            None => format!("kernel `{kernel}`"),
+        }
     });
     let resources = match (message.binding(), message.buffers()) {
         (Some(binding), _) => Some(format!("binding {binding}")),
@@ -149,6 +179,8 @@ fn to_json(message: &Message, count: u64) -> Value {
         "kernel": message.kernel(),
         "source": message.location().map(ToString::to_string),
         "invocation": message.invocation(),
+        "other_source": message.other_access().and_then(Message::location).map(ToString::to_string),
+        "other_invocation": message.other_access().and_then(Message::invocation),
         "binding": binding,
         "count": count,
     })

@@ -8,11 +8,12 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
+pub use crate::job::json::{json_scalar, shortest};
 use comfy_table::{Table, presets};
 use log::{Level, LevelFilter};
 use serde::Serialize;
-use serde_json::{Value, json};
-use vkrun::{Error, ErrorKind, Result, Scalar, ScalarType};
+use serde_json::json;
+use vkrun::{Error, ErrorKind, Result};
 
 use crate::error::Status;
 
@@ -58,42 +59,10 @@ pub fn print_failure(error: &str, status: Status) {
     }
 }
 
-/// A value of `ty` as a reader expects it: an `f32` is 0.1, and not 0.10000000149011612.
-pub fn shortest(value: Scalar, ty: ScalarType) -> Scalar {
-    match value {
-        Scalar::Float(value) if ty != ScalarType::F64 => {
-            Scalar::Float((value as f32).to_string().parse().unwrap_or(value))
-        }
-        _ => value,
-    }
-}
-
-/// A float as JSON, which has no numbers for NaN and the infinities.
-pub fn json_float(value: f64) -> Value {
-    match value {
-        f64::INFINITY => "Infinity".into(),
-        f64::NEG_INFINITY => "-Infinity".into(),
-        _ if value.is_nan() => "NaN".into(),
-        _ => value.into(),
-    }
-}
-
-/// A value of any type as JSON.
-pub fn json_scalar(value: Scalar) -> Value {
-    match value {
-        Scalar::Bool(value) => value.into(),
-        Scalar::Float(value) => json_float(value),
-        Scalar::Int(value) if let Some(number) = serde_json::Number::from_i128(value) => {
-            number.into()
-        }
-        other => other.to_string().into(),
-    }
-}
-
 /// Aligned columns under a header, with no borders.
 pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut table = Table::new();
-    table.load_preset(presets::NOTHING).set_header(header).add_rows(rows);
+    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
     table.column_iter_mut().for_each(|column| _ = column.set_padding((2, 0)));
     table.trim_fmt()
 }
@@ -128,17 +97,5 @@ pub fn start_log(verbosity: u8) {
             2 => LevelFilter::Debug,
             _ => LevelFilter::Trace,
         });
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn json_keeps_every_value() {
-        let values = [f64::NAN.into(), f64::NEG_INFINITY.into(), u64::MAX.into(), 0.5.into()];
-        let text = Value::from_iter(values.map(json_scalar)).to_string();
-        assert_eq!(text, r#"["NaN","-Infinity",18446744073709551615,0.5]"#);
     }
 }

@@ -5,14 +5,18 @@ use serde_json::Value;
 use vkrun::{Result, Runtime};
 
 use crate::{
-    bench::variables::fill_constant,
-    data::{Array, Mismatch, SYNTAX},
     debugging::{Debugging, profile_json},
     error::Status,
-    files::Staged,
     global::Global,
-    job::{DataCache, Job, JobArgs},
-    messages, output, setup,
+    job::{
+        JobLoader,
+        data::{Array, Mismatch, SYNTAX, Saves},
+        measure::fill_constant,
+    },
+    job_args::JobArgs,
+    messages,
+    observer::Terminal,
+    output, recovery, setup,
 };
 
 const EXAMPLES: &str = "\
@@ -56,18 +60,24 @@ fn as_map<S: Serializer>(outputs: &[(&str, Array)], serializer: S) -> Result<S::
 
 impl Args {
     pub fn run(self, global: &Global) -> Result<Status> {
+        recovery::attempt("run", || self.run_job(global))?
+    }
+
+    fn run_job(self, global: &Global) -> Result<Status> {
         let spec = self.job.spec()?.map_file_text(fill_constant)?;
-        let job = Job::load(&spec, &mut DataCache::default())?;
+        let job = JobLoader::new(setup::compiler()).load(&spec)?;
         let config = setup::config(global)?.check_non_finite(self.debugging.check_nan);
         let runtime = Runtime::new(config)?;
         let context = setup::context(&runtime.default_adapter()?)?;
-        let prepared = job.prepare(&context)?;
-        let profile = self.debugging.watch(&context, || prepared.record(&context))?;
+        let terminal = Terminal::new();
+        let prepared = job.prepare(&context, &terminal)?;
+        let profile = self.debugging.watch(&context, || prepared.run(&terminal))?;
+        recovery::doing("reading the results".to_owned());
 
         let (outputs, mismatches) = (prepared.printed()?, prepared.check()?);
         let passed = mismatches.is_empty() && messages::error_count() == 0;
         // Files change last, once nothing else can fail.
-        let staged = if passed { prepared.stage_saves()? } else { Vec::new() };
+        let staged = if passed { prepared.stage_saves()? } else { Saves::default() };
         if global.json {
             let (device, messages) = (context.physical_device().name(), messages::all_as_json());
             let (outputs, mismatches) = (&outputs, &mismatches);
@@ -85,7 +95,7 @@ impl Args {
         if !passed && prepared.has_saves() {
             output::note("nothing was saved, since a check failed");
         }
-        staged.into_iter().try_for_each(Staged::commit)?;
+        staged.commit()?;
         Ok(Status::of_check(passed))
     }
 }

@@ -1,10 +1,12 @@
 //! What a dispatch accepts as resources, values and sizes.
 
+use std::ops::Range;
+
 use bytemuck::Pod;
 use half::{bf16, f16};
 
 use crate::{
-    context::{Buffer, Image, Sampler, TexelBuffer, handle::Arg},
+    context::{Buffer, Image, Sampler, TexelBuffer, command::Arg},
     device::Extent,
     error::{Result, error},
     plan::signature::Slot,
@@ -21,8 +23,29 @@ pub struct Target<'t, 'a> {
 }
 
 impl<'a> Target<'_, 'a> {
+    /// Checks and places a range of a buffer's elements, which must lie within it.
     #[inline(always)]
-    fn place(&mut self, index: usize, arg: Arg<'a>) {
+    pub(crate) fn place_elements<T: Pod>(
+        &mut self,
+        buffer: &'a Buffer<T>,
+        range: Range<usize>,
+    ) -> Result<()> {
+        let slot = self.slot;
+        let bytes = |elements: usize| (elements * size_of::<T>()) as u64;
+        let arg = buffer.arg(slot.write).part(bytes(range.start), bytes(range.len()));
+        let scalar = ScalarType::of::<T>();
+        slot.check_buffer(arg.offset, arg.size, scalar)?;
+        if scalar.is_none_or(|scalar| scalar.size_bytes() < size_of::<T>()) {
+            slot.check_stride(size_of::<T>())?;
+        }
+        // A block of mixed types takes a buffer of any type, which then says nothing of it.
+        let element = scalar.filter(|ty| ty.is_float() && slot.binding.scalar_types().len() == 1);
+        self.place(0, Arg { element, ..arg });
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn place(&mut self, index: usize, arg: Arg<'a>) {
         if let Some(operand) = self.operands.get_mut(index) {
             *operand = Some(arg);
         }
@@ -30,11 +53,11 @@ impl<'a> Target<'_, 'a> {
 }
 
 /// Keeps the traits closed, and their methods out of the public API.
-pub(super) mod sealed {
+pub(crate) mod sealed {
     use super::{Result, Scalar, Target};
 
     #[diagnostic::on_unimplemented(
-        note = "bind `&buffer`, `&image`, `&sampler`, `(&image, &sampler)` or `&texels`"
+        note = "bind `&buffer`, `&tensor`, `&image`, `&sampler`, `(&image, &sampler)` or `&texels`"
     )]
     pub trait Bind<'a> {
         fn bind_to(self, target: &mut Target<'_, 'a>) -> Result<()>;
@@ -52,12 +75,13 @@ pub(super) mod sealed {
 }
 
 /// What [`Dispatch::bind`](crate::Dispatch::bind) takes: `&Buffer<T>`, `&Image`, `&Sampler`,
-/// `(&Image, &Sampler)` or `&TexelBuffer`.
+/// `(&Image, &Sampler)`, `&TexelBuffer`, or a contiguous [`&Tensor<T>`](crate::Tensor).
 pub trait Bind<'a>: sealed::Bind<'a> {}
 impl<'a, T: sealed::Bind<'a>> Bind<'a> for T {}
 
 /// What [`Dispatch::push`](crate::Dispatch::push) takes: a number, a `bool` or a [`Scalar`], or an
-/// array or slice of them for a vector, an array or a matrix (column after column).
+/// array or slice of them for a vector, an array or a matrix (column by column for GLSL, and
+/// row by row for HLSL).
 pub trait Value: sealed::Value {}
 impl<T: sealed::Value> Value for T {}
 
@@ -69,15 +93,7 @@ impl<T: sealed::Grid> Grid for T {}
 impl<'a, T: Pod> sealed::Bind<'a> for &'a Buffer<T> {
     #[inline(always)]
     fn bind_to(self, target: &mut Target<'_, 'a>) -> Result<()> {
-        let slot = target.slot;
-        let arg = self.arg(slot.write);
-        let scalar = ScalarType::of::<T>();
-        slot.check_buffer(arg.offset, arg.size, scalar)?;
-        if scalar.is_none_or(|scalar| scalar.size_bytes() < size_of::<T>()) {
-            slot.check_stride(size_of::<T>())?;
-        }
-        target.place(0, arg);
-        Ok(())
+        target.place_elements(self, 0..self.len())
     }
 }
 
@@ -111,6 +127,12 @@ impl<'a> sealed::Bind<'a> for (&'a Image, &'a Sampler) {
     }
 }
 
+impl<'a> sealed::Bind<'a> for &'a (Image, Sampler) {
+    fn bind_to(self, target: &mut Target<'_, 'a>) -> Result<()> {
+        (&self.0, &self.1).bind_to(target)
+    }
+}
+
 impl<'a> sealed::Bind<'a> for &'a TexelBuffer {
     fn bind_to(self, target: &mut Target<'_, 'a>) -> Result<()> {
         use BindingKind::{StorageTexelBuffer, UniformTexelBuffer};
@@ -118,7 +140,7 @@ impl<'a> sealed::Bind<'a> for &'a TexelBuffer {
         if !matches!(slot.binding.kind(), StorageTexelBuffer | UniformTexelBuffer) {
             return Err(slot.wrong_kind("a texel buffer"));
         }
-        slot.check_format(self.format)?;
+        slot.check_format(self.format, self.view.resource()?.texels().without_format)?;
         target.place(0, Arg::whole(&self.view, false));
         target.place(1, self.bytes.arg(slot.write));
         Ok(())

@@ -1,48 +1,55 @@
 //! The arguments of one dispatch.
 
 mod arguments;
-mod launch;
+mod finish;
+mod owned;
 
 use std::{fmt, panic::Location};
 
-use arguments::Target;
 pub use arguments::{Bind, Grid, Value};
+pub(crate) use arguments::{Target, sealed::Bind as SealedBind};
 use bytemuck::Pod;
+pub use owned::Arguments;
 use tinyvec::{ArrayVec, TinyVec};
 
-use super::{Buffer, Context, Kernel, Node, handle::Arg};
+use super::{
+    Buffer, Context, Kernel,
+    capture::Node,
+    command::{Arg, Caller, Label},
+};
 use crate::{
     error::{Error, Result, ensure, error},
     plan::{
-        block::BlockValues,
+        block::{BlockValues, DispatchValues, Uniform},
         grid::Size,
         signature::{Signature, Slot},
     },
+    scalar::ScalarType,
     shader::{BindingKey, BindingKind, Block},
 };
-
-/// A uniform block that is filled from values, in place of a buffer.
-#[derive(Clone)]
-struct Uniform {
-    /// Its set and binding.
-    key: (u32, u32),
-    operand: Option<usize>,
-    values: BlockValues,
-}
-
-/// The arguments that borrow nothing. A graph keeps them, for updates to start from.
-#[derive(Clone, Default)]
-pub(super) struct Values {
-    push: BlockValues,
-    uniforms: Vec<Uniform>,
-    size: Option<Size>,
-}
 
 /// A kernel and its arguments, from [`Context::dispatch`].
 ///
 /// Nothing happens until [`run`](Self::run), which also reports the first mistake in any of the
 /// calls before it. As with [`std::process::Command`], those calls borrow it, so it can be kept in
-/// a variable and run again with some arguments changed.
+/// a variable and run again with some arguments changed. After a mistake, every run fails until
+/// [`reset`](Self::reset), so that none goes ahead with an argument that was meant to be replaced.
+///
+/// ```
+/// # let shader = vkrun::Shader::from_file("examples/scale.comp")?;
+/// let ctx = vkrun::Context::new()?;
+/// // SAFETY: the shader touches only `x[i]`, and only where `i < x.length()`.
+/// let scale = unsafe { ctx.kernel(&shader)? };
+/// let x = ctx.upload(&[1.0f32, 2.0, 3.0])?;
+///
+/// let mut dispatch = ctx.dispatch(&scale);
+/// dispatch.bind("x", &x).threads(x.len());
+/// for factor in [2.0f32, 5.0] {
+///     dispatch.push("factor", factor).run()?;
+/// }
+/// assert_eq!(x.to_vec()?, [10.0, 20.0, 30.0]);
+/// # Ok::<(), vkrun::Error>(())
+/// ```
 #[must_use = "a dispatch does nothing until it is run"]
 pub struct Dispatch<'a> {
     context: &'a Context,
@@ -53,13 +60,16 @@ pub struct Dispatch<'a> {
     /// The buffers that it reaches by address.
     addressed: TinyVec<[Option<Arg<'a>>; 4]>,
     indirect: Option<Arg<'a>>,
-    values: Values,
+    values: DispatchValues,
+    label: Option<Label<'a>>,
+    caller: Option<Caller>,
     mistake: Option<Error>,
 }
 
 impl Context {
     /// Starts a dispatch of `kernel`.
     #[inline]
+    #[doc(alias("cudaLaunchKernel", "launch", "vkCmdDispatch"))]
     pub fn dispatch<'a>(&'a self, kernel: &'a Kernel) -> Dispatch<'a> {
         let signature = &kernel.program.signature;
         Dispatch {
@@ -71,18 +81,20 @@ impl Context {
             },
             addressed: TinyVec::new(),
             indirect: None,
-            values: Values {
+            values: DispatchValues {
                 push: signature.push.as_ref().map_or_else(BlockValues::default, BlockValues::new),
                 uniforms: Vec::new(),
                 size: None,
             },
+            label: None,
+            caller: None,
             mistake: None,
         }
     }
 }
 
 impl<'a> Dispatch<'a> {
-    /// Binds a buffer, an image, a sampler or a texel buffer.
+    /// Binds a buffer, a contiguous tensor, an image, a sampler or a texel buffer.
     ///
     /// A buffer's scalar type must be the binding's, unless it is `u8` or a struct. The size of a
     /// struct or an array must fit the binding's [stride](crate::Binding::strides_bytes). A binding
@@ -104,19 +116,51 @@ impl<'a> Dispatch<'a> {
         element: u32,
         resource: impl Bind<'a>,
     ) -> &mut Self {
-        let Some(slot) = self.slot(binding.into()) else { return self };
-        let outcome = self.place(slot, element, resource);
-        self.note(outcome)
+        self.place(
+            binding.into(),
+            element,
+            #[inline(always)]
+            |target| resource.bind_to(target),
+        )
+    }
+
+    /// Binds a buffer whatever type the shader declares for it, and says what it really holds.
+    ///
+    /// It is for kernels that take words and unpack them. With the true type,
+    /// [`check_non_finite`](crate::RuntimeConfig::check_non_finite) can look at the buffer.
+    #[inline]
+    pub fn bind_as<'k, T: Pod>(
+        &mut self,
+        binding: impl Into<BindingKey<'k>>,
+        buffer: &'a Buffer<T>,
+        element: ScalarType,
+    ) -> &mut Self {
+        self.place(binding.into(), 0, |target| {
+            let arg = Arg { element: Some(element), ..buffer.arg(target.slot.write) };
+            target.slot.check_buffer(arg.offset, arg.size, None)?;
+            target.place(0, arg);
+            Ok(())
+        })
     }
 
     #[inline(always)]
-    fn place(&mut self, slot: &Slot, element: u32, resource: impl Bind<'a>) -> Result<()> {
-        let first = slot.operand(element)?;
+    fn place(
+        &mut self,
+        key: BindingKey<'_>,
+        element: u32,
+        bind: impl FnOnce(&mut Target<'_, 'a>) -> Result<()>,
+    ) -> &mut Self {
+        let Some(slot) = self.slot(key) else { return self };
+        let first = match slot.operand(element) {
+            Ok(first) => first,
+            Err(mistake) => return self.note(Err(mistake)),
+        };
         if !self.values.uniforms.is_empty() {
             self.forget_uniform(first);
         }
         let operands = first.map_or(Default::default(), |first| &mut self.bound[first..]);
-        resource.bind_to(&mut Target { slot, operands })
+        let outcome = bind(&mut Target { slot, operands });
+        self.note(outcome)
     }
 
     /// Sets a push constant: `"n"`, `"inner.scale"` or `"lights[1].color"`. The value must fit the
@@ -169,6 +213,7 @@ impl<'a> Dispatch<'a> {
 
     /// Runs this many workgroups.
     #[inline]
+    #[doc(alias("gridDim", "blocks"))]
     pub fn groups(&mut self, groups: impl Grid) -> &mut Self {
         self.resize(groups.axes().map(Size::Groups))
     }
@@ -196,8 +241,7 @@ impl<'a> Dispatch<'a> {
     /// # Safety
     /// Every address that the kernel follows must lie in a buffer that is declared or bound.
     pub unsafe fn reads<T: Pod>(&mut self, buffer: &'a Buffer<T>) -> &mut Self {
-        self.addressed.push((!buffer.is_empty()).then(|| buffer.arg(false)));
-        self
+        self.reach(buffer, false)
     }
 
     /// As [`reads`](Self::reads), for a buffer that the kernel writes, and may read too.
@@ -205,7 +249,35 @@ impl<'a> Dispatch<'a> {
     /// # Safety
     /// Every address that the kernel writes must lie in a buffer that is declared or bound so.
     pub unsafe fn writes<T: Pod>(&mut self, buffer: &'a Buffer<T>) -> &mut Self {
-        self.addressed.push((!buffer.is_empty()).then(|| buffer.arg(true)));
+        self.reach(buffer, true)
+    }
+
+    fn reach<T: Pod>(&mut self, buffer: &'a Buffer<T>, write: bool) -> &mut Self {
+        let arg = Arg { element: ScalarType::of::<T>(), ..buffer.arg(write) };
+        self.addressed.push((!buffer.is_empty()).then_some(arg));
+        self
+    }
+
+    /// Names the dispatch in messages and profiles, in place of its kernel. It is for one kernel
+    /// that serves many operations. The label is formatted only if something observes the
+    /// dispatch, or it is captured; its `Display` must not call vkrun.
+    #[inline]
+    pub fn label(&mut self, label: &'a (impl fmt::Display + Sync)) -> &mut Self {
+        self.label = Some(label);
+        self
+    }
+
+    /// Sets the line that messages and profiles show, in place of the one that calls
+    /// [`run`](Self::run). A library passes its user's line here.
+    #[inline]
+    pub fn called_from(&mut self, caller: &'static Location<'static>) -> &mut Self {
+        self.caller = Some(caller);
+        self
+    }
+
+    /// Forgets every argument and any mistake, as if the dispatch were new.
+    pub fn reset(&mut self) -> &mut Self {
+        *self = self.context.dispatch(self.kernel);
         self
     }
 
@@ -217,11 +289,11 @@ impl<'a> Dispatch<'a> {
     /// and the context stays usable.
     #[track_caller]
     pub fn run(&mut self) -> Result<()> {
-        self.launch(Location::caller(), |launch, args| match launch.groups {
-            Some(groups) if groups.contains(&0) => {
-                args.clone().try_for_each(|arg| arg.check_owner(&self.context.core))
+        self.finish(Location::caller(), |command| match command.action.dispatch() {
+            Some(dispatch) if dispatch.group_count() == 0 => {
+                command.operands.check_owner(&self.context.core)
             }
-            _ => self.context.submit(crate::raw::Action::Dispatch(launch), args),
+            _ => self.context.submit(command),
         })
     }
 
@@ -231,17 +303,12 @@ impl<'a> Dispatch<'a> {
     /// As for `run`, or if this is not a capture.
     #[track_caller]
     pub fn run_updatable(&mut self) -> Result<Node> {
-        let capture = self.context.capture.as_ref().ok_or_else(|| {
+        let capture = self.context.active_capture().ok_or_else(|| {
             error!(InvalidArgument, "`run_updatable` works only in a capture; use `run`")
         })?;
-        self.launch(Location::caller(), |launch, args| {
-            let original = (self.kernel.clone(), self.values.clone());
-            capture.add(
-                &self.context.core,
-                crate::raw::Action::Dispatch(launch),
-                args,
-                Some(original),
-            )
+        self.finish(Location::caller(), |command| {
+            let original = (self.kernel.program.clone(), self.values.clone());
+            capture.add(&self.context.core, command, Some(original))
         })
     }
 
@@ -260,7 +327,7 @@ impl<'a> Dispatch<'a> {
     #[inline]
     fn note(&mut self, outcome: Result<()>) -> &mut Self {
         if let Err(mistake) = outcome {
-            self.keep(self.blame(mistake));
+            self.keep(self.with_kernel_name(mistake));
         }
         self
     }
@@ -271,7 +338,7 @@ impl<'a> Dispatch<'a> {
     }
 
     #[cold]
-    fn blame(&self, mistake: Error) -> Error {
+    fn with_kernel_name(&self, mistake: Error) -> Error {
         mistake.context(format_args!("kernel `{}`", self.kernel.name()))
     }
 

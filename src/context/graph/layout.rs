@@ -1,33 +1,33 @@
 //! The order of a graph's steps, and the memory of its temporaries.
 
-use std::{collections::HashMap, ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc};
 
-use super::capture::Step;
+use rustc_hash::FxHashMap;
+
 use crate::{
     context::{
+        capture::Step,
+        command::{Arg, List, OwnedArg},
         core::Core,
-        handle::{Arg, Handle},
+        handle::Handle,
     },
     error::Result,
     plan::{
         hazards::Access,
-        memory::Place,
+        memory::MemoryDomain,
         placement::{Placement, Temporary, place},
         schedule::Scheduler,
     },
     raw::{Action, Operand},
 };
 
-/// The most steps in one command buffer. Each starts with a barrier, and is a submission.
+/// The most steps in one segment. A segment is one command buffer, which starts with a barrier and
+/// is submitted separately.
 const SEGMENT: usize = 2048;
 
-/// The most in one that holds an updatable step, since an update records it again.
+/// The most steps in a segment that holds an updatable step. It is small because an update records
+/// the whole segment again.
 const UPDATABLE_SEGMENT: usize = 16;
-
-/// Identifies a handle for as long as a step holds it.
-pub(super) fn key(handle: &Arc<Handle>) -> usize {
-    Arc::as_ptr(handle).addr()
-}
 
 /// A step's place in the schedule.
 #[derive(Clone, Copy)]
@@ -44,13 +44,14 @@ pub(super) struct Layout {
     pub segments: Vec<Range<usize>>,
     /// The segment of each step.
     pub segment_of: Vec<usize>,
-    /// The memory of each temporary, by its [`key`].
-    blocks: HashMap<usize, Arc<Handle>>,
+    /// The memory of each temporary, by its handle's id.
+    blocks: FxHashMap<u64, Arc<Handle>>,
 }
 
 impl Layout {
-    /// Schedules first, and shares memory after: sharing first would make independent chains
-    /// depend on each other. Every buffer that has no memory of its own is a temporary.
+    /// Schedules the steps first, and only then lets temporaries share memory. In the other order,
+    /// shared memory would make independent chains depend on each other. Every buffer that has no
+    /// memory of its own is a temporary.
     pub(super) fn new(core: &Arc<Core>, steps: &[Step]) -> Result<Self> {
         let levels = levels(steps);
         let mut by_level: Vec<usize> = (0..steps.len()).collect();
@@ -67,15 +68,16 @@ impl Layout {
         Ok(Self { order, segments, segment_of, blocks: allocate(core, steps, &levels)? })
     }
 
-    pub(super) fn operands<'a>(
-        &'a self,
-        step: &'a Step,
-    ) -> impl Iterator<Item = Operand<'a>> + Clone {
-        step.args.iter().filter_map(|held| {
-            let own = held.handle.resource.get();
-            let resource = own.or_else(|| self.blocks.get(&key(&held.handle))?.resource.get())?;
-            Some(held.get().on(resource))
-        })
+    /// The handle whose memory `handle` uses: a shared block if `handle` is a temporary, and
+    /// otherwise `handle` itself.
+    pub(super) fn backing<'a>(&'a self, handle: &'a Arc<Handle>) -> &'a Arc<Handle> {
+        is_temporary(handle).then(|| self.blocks.get(&handle.id)).flatten().unwrap_or(handle)
+    }
+
+    pub(super) fn operands<'a>(&'a self, step: &'a Step) -> List<Operand<'a>> {
+        let operand =
+            |held: &'a OwnedArg| Some(held.get().on(self.backing(&held.handle).resource.get()?));
+        step.command.args.iter().filter_map(operand).collect()
     }
 }
 
@@ -83,44 +85,59 @@ fn is_temporary(handle: &Handle) -> bool {
     handle.resource.get().is_none()
 }
 
-fn levels(steps: &[Step]) -> Vec<u32> {
-    let (mut scheduler, mut memories) = (Scheduler::default(), HashMap::new());
-    let (mut levels, mut accesses) = (Vec::with_capacity(steps.len()), Vec::new());
-    // For each temporary that starts with a fill: that step, and the lowest level of the others.
-    let mut fills: HashMap<usize, (usize, u32)> = HashMap::new();
+/// The accesses of all steps, in order. Memories are numbered in the order of their first use.
+fn accesses(steps: &[Step]) -> Vec<Access> {
+    let (mut memories, mut accesses) = (FxHashMap::default(), Vec::new());
+    for step in steps {
+        accesses.extend(step.command.args.iter().map(|held| {
+            let (Arg { handle, offset, size, write, .. }, next) = (held.get(), memories.len());
+            // An update may move the view, so the step counts as using the whole buffer.
+            let range = if step.updatable { 0..u64::MAX } else { offset..offset + size };
+            Access { memory: *memories.entry(handle.id).or_insert(next), range, write }
+        }));
+    }
+    accesses
+}
+
+/// The level of each step. A barrier separates each level from the next.
+pub(super) fn levels(steps: &[Step]) -> Vec<u32> {
+    let all_accesses = accesses(steps);
+    let mut scheduler = Scheduler::new(&all_accesses);
+    let mut levels = Vec::with_capacity(steps.len());
+    let mut remaining = &all_accesses[..];
+    // How many memories the steps so far have used.
+    let mut known = 0;
+    // For each temporary whose first use is a fill: the fill's step, and the lowest level among the
+    // other steps that use the temporary.
+    let mut fills: FxHashMap<u64, (usize, u32)> = FxHashMap::default();
     for (index, step) in steps.iter().enumerate() {
-        if step.fenced {
-            scheduler.fence();
-            // No fill may sink below a barrier that was captured after it.
+        if step.explicit_barrier {
+            scheduler.add_barrier();
+            // A fill must not be delayed past an explicit barrier that was captured after it.
             sink(&mut levels, fills.drain().map(|(_, fill)| fill));
         }
-        let known = memories.len();
-        accesses.clear();
-        accesses.extend(step.args.iter().map(|held| {
-            let (Arg { handle, offset, size, write }, next) = (held.get(), memories.len());
-            // An update may move the view, so it stands for its whole buffer.
-            let range = if step.updatable { 0..u64::MAX } else { offset..offset + size };
-            Access { memory: *memories.entry(key(handle)).or_insert(next), range, write }
-        }));
-        let level = scheduler.place(accesses.iter().cloned());
+        let accesses;
+        (accesses, remaining) = remaining.split_at(step.command.args.len());
+        let level = scheduler.place(accesses);
         levels.push(level);
 
         for (held, access) in
-            step.args.iter().zip(&accesses).filter(|(held, _)| is_temporary(&held.handle))
+            step.command.args.iter().zip(accesses).filter(|(held, _)| is_temporary(&held.handle))
         {
-            if matches!(step.action, Action::Fill(_)) && access.memory >= known {
-                fills.insert(key(&held.handle), (index, u32::MAX));
-            } else if let Some((_, first_use)) = fills.get_mut(&key(&held.handle)) {
+            if matches!(step.command.action, Action::Fill(_)) && access.memory >= known {
+                fills.insert(held.handle.id, (index, u32::MAX));
+            } else if let Some((_, first_use)) = fills.get_mut(&held.handle.id) {
                 *first_use = level.min(*first_use);
             }
         }
+        known = accesses.iter().map(|access| access.memory + 1).fold(known, usize::max);
     }
     sink(&mut levels, fills.into_values());
     levels
 }
 
-/// Moves each fill to just before its buffer's first use. It depends on nothing, so it would
-/// otherwise run at the very start, and all zeroed temporaries would be alive at once.
+/// Moves each fill to just before its buffer's first use. Such a fill depends on nothing, so it
+/// would otherwise run at the very start, and all zeroed temporaries would be alive at once.
 fn sink(levels: &mut [u32], fills: impl Iterator<Item = (usize, u32)>) {
     for (fill, first_use) in fills.filter(|&(_, first_use)| first_use != u32::MAX) {
         levels[fill] = levels[fill].max(first_use.saturating_sub(1));
@@ -148,13 +165,13 @@ fn allocate(
     core: &Arc<Core>,
     steps: &[Step],
     levels: &[u32],
-) -> Result<HashMap<usize, Arc<Handle>>> {
-    let (mut index_of, mut temporaries) = (HashMap::new(), Vec::<Temporary>::new());
+) -> Result<FxHashMap<u64, Arc<Handle>>> {
+    let (mut index_of, mut temporaries) = (FxHashMap::default(), Vec::<Temporary>::new());
     for (step, &level) in steps.iter().zip(levels) {
         for handle in
-            step.args.iter().map(|held| &held.handle).filter(|handle| is_temporary(handle))
+            step.command.args.iter().map(|held| &held.handle).filter(|handle| is_temporary(handle))
         {
-            let index = *index_of.entry(key(handle)).or_insert_with(|| {
+            let index = *index_of.entry(handle.id).or_insert_with(|| {
                 temporaries.push(Temporary { size: handle.size, first: level, last: level });
                 temporaries.len() - 1
             });
@@ -163,7 +180,8 @@ fn allocate(
         }
     }
     let Placement { block_sizes, block_of } = place(&temporaries);
-    let blocks = block_sizes.into_iter().map(|size| Handle::buffer(core, size, Place::Device));
+    let blocks =
+        block_sizes.into_iter().map(|size| Handle::buffer(core, size, MemoryDomain::Device));
     let blocks: Vec<_> = blocks.collect::<Result<_>>()?;
     Ok(index_of.into_iter().map(|(key, index)| (key, blocks[block_of[index]].clone())).collect())
 }

@@ -1,4 +1,4 @@
-//! Images, with the samplers that read them and the buffers that stand in for them.
+//! Images, samplers and texel buffers.
 
 mod sampler;
 mod texels;
@@ -12,12 +12,13 @@ pub use texels::TexelBuffer;
 
 use super::{
     Buffer, Context,
-    handle::{Arg, Handle, Sharing},
+    command::{Arg, Command},
+    handle::{Handle, Sharing},
 };
 use crate::{
     device::{Extent, Format},
     error::{Bytes, Result, ensure},
-    plan::memory::Place,
+    plan::memory::MemoryDomain,
     raw::{Action, Kind, Resource},
 };
 
@@ -37,6 +38,7 @@ impl Context {
     ///
     /// # Errors
     /// If a side is 0, a limit is passed, the device lacks the format, or memory runs out.
+    #[track_caller]
     pub fn image(&self, format: Format, extent: Extent) -> Result<Image> {
         check_extent(extent)?;
         let resource = self.core.allocate(|| self.adapter().buffers().image(format, extent))?;
@@ -44,11 +46,12 @@ impl Context {
         let image =
             Image { handle: Arc::new(Handle::of(&self.core, size, resource)), format, extent };
         // The image must be usable even if a graph that makes it is never replayed.
-        let eager = self.eager();
-        eager.submit(Action::PrepareImage, [image.arg(true)].into_iter())?;
-        eager.submit(Action::ClearImage, [image.arg(true)].into_iter())?;
+        let whole = [image.arg(true)];
+        let clear = Command::transfer(&Action::ClearImage, &whole);
+        self.queue_now(&Command::transfer(&Action::PrepareImage, &whole))?;
+        self.queue_now(&clear)?;
         if self.is_capturing() {
-            self.submit(Action::ClearImage, [image.arg(true)].into_iter())?;
+            self.submit(&clear)?;
         }
         Ok(image)
     }
@@ -97,7 +100,7 @@ impl Image {
 
     /// The context that its methods use; see [`Buffer::context`].
     pub fn context(&self) -> Context {
-        self.handle.context()
+        Context::of(&self.handle)
     }
 
     /// Names it, as [`Buffer::named`] does a buffer.
@@ -116,6 +119,7 @@ impl Image {
     ///
     /// # Errors
     /// If the sizes differ, or during a capture.
+    #[track_caller]
     pub fn write<T: Pod>(&self, data: &[T]) -> Result<()> {
         self.check_bytes(0, size_of_val(data) as u64)?;
         self.copy_from_buffer(&self.context().upload(data)?)
@@ -125,11 +129,15 @@ impl Image {
     ///
     /// # Errors
     /// If they are not a whole number of `T`, or during a capture.
+    #[track_caller]
     pub fn to_vec<T: Pod>(&self) -> Result<Vec<T>> {
         let context = self.context();
         context.forbid_capture("read back an image")?;
-        let bytes =
-            Buffer::<u8>::whole(Handle::buffer(&context.core, self.size_bytes(), Place::Device)?);
+        let bytes = Buffer::<u8>::whole(Handle::buffer(
+            &context.core,
+            self.size_bytes(),
+            MemoryDomain::Device,
+        )?);
         let texels = bytes.cast::<T>()?;
         self.copy_to_buffer(&texels)?;
         texels.to_vec()
@@ -139,19 +147,22 @@ impl Image {
     ///
     /// # Errors
     /// If the sizes differ, `source` does not start at a whole texel, or it is another context's.
+    #[track_caller]
     pub fn copy_from_buffer<T: Pod>(&self, source: &Buffer<T>) -> Result<()> {
         self.check_bytes(source.offset_bytes(), source.size_bytes())?;
-        self.context().submit(Action::CopyToImage, [source.arg(false), self.arg(true)].into_iter())
+        let ends = [source.arg(false), self.arg(true)];
+        self.context().submit(&Command::transfer(&Action::CopyToImage, &ends))
     }
 
     /// Copies every texel into `target`.
     ///
     /// # Errors
     /// As for [`copy_from_buffer`](Self::copy_from_buffer).
+    #[track_caller]
     pub fn copy_to_buffer<T: Pod>(&self, target: &Buffer<T>) -> Result<()> {
         self.check_bytes(target.offset_bytes(), target.size_bytes())?;
-        self.context()
-            .submit(Action::CopyFromImage, [self.arg(false), target.arg(true)].into_iter())
+        let ends = [self.arg(false), target.arg(true)];
+        self.context().submit(&Command::transfer(&Action::CopyFromImage, &ends))
     }
 
     fn check_bytes(&self, offset: u64, size: u64) -> Result<()> {

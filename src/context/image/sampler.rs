@@ -1,16 +1,13 @@
 //! Samplers, and the images that they can read.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc};
 
 use crate::{
-    context::{
-        Context,
-        handle::{Arg, Handle},
-    },
+    context::{Context, command::Arg, handle::Handle},
     device::{AddressMode, Filter, SamplerConfig},
     error::{ErrorKind, Result, ensure},
     plan::signature::Signature,
-    raw::{self, Kind},
+    raw::{self, Kind, fork},
     shader::BindingKind,
 };
 
@@ -33,11 +30,12 @@ impl Context {
             InvalidArgument,
             "a sampler with unnormalized coordinates must clamp to the edge or to the border"
         );
+        fork::check()?;
         let make = || raw::Sampler::new(self.adapter().device(), config);
         let sampler = match make() {
-            // Queued work may be all that holds the others.
+            // Other samplers may be alive only because queued work still holds them.
             Err(error) if error.kind() == ErrorKind::LimitExceeded => {
-                self.core.wait(Duration::MAX).and_then(|()| make())
+                self.core.wait().and_then(|()| make())
             }
             outcome => outcome,
         }?;
@@ -47,13 +45,11 @@ impl Context {
 
 /// Checks the samplers among a dispatch's descriptors against its images.
 ///
-/// Which image meets which sampler of another binding is the shader's choice, so such a sampler is
-/// refused only if it suits none. An array of them may have elements that are never used.
+/// The shader decides which image it reads with a sampler that has a binding of its own. So such a
+/// sampler is refused only if it suits none of the images. Arrays of samplers are not checked,
+/// because some of their elements may never be used.
 #[inline(never)]
-pub(in crate::context) fn check_sampling(
-    signature: &Signature,
-    args: &[Option<Arg<'_>>],
-) -> Result<()> {
+pub(in crate::context) fn check_sampling(signature: &Signature, args: &[Arg<'_>]) -> Result<()> {
     use BindingKind::{CombinedImageSampler, SampledImage};
     let descriptors = || {
         signature.used_slots().flat_map(|slot| {
@@ -70,13 +66,13 @@ pub(in crate::context) fn check_sampling(
                 .unwrap_or(Ok(())),
             _ => Ok(()),
         }
-        .map_err(|mistake| mistake.context(signature.describe(at)))?;
+        .map_err(|error| error.context(signature.describe(at)))?;
     }
     Ok(())
 }
 
-fn check_pair(image: Option<Arg<'_>>, sampler: Option<Arg<'_>>) -> Result<()> {
-    let kinds = [image, sampler].map(|arg| Some(arg?.operand()?.resource.kind()));
+fn check_pair(image: Arg<'_>, sampler: Arg<'_>) -> Result<()> {
+    let kinds = [image, sampler].map(|arg| Some(arg.operand()?.resource.kind()));
     let [Some(Kind::Image(image)), Some(Kind::Sampler(raw::Sampler { config, .. }))] = kinds else {
         return Ok(());
     };

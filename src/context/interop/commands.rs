@@ -1,14 +1,17 @@
 //! The application's own Vulkan commands, in order with a context's work.
 
-use std::{fmt, panic::Location};
+use std::fmt;
 
 use ash::vk;
 use bytemuck::Pod;
 
 use crate::{
-    context::{Buffer, Context, Image, handle::Arg, observe::Command},
+    context::{
+        Buffer, Context, Image, capture,
+        command::{Arg, Command},
+    },
     error::Result,
-    plan::pacer::transfer_cost,
+    raw::Action,
 };
 
 /// The accesses of some raw commands, from [`Context::raw_commands`].
@@ -49,6 +52,8 @@ impl<T: Pod> Buffer<T> {
     /// If the buffer was made in a capture and memory runs out.
     pub fn raw_range(&self) -> Result<vk::DescriptorBufferInfo> {
         let buffer = self.resource()?.buffer().raw();
+        // The sanitizer cannot see what other code writes through the handle.
+        self.arg(true).note_written();
         Ok(vk::DescriptorBufferInfo {
             buffer,
             offset: self.offset_bytes(),
@@ -100,26 +105,16 @@ impl<'a> RawCommands<'a> {
     pub unsafe fn record(self, write: impl FnOnce(&ash::Device, vk::CommandBuffer)) -> Result<()> {
         let Self { context, args } = self;
         context.forbid_capture("record raw commands")?;
-        let command = Command {
-            name: "raw commands",
-            launch: None,
-            caller: Some(Location::caller()),
-            regions: &context.core.observer.regions(),
-            cost: transfer_cost(args.iter().map(|arg| arg.size).max().unwrap_or(0)),
-            args: args.iter().copied(),
-        };
-        let mut streams = context.core.lock()?;
-        let operands: Vec<_> =
-            args.iter().map(|arg| arg.resolve(&context.core)).collect::<Result<_>>()?;
-        context.watch(&mut streams.main, &command, |main| {
-            let mut encoder = main.admit(operands.iter().copied(), command.cost)?;
-            let (device, commands) = encoder.lend();
+        let command = Command::transfer(&Action::Raw, &args);
+        context.queue_observed(&command, |main| {
+            let mut encoder = main.encoder()?;
+            let (device, commands) = encoder.for_raw_commands();
             write(device, commands);
-            let page = context.adapter().inbox().journal.add_raw_commands(encoder.id());
-            main.keep(page);
+            let guard = context.adapter().message_queue().journal.add_raw_commands(encoder.id());
+            main.keep(guard);
             Ok(())
         })?;
-        drop(streams);
+        capture::note_eager(&context.core, &command);
         context.adapter().deliver_messages()
     }
 }

@@ -9,8 +9,8 @@ use crate::{
     context::{Buffer, Context, buffer::size_of_many},
     error::{Result, ensure},
     raw::{
-        self, Timeline,
-        interop::{ExternalMemory, HandOver},
+        self, Timeline, fork,
+        interop::{ExternalMemory, OwnershipTransfer},
     },
     runtime::Adapter,
 };
@@ -26,7 +26,7 @@ impl Context {
         let (device, (size, words)) = (self.adapter().device(), self.sizes::<T>(len)?);
         let buffer = self.core.allocate(|| raw::Buffer::exportable(device, words))?;
         let buffer = self.buffer_of(buffer, size);
-        self.zero(&buffer.handle)?;
+        self.zero_now(&buffer.handle)?;
         Ok(buffer)
     }
 
@@ -35,7 +35,8 @@ impl Context {
     ///
     /// # Safety
     /// The same driver must have exported `fd` as an opaque descriptor, from memory that `memory`
-    /// describes. The two sides must take turns, as for [`Buffer::export_fd`].
+    /// describes. The two sides must not use the memory at the same time, as for
+    /// [`Buffer::export_fd`].
     ///
     /// # Errors
     /// If the device cannot import memory, or the memory is another device's or too small.
@@ -53,6 +54,7 @@ impl Context {
 
     /// The size of `len` elements, and that of their `VkBuffer`, which is whole words.
     fn sizes<T: Pod>(&self, len: usize) -> Result<(u64, u64)> {
+        fork::check()?;
         let size = size_of_many::<T>(len)?;
         self.adapter().buffers().capacity(size)?;
         Ok((size, size.max(1).next_multiple_of(4)))
@@ -64,28 +66,31 @@ impl<T: Pod> Buffer<T> {
     /// [`offset_bytes`](Self::offset_bytes). The memory lives until both sides have let go of it.
     ///
     /// # Safety
-    /// The two sides must take turns. End ours with [`release_to_external`](Self::release_to_external)
-    /// and [`Context::signal`]; begin it with [`Context::wait_for`] and
-    /// [`acquire_from_external`](Self::acquire_from_external).
+    /// The two sides must not use the memory at the same time. End vkrun's use with
+    /// [`release_to_external`](Self::release_to_external) and [`Context::signal`]; resume it with
+    /// [`Context::wait_for`] and [`acquire_from_external`](Self::acquire_from_external).
     ///
     /// # Errors
     /// If it does not come from [`Context::exportable`].
     pub unsafe fn export_fd(&self) -> Result<(OwnedFd, ExternalMemory)> {
-        self.handle.resource()?.buffer().export()
+        self.resource()?.buffer().export()
     }
 
-    /// Hands its memory to the other side, after the work queued so far.
+    /// Releases ownership of its memory to the other side, after the work queued so far. This is
+    /// the release half of a [queue family ownership transfer][spec].
     ///
     /// # Safety
     /// No work may use any view of it until [`acquire_from_external`](Self::acquire_from_external).
     ///
     /// # Errors
     /// If it is neither exportable nor imported, or during a capture.
+    ///
+    /// [spec]: https://docs.vulkan.org/spec/latest/chapters/resources.html#resources-external-sharing
     pub unsafe fn release_to_external(&self) -> Result<()> {
-        self.hand_over(HandOver::Release)
+        self.transfer_ownership(OwnershipTransfer::Release)
     }
 
-    /// Takes its memory back from the other side, for later work.
+    /// Acquires ownership of its memory from the other side, for later work.
     ///
     /// # Safety
     /// The other side must be done with it by then: see [`Context::wait_for`].
@@ -93,10 +98,10 @@ impl<T: Pod> Buffer<T> {
     /// # Errors
     /// If it is neither exportable nor imported, or during a capture.
     pub unsafe fn acquire_from_external(&self) -> Result<()> {
-        self.hand_over(HandOver::Acquire)
+        self.transfer_ownership(OwnershipTransfer::Acquire)
     }
 
-    fn hand_over(&self, direction: HandOver) -> Result<()> {
+    fn transfer_ownership(&self, direction: OwnershipTransfer) -> Result<()> {
         let (context, buffer) = (self.context(), self.handle.resource()?.buffer());
         ensure!(
             buffer.is_shared(),
@@ -105,7 +110,8 @@ impl<T: Pod> Buffer<T> {
             self.handle
         );
         if self.handle.size == 0 {
-            // There are no contents to pass, and a batch would not keep the buffer alive.
+            // An empty view has no contents to transfer, and a batch would not keep its buffer
+            // alive.
             return context.forbid_capture("hand over a buffer");
         }
         let (family, whole) =
@@ -113,7 +119,7 @@ impl<T: Pod> Buffer<T> {
         // SAFETY: the barrier is for this buffer alone, on the context's queue.
         unsafe {
             let commands = context.raw_commands().writes(&whole);
-            commands.record(|_, commands| buffer.hand_over(commands, family, direction))
+            commands.record(|_, commands| buffer.transfer_ownership(commands, family, direction))
         }
     }
 }
@@ -124,7 +130,7 @@ impl Semaphore {
     /// # Errors
     /// If the device cannot export timeline semaphores.
     pub fn exportable(adapter: &Adapter) -> Result<Self> {
-        Ok(Self { timeline: Timeline::exportable(adapter.device())?, is_exportable: true })
+        Ok(Self::of(Timeline::exportable(adapter.device())?, true))
     }
 
     /// A new file descriptor for it.
@@ -137,6 +143,7 @@ impl Semaphore {
             InvalidArgument,
             "only `Semaphore::exportable` makes semaphores to export"
         );
+        fork::check()?;
         // SAFETY: as just checked.
         unsafe { self.timeline.export() }
     }
@@ -152,6 +159,6 @@ impl Semaphore {
     pub unsafe fn import_fd(adapter: &Adapter, fd: OwnedFd) -> Result<Self> {
         // SAFETY: the caller's promise.
         let timeline = unsafe { Timeline::import(adapter.device(), fd)? };
-        Ok(Self { timeline, is_exportable: false })
+        Ok(Self::of(timeline, false))
     }
 }

@@ -7,14 +7,14 @@ use ash::vk;
 use crate::{
     context::Context,
     error::{Result, ensure},
-    raw::{Point, Timeline},
+    raw::{Point, Timeline, fork::ProcessLocal},
     runtime::Adapter,
 };
 
 /// A timeline semaphore: a counter that only rises. Clones are the same semaphore.
 #[derive(Clone)]
 pub struct Semaphore {
-    pub(super) timeline: Arc<Timeline>,
+    pub(super) timeline: ProcessLocal<Arc<Timeline>>,
     #[cfg_attr(not(unix), expect(dead_code))]
     pub(super) is_exportable: bool,
 }
@@ -22,7 +22,11 @@ pub struct Semaphore {
 impl Semaphore {
     /// A new semaphore at 0.
     pub fn new(adapter: &Adapter) -> Result<Self> {
-        Ok(Self { timeline: Timeline::new(adapter.device())?, is_exportable: false })
+        Ok(Self::of(Timeline::new(adapter.device())?, false))
+    }
+
+    pub(super) fn of(timeline: Arc<Timeline>, is_exportable: bool) -> Self {
+        Self { timeline: ProcessLocal::new(timeline), is_exportable }
     }
 
     /// The application's semaphore. vkrun never destroys it, and drops `owner` once no clone and no
@@ -38,7 +42,7 @@ impl Semaphore {
     ) -> Self {
         // SAFETY: the caller's promise.
         let timeline = unsafe { Timeline::borrow(adapter.device(), semaphore, Arc::new(owner)) };
-        Self { timeline, is_exportable: false }
+        Self::of(timeline, false)
     }
 
     /// Its `VkSemaphore`. Keep a clone until the application's work on it is done.
@@ -71,11 +75,13 @@ impl Context {
     /// reached `value`. It submits the earlier work, and does not block.
     ///
     /// # Safety
-    /// The value must be reached without the help of anything that is submitted later to this
-    /// context's queue, which other contexts, and the host of an adopted device, may share, or to
-    /// the adapter's transfer queue, which any context's copies may take. Submitting the signal
-    /// before this call is always enough. The value must be within the device's
-    /// `maxTimelineSemaphoreValueDifference`, at least 2³¹ − 1, of the semaphore's.
+    /// Reaching the value must not depend on anything that is submitted later to this context's
+    /// queue or to the adapter's transfer queue. Other contexts, and the application that owns an
+    /// adopted device, may share the first; any context's copies may use the second. Submitting the
+    /// signal before this call is always enough.
+    ///
+    /// The value must differ from the semaphore's current value by no more than the device's
+    /// `maxTimelineSemaphoreValueDifference`, which is at least 2³¹ − 1.
     ///
     /// # Errors
     /// If the semaphore is another adapter's, the earlier work cannot be submitted, or this is a
@@ -89,8 +95,9 @@ impl Context {
     /// Submits the work queued so far, and raises `semaphore` to `value` when it is done.
     ///
     /// # Safety
-    /// When that happens, `value` must be above the semaphore's value, and as near to it as
-    /// [`wait_for`](Self::wait_for) says.
+    /// When the signal executes, `value` must be above the semaphore's current value
+    /// (VUID-VkSubmitInfo-pSignalSemaphores-03242), and within the maximum difference that
+    /// [`wait_for`](Self::wait_for) describes.
     ///
     /// # Errors
     /// If the semaphore is another adapter's, or this is a capture. If the driver refuses, the work
@@ -108,6 +115,6 @@ impl Context {
             InvalidArgument,
             "cannot {verb} of another adapter; export it, and import it on this one"
         );
-        Ok(Point { timeline: semaphore.timeline.clone(), value })
+        Ok(Point { timeline: Arc::clone(&semaphore.timeline), value })
     }
 }

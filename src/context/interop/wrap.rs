@@ -1,4 +1,5 @@
-//! The application's buffers and images as ours, and the handles of ours.
+//! Wraps the application's buffers and images for use in vkrun, and exposes the Vulkan handles of
+//! vkrun's own.
 
 use std::{any::Any, sync::Arc};
 
@@ -67,7 +68,7 @@ impl Context {
         Ok(Image { handle, format, extent })
     }
 
-    /// A handle for a buffer that the cache never sees. `T` must have a size.
+    /// Wraps a raw buffer, which never enters the buffer cache. `T` must not be zero-sized.
     pub(super) fn buffer_of<T: Pod>(&self, buffer: raw::Buffer, size: u64) -> Buffer<T> {
         Buffer::whole(Arc::new(Handle::of(&self.core, size, Resource::new(Kind::Buffer(buffer)))))
     }

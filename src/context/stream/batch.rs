@@ -2,31 +2,20 @@
 
 use std::sync::Arc;
 
-use super::Recording;
+use super::{
+    recording::{EagerRun, Recording},
+    tally::Tally,
+};
 use crate::{
-    debug::Page,
+    debug::JournalGuard,
     error::Result,
     raw::{Pipeline, Point, Query, Queue, Recorder, Resource},
 };
 
-/// The kernels of some work, each with the groups that it runs.
-#[derive(Default)]
-pub(in crate::context) struct Workload(pub Vec<(Arc<Pipeline>, u64)>);
-
-impl Workload {
-    #[inline]
-    pub(in crate::context) fn add(&mut self, pipeline: &Arc<Pipeline>, groups: u64) {
-        match self.0.iter_mut().rfind(|(known, _)| Arc::ptr_eq(known, pipeline)) {
-            Some((_, total)) => *total = total.saturating_add(groups),
-            None => self.0.push((pipeline.clone(), groups)),
-        }
-    }
-}
-
 /// Batches are recycled, lists and all, so that recording allocates nothing in the steady state.
 pub(super) struct Batch {
     /// Dropped before the command buffers that they describe.
-    pub pages: Vec<Page>,
+    pub journal_guards: Vec<JournalGuard>,
     pub recorder: Recorder,
     /// The value that it signals.
     pub value: u64,
@@ -34,31 +23,39 @@ pub(super) struct Batch {
     /// Signals besides its own stream's.
     pub signals: Vec<Point>,
     pub resources: Vec<Arc<Resource>>,
-    pub recordings: Vec<Arc<Recording>>,
+    /// Whether it has completed, and `resources` has been emptied.
+    pub is_released: bool,
     pub queries: Vec<Query>,
-    pub workload: Workload,
-    /// Timestamps around the work that `workload` counts.
+    /// Every kernel that it runs, with the workgroups that were dispatched one by one.
+    pub kernels: Tally<Pipeline>,
+    /// Every recording that it replays, and how often.
+    pub recordings: Tally<Recording>,
+    /// The eager runs of which it holds commands, and how many.
+    pub eager_runs: Tally<EagerRun>,
+    /// Timestamps around the work that the three tallies count.
     pub started: Option<Query>,
     pub ended: Option<Query>,
     /// Whether it has written memory that the host can read, since its last barrier to the host.
-    pub owes_host_barrier: bool,
+    pub needs_host_barrier: bool,
 }
 
 impl Batch {
     pub(super) fn new(queue: &Queue) -> Result<Self> {
         Ok(Self {
-            pages: Vec::new(),
+            journal_guards: Vec::new(),
             recorder: Recorder::new(queue)?,
             value: 1,
             waits: Vec::new(),
             signals: Vec::new(),
             resources: Vec::new(),
-            recordings: Vec::new(),
+            is_released: false,
+            recordings: Tally::default(),
+            eager_runs: Tally::default(),
             queries: Vec::new(),
-            workload: Workload::default(),
+            kernels: Tally::default(),
             started: None,
             ended: None,
-            owes_host_barrier: false,
+            needs_host_barrier: false,
         })
     }
 
@@ -75,15 +72,17 @@ impl Batch {
     ///
     /// The device must be done with it.
     pub(super) unsafe fn reset(&mut self) -> Result<()> {
-        self.pages.clear();
+        self.journal_guards.clear();
         // SAFETY: the caller's promise.
         unsafe { self.recorder.reset() }?;
         self.waits.clear();
         self.signals.clear();
         self.resources.clear();
-        self.recordings.clear();
+        self.is_released = false;
+        self.recordings.0.clear();
+        self.eager_runs.0.clear();
         self.queries.clear();
-        self.workload.0.clear();
+        self.kernels.0.clear();
         (self.started, self.ended) = (None, None);
         Ok(())
     }

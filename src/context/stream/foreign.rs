@@ -12,7 +12,7 @@ impl Stream {
         self.flush()?;
         self.wait_for(point);
         self.foreign_write = self.open.value;
-        self.open.owes_host_barrier = true;
+        self.open.needs_host_barrier = true;
         Ok(())
     }
 

@@ -1,37 +1,35 @@
 //! Turns commands into batches on one queue: barriers, pacing, submission and lifetimes.
 
 mod batch;
-mod deliveries;
 mod foreign;
 mod marks;
+mod peer_copies;
 mod recording;
+mod recycling;
+mod tally;
 mod timing;
+mod usage;
 
 use std::{collections::VecDeque, sync::Arc};
 
 use batch::Batch;
-pub(super) use deliveries::{Deliveries, Delivery};
-pub(super) use recording::Recording;
+pub(super) use peer_copies::{CopyOutcome, PendingCopies};
+pub(super) use recording::{EagerRun, Recording};
 use timing::Queries;
+use usage::Usage;
 
 use crate::{
     error::{Error, Result},
     plan::{
-        hazards::{Hazards, grow},
+        hazards::Hazards,
         pacer::{MAX_IN_FLIGHT, Pacer},
         ticks::Clock,
     },
-    raw::{Action, Barrier, Device, Flight, Operand, Point, Queue, Resource, Timeline},
+    raw::{
+        Action, Barrier, Device, Operand, Point, Queue, RecordingThread, Resource, Submissions,
+        Timeline,
+    },
 };
-
-/// The values of the last batches to use and to write a resource; 0 for none.
-///
-/// A resource outlives its batches, so what a new one inherits with its id is long complete.
-#[derive(Clone, Copy, Default)]
-struct LastUse {
-    any: u64,
-    write: u64,
-}
 
 /// Batches in order on one queue. Batch `n` raises the timeline to `n`.
 pub(super) struct Stream {
@@ -40,16 +38,19 @@ pub(super) struct Stream {
     spare: Vec<Batch>,
     hazards: Hazards,
     pacer: Pacer,
-    /// By resource id.
-    last_use: Vec<LastUse>,
+    /// Whether long runs of dispatches are recorded on another thread.
+    pub uses_thread: bool,
+    /// That thread, between such runs. During one, the open batch has it.
+    idle_thread: Option<RecordingThread>,
+    usage: Usage,
     /// The last batch that waited for someone else's work, which counts as writing everything.
     foreign_write: u64,
     /// Why accepted work was lost, if some was.
     poison: Option<Error>,
-    pub deliveries: Deliveries,
+    pub pending_copies: PendingCopies,
     clock: Option<Clock>,
     queries: Queries,
-    flight: Arc<Flight>,
+    submissions: Arc<Submissions>,
     timeline: Arc<Timeline>,
     queue: Arc<Queue>,
     device: Arc<Device>,
@@ -64,13 +65,15 @@ impl Stream {
             spare: Vec::with_capacity(MAX_IN_FLIGHT + 1),
             hazards: Hazards::default(),
             pacer: Pacer::default(),
-            last_use: Vec::new(),
+            uses_thread: false,
+            idle_thread: None,
+            usage: Usage::default(),
             foreign_write: 0,
             poison: None,
-            deliveries: Deliveries::default(),
+            pending_copies: PendingCopies::default(),
             clock: Clock::new(queue.timestamp_bits(), device.info().limits().timestamp_period),
             queries: Queries::default(),
-            flight: Flight::new(queue, &timeline),
+            submissions: Submissions::new(queue, &timeline),
             timeline,
             queue: queue.clone(),
             device: device.clone(),
@@ -84,12 +87,12 @@ impl Stream {
     /// The operands must be this device's, be those that the action documents, and meet Vulkan's
     /// rules for it.
     #[inline]
-    pub(super) unsafe fn record<'a>(
+    pub(super) unsafe fn record(
         &mut self,
         action: &Action<'_>,
-        operands: impl Iterator<Item = Operand<'a>> + Clone,
+        operands: &[Operand<'_>],
     ) -> Result<()> {
-        let cost = action.cost(operands.clone());
+        let cost = action.cost(operands);
         self.make_room(cost, matches!(action, Action::Dispatch(_)))?;
         // SAFETY: the caller's promise.
         unsafe { self.record_in_open_batch(action, operands, cost) }
@@ -101,25 +104,48 @@ impl Stream {
     ///
     /// As for `record`.
     #[inline(always)]
-    pub(super) unsafe fn record_in_open_batch<'a>(
+    pub(super) unsafe fn record_in_open_batch(
         &mut self,
         action: &Action<'_>,
-        operands: impl Iterator<Item = Operand<'a>> + Clone,
+        operands: &[Operand<'_>],
         cost: f32,
     ) -> Result<()> {
-        for operand in operands.clone() {
-            self.hold(operand);
+        let mut needs_barrier = self.hazards.is_unknown();
+        for operand in operands {
+            let index = self.hold(*operand);
+            needs_barrier |= self.hazards.conflicts(&operand.access(index));
         }
-        if let Action::Dispatch(launch) = action {
-            self.open.workload.add(&launch.pipeline, launch.group_count());
+        if let Action::Dispatch(call) = action {
+            self.open.kernels.add(&call.pipeline, call.group_count());
         }
-        let mut encoder = self.open.recorder.encoder()?;
-        if self.hazards.admit(operands.clone().map(|operand| operand.access())) {
-            encoder.barrier(Barrier::Commands);
+        self.open.recorder.open()?;
+        self.hazards.begin_command(needs_barrier);
+        for operand in operands {
+            self.hazards.note(operand.access(self.usage.index(operand.resource)));
         }
         self.pacer.add(1, cost);
         // SAFETY: the caller's promise, and the batch now holds what the command uses.
-        unsafe { encoder.encode(action, operands) }
+        unsafe { self.open.recorder.record(needs_barrier, action, operands) }
+    }
+
+    /// [`Self::record`], for a command of an eager run, whose batches are all timed.
+    ///
+    /// # Safety
+    ///
+    /// As for `record`.
+    pub(super) unsafe fn record_in_run(
+        &mut self,
+        run: &Arc<EagerRun>,
+        action: &Action<'_>,
+        operands: &[Operand<'_>],
+    ) -> Result<()> {
+        let cost = action.cost(operands);
+        self.make_room(cost, false)?;
+        self.start_timer()?;
+        // SAFETY: the caller's promise.
+        unsafe { self.record_in_open_batch(action, operands, cost) }?;
+        self.open.eager_runs.add(run, 1);
+        Ok(())
     }
 
     /// Adds recorded commands, which were made for this stream's queue family.
@@ -128,12 +154,12 @@ impl Stream {
         self.make_room(cost, true)?;
         self.end_commands()?;
         self.open.recorder.append(&recording.recorder);
-        self.open.recordings.push(recording.clone());
+        self.open.recordings.add(recording, 1);
         for (resource, write) in &recording.resources {
             self.note_use(resource, *write);
         }
-        for (pipeline, groups) in &recording.workload.0 {
-            self.open.workload.add(pipeline, *groups);
+        for (kernel, _) in &recording.kernels.0 {
+            self.open.kernels.add(kernel, 0);
         }
         self.hazards.admit_unknown();
         self.pacer.add(recording.commands, cost);
@@ -143,7 +169,7 @@ impl Stream {
     /// Orders all later commands after all earlier ones.
     pub(super) fn barrier(&mut self) -> Result<()> {
         let mut encoder = self.open.recorder.encoder()?;
-        if self.hazards.settle() {
+        if self.hazards.reset() {
             encoder.barrier(Barrier::Commands);
         }
         Ok(())
@@ -166,31 +192,32 @@ impl Stream {
         Ok(())
     }
 
-    /// Counts an operand as used by the open batch, which keeps it alive.
+    /// Counts an operand as used by the open batch, which keeps it alive. Returns the stream's
+    /// number for its resource.
     #[inline(always)]
-    pub(super) fn hold(&mut self, operand: Operand<'_>) {
-        if self.note_use(operand.resource, operand.write) {
+    pub(super) fn hold(&mut self, operand: Operand<'_>) -> usize {
+        let (index, is_first) = self.note_use(operand.resource, operand.write);
+        if is_first {
             self.open.resources.push(operand.resource.clone());
         }
+        index
     }
 
-    /// Says whether this is the resource's first use in the open batch.
+    /// Returns the resource's number, and whether this is its first use in the open batch.
     #[inline(always)]
-    fn note_use(&mut self, resource: &Resource, write: bool) -> bool {
-        if resource.id() >= self.last_use.len() {
-            grow(&mut self.last_use, resource.id());
-        }
-        let last = &mut self.last_use[resource.id()];
+    fn note_use(&mut self, resource: &Resource, write: bool) -> (usize, bool) {
+        let index = self.usage.index(resource);
+        let last = &mut self.usage.entries[index];
         if write {
             last.write = self.open.value;
-            self.open.owes_host_barrier |= resource.is_mapped();
+            self.open.needs_host_barrier |= resource.is_read_by_host();
         }
-        std::mem::replace(&mut last.any, self.open.value) != self.open.value
+        (index, std::mem::replace(&mut last.any, self.open.value) != self.open.value)
     }
 
     /// The last batch that must complete before someone else may use an operand so.
     pub(super) fn last_conflict(&self, operand: Operand<'_>) -> u64 {
-        let last = self.last_use.get(operand.resource.id()).copied().unwrap_or_default();
+        let last = self.usage.get(operand.resource);
         self.foreign_write.max(if operand.write { last.any } else { last.write })
     }
 
@@ -213,10 +240,17 @@ impl Stream {
         Ok(last > value && !self.is_complete(last)?)
     }
 
-    /// The batch to wait for before adding work, if too many are in flight.
+    /// Whether it has as many batches in flight as it usually may.
     #[inline]
-    pub(super) fn backlog(&mut self) -> Option<Point> {
-        (self.in_flight.len() >= MAX_IN_FLIGHT).then(|| self.point(self.in_flight[0].value))
+    pub(super) fn is_deep(&self) -> bool {
+        self.in_flight.len() >= MAX_IN_FLIGHT
+    }
+
+    /// The batch to wait for before adding work, if too many are in flight even with `allowance`
+    /// more than usual.
+    pub(super) fn backlog(&self, allowance: usize) -> Option<Point> {
+        let excess = self.in_flight.len().checked_sub(MAX_IN_FLIGHT + allowance)?;
+        Some(self.point(self.in_flight[excess].value))
     }
 
     fn point(&self, value: u64) -> Point {
@@ -241,15 +275,22 @@ impl Stream {
     #[inline]
     pub(super) fn make_room(&mut self, cost: f32, dispatches: bool) -> Result<()> {
         if self.pacer.is_full(cost) {
-            self.submit()?;
-            self.pacer.go_on();
+            self.submit_and_go_on(dispatches)?;
         }
-        if dispatches
-            && self.open.started.is_none()
-            && self.clock.is_some()
-            && self.pacer.wants_timing(cost)
-        {
+        if dispatches && self.open.started.is_none() && self.pacer.wants_timing(cost) {
             self.start_timer()?;
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn submit_and_go_on(&mut self, dispatches: bool) -> Result<()> {
+        self.submit()?;
+        self.pacer.go_on();
+        if dispatches && self.uses_thread && self.pacer.is_long_run() {
+            let thread = self.idle_thread.take();
+            let thread = thread.unwrap_or_else(|| RecordingThread::new(&self.device));
+            self.open.recorder.set_thread(Some(thread));
         }
         Ok(())
     }
@@ -257,10 +298,11 @@ impl Stream {
     /// After a failure the batch stays open, and later commands join it.
     fn submit(&mut self) -> Result<()> {
         self.check_poison()?;
+        self.idle_thread = self.open.recorder.set_thread(None).or(self.idle_thread.take());
         self.stop_timer()?;
-        if self.open.owes_host_barrier {
+        if self.open.needs_host_barrier {
             self.open.recorder.encoder()?.barrier(Barrier::ToHost);
-            self.open.owes_host_barrier = false;
+            self.open.needs_host_barrier = false;
         }
         self.end_commands()?;
         if self.spare.is_empty() {
@@ -268,9 +310,10 @@ impl Stream {
         }
         let (done, Batch { recorder, waits, signals, .. }) =
             (self.point(self.open.value), &self.open);
-        self.flight.depart(done.value, self.open.workload.0.iter().map(|(kernel, _)| kernel));
+        self.submissions.prepare(done.value, self.open.kernels.0.iter().map(|(kernel, _)| kernel));
         // SAFETY: the commands were ended, and the batch holds all they use until it is collected.
         unsafe { recorder.submit(&self.queue, waits, signals.iter().chain([&done])) }?;
+        self.submissions.submitted(done.value);
         if let Some(mut next) = self.spare.pop() {
             next.value = done.value + 1;
             self.in_flight.push_back(std::mem::replace(&mut self.open, next));
@@ -302,23 +345,10 @@ impl Stream {
 
     #[inline]
     pub(super) fn check_poison(&self) -> Result<()> {
-        self.poison.clone().map_or_else(|| self.deliveries.check(), Err)
-    }
-
-    /// Recycles the completed batches.
-    pub(super) fn collect(&mut self) -> Result<()> {
-        self.deliveries.forget_arrived();
-        let Some(newest) = self.in_flight.back() else { return Ok(()) };
-        self.timeline.has_reached(newest.value)?;
-        let completed = self.timeline.seen();
-        self.flight.land(completed);
-        while let Some(mut batch) = self.in_flight.pop_front_if(|batch| batch.value <= completed) {
-            self.learn_from(&batch)?;
-            // SAFETY: the timeline has passed it.
-            unsafe { batch.reset() }?;
-            self.spare.push(batch);
+        match &self.poison {
+            Some(cause) => Err(cause.clone()),
+            None => self.pending_copies.check(),
         }
-        Ok(())
     }
 }
 

@@ -16,6 +16,15 @@ pub(super) struct Queries {
     next: u32,
 }
 
+impl Queries {
+    /// Destroys the pools that no batch and no user holds.
+    pub(super) fn trim(&mut self) {
+        let current = self.pools.pop_if(|_| self.next != 0);
+        self.pools.retain(|pool| Arc::strong_count(pool) > 1);
+        self.pools.extend(current);
+    }
+}
+
 impl Stream {
     /// Writes the time at which all earlier work is done, and before any later work starts.
     pub(in crate::context) fn timestamp(&mut self) -> Result<(Query, Clock)> {
@@ -48,10 +57,14 @@ impl Stream {
         Ok(query)
     }
 
-    /// Times the open batch from here on.
+    /// Times the open batch from here on, unless it is being timed or the queue has no clock.
     pub(super) fn start_timer(&mut self) -> Result<()> {
+        if self.open.started.is_some() || self.clock.is_none() {
+            return Ok(());
+        }
         self.open.started = Some(self.write_timestamp()?);
-        self.open.workload.0.iter_mut().for_each(|(_, groups)| *groups = 0);
+        self.open.kernels.restart();
+        self.open.recordings.restart();
         Ok(())
     }
 
@@ -64,7 +77,7 @@ impl Stream {
         Ok(())
     }
 
-    /// Tells the kernels of a completed batch what it cost.
+    /// Tells the kernels and recordings of a completed batch what it cost.
     pub(super) fn learn_from(&self, batch: &Batch) -> Result<()> {
         let time = match (self.clock, &batch.started, &batch.ended) {
             (None, ..) => None,
@@ -73,9 +86,14 @@ impl Stream {
             }
             _ => return Ok(()),
         };
-        for (pipeline, groups) in batch.workload.0.iter().filter(|(_, groups)| *groups > 0) {
-            pipeline.cost.learn(time, *groups);
+        for (kernel, groups) in batch.kernels.counted() {
+            kernel.cost.learn(time, groups);
         }
+        let Some(time) = time else { return Ok(()) };
+        for (recording, replays) in batch.recordings.counted() {
+            recording.measured.set(time.div_f64(replays as f64));
+        }
+        batch.eager_runs.counted().for_each(|(run, commands)| run.add_batch(time, commands));
         Ok(())
     }
 }

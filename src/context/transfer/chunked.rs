@@ -1,5 +1,5 @@
-//! Large transfers. Each thread has two staging buffers, and copies one while the bus carries the
-//! other.
+//! Large transfers. Each thread has two staging buffers: the host copies to or from one while the
+//! GPU transfers the other.
 
 use std::{
     collections::VecDeque,
@@ -10,14 +10,11 @@ use parking_lot::Mutex;
 
 use super::{cores, on_threads};
 use crate::{
-    context::{
-        Context,
-        handle::{Arg, Handle},
-    },
+    context::{Context, command::Arg, handle::Handle},
     error::Result,
     plan::{
         chunks::{Split, split},
-        memory::Place,
+        memory::MemoryDomain,
     },
     raw::Point,
 };
@@ -29,13 +26,13 @@ impl Context {
         let ends = [target];
         let (route, Split { chunk, threads }) = (self.route(&ends)?, split(bytes.len(), cores()));
         self.core.collect()?;
-        share_out(threads, (0..).step_by(chunk).zip(bytes.chunks(chunk)), |jobs| {
+        run_on_threads(threads, (0..).step_by(chunk).zip(bytes.chunks(chunk)), |jobs| {
             let mut sent: VecDeque<(Arc<Handle>, Point)> = VecDeque::new();
             for (start, part) in jobs {
                 let is_due = sent.len() == STAGING_PER_THREAD;
                 let staging = match sent.pop_front_if(|_| is_due) {
                     Some((staging, done)) => done.wait().map(|()| staging)?,
-                    None => Handle::buffer(&self.core, chunk as u64, Place::Host)?,
+                    None => Handle::buffer(&self.core, chunk as u64, MemoryDomain::Host)?,
                 };
                 // SAFETY: the staging buffer is this thread's, and the GPU is done with it.
                 unsafe { staging.resource()?.buffer().write(0, part) }?;
@@ -57,13 +54,13 @@ impl Context {
             // SAFETY: the staging buffer is this thread's, and the GPU is done with it.
             unsafe { staging.resource()?.buffer().read(0, part) }.map(|()| staging)
         };
-        share_out(threads, (0..).step_by(chunk).zip(bytes.chunks_mut(chunk)), |jobs| {
+        run_on_threads(threads, (0..).step_by(chunk).zip(bytes.chunks_mut(chunk)), |jobs| {
             let mut asked = VecDeque::new();
             for (start, part) in jobs {
                 let is_due = asked.len() == STAGING_PER_THREAD;
                 let staging = match asked.pop_front_if(|_| is_due) {
                     Some(oldest) => receive(oldest)?,
-                    None => Handle::buffer(&self.core, chunk as u64, Place::Host)?,
+                    None => Handle::buffer(&self.core, chunk as u64, MemoryDomain::Host)?,
                 };
                 let size = part.len() as u64;
                 let done = route
@@ -76,7 +73,7 @@ impl Context {
 }
 
 /// Runs `worker` on several threads that draw from one list of jobs. The first failure ends it.
-fn share_out<J>(
+fn run_on_threads<J>(
     threads: usize,
     jobs: impl Iterator<Item = J> + Send,
     worker: impl Fn(&mut dyn Iterator<Item = J>) -> Result<()> + Sync,

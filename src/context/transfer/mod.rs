@@ -17,9 +17,8 @@ use std::{num::NonZero, sync::OnceLock, thread};
 
 use bytemuck::Pod;
 pub use readback::Readback;
-pub(super) use ring::StagingRing;
 
-use super::{Buffer, Context, handle::Arg};
+use super::{Buffer, Context, command::Arg};
 use crate::{
     error::{Bytes, Result, error},
     plan::chunks,
@@ -31,6 +30,7 @@ impl<T: Pod> Buffer<T> {
     ///
     /// # Errors
     /// If the lengths differ, the buffer is frozen or mapped, or during a capture.
+    #[doc(alias("cudaMemcpy", "cudaMemcpyHostToDevice"))]
     pub fn write(&self, data: &[T]) -> Result<()> {
         self.check_len("write", data.len())?;
         self.context().write(self.arg(true), bytemuck::cast_slice(data))
@@ -40,6 +40,7 @@ impl<T: Pod> Buffer<T> {
     ///
     /// # Errors
     /// If the buffer is mapped, the device is lost, or during a capture.
+    #[track_caller]
     pub fn to_vec(&self) -> Result<Vec<T>> {
         let mut data = host_vec(self.len())?;
         self.read_into(&mut data)?;
@@ -50,9 +51,12 @@ impl<T: Pod> Buffer<T> {
     ///
     /// # Errors
     /// Also if the lengths differ.
+    #[doc(alias("cudaMemcpy", "cudaMemcpyDeviceToHost"))]
+    #[track_caller]
     pub fn read_into(&self, data: &mut [T]) -> Result<()> {
         self.check_len("read", data.len())?;
-        self.context().read(self.arg(false), bytemuck::cast_slice_mut(data))
+        self.context().read(self.arg(false), bytemuck::cast_slice_mut(data))?;
+        self.check_written()
     }
 }
 
@@ -66,6 +70,7 @@ impl Context {
                 false => self.write_in_chunks(target, bytes),
             }?;
         }
+        target.note_written();
         self.adapter().deliver_messages()
     }
 
@@ -81,7 +86,8 @@ impl Context {
         self.adapter().deliver_messages()
     }
 
-    /// Says whether that was possible. It never waits: staging keeps a write asynchronous.
+    /// Writes straight into mapped memory if the GPU is done with the buffer, and returns whether
+    /// it did. It never waits for the GPU, because the caller can stage the write instead.
     fn write_in_place(&self, target: Arg<'_>, bytes: &[u8]) -> Result<bool> {
         let main = &self.core.lock_now()?.main;
         let target = target.resolve(&self.core)?;
@@ -107,7 +113,8 @@ impl Context {
         drop(streams);
         written.wait()?;
 
-        let main = &self.core.lock_now()?.main;
+        let main = &mut self.core.lock_now()?.main;
+        main.release_resources();
         source.check(&self.core)?;
         // Another thread may have queued a write meanwhile.
         if main.last_conflict(operand) != writer {
@@ -129,14 +136,14 @@ fn host_vec<T: Pod>(len: usize) -> Result<Vec<T>> {
     })
 }
 
-/// How many threads can run at once. Asking reads files, so it is asked once.
+/// How many threads can run at once. The answer is cached, because the query reads files.
 pub(super) fn cores() -> usize {
     static CORES: OnceLock<usize> = OnceLock::new();
     *CORES.get_or_init(|| thread::available_parallelism().map_or(1, NonZero::get))
 }
 
-/// Runs `work` on up to `count` threads, this one among them. They must share one list of jobs,
-/// since a thread that cannot be started is done without.
+/// Runs `work` on up to `count` threads, this one among them. The threads must take jobs from one
+/// shared list, because fewer of them run if one cannot be started.
 pub(super) fn on_threads(count: usize, work: impl Fn() + Sync) {
     thread::scope(|scope| {
         for _ in 1..count {

@@ -4,7 +4,7 @@ use std::{
     fmt,
     marker::PhantomData,
     pin::Pin,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     task::{self, Poll, Waker},
 };
 
@@ -13,12 +13,9 @@ use parking_lot::Mutex;
 
 use super::host_vec;
 use crate::{
-    context::{
-        Buffer, Context,
-        handle::{Arg, Handle},
-    },
+    context::{Buffer, Context, command::Arg, core::Core, handle::Handle},
     error::Result,
-    plan::memory::Place,
+    plan::memory::MemoryDomain,
     raw::Point,
 };
 
@@ -26,16 +23,34 @@ use crate::{
 pub(super) struct PendingRead {
     pub staging: Arc<Handle>,
     pub done: Point,
+    _counted: PendingReadGuard,
+}
+
+/// Counts a read among its context's pending ones.
+struct PendingReadGuard(Arc<Core>);
+
+impl PendingReadGuard {
+    fn new(core: &Arc<Core>) -> Self {
+        core.pending_reads.fetch_add(1, Relaxed);
+        Self(core.clone())
+    }
+}
+
+impl Drop for PendingReadGuard {
+    fn drop(&mut self) {
+        self.0.pending_reads.fetch_sub(1, Relaxed);
+    }
 }
 
 impl Context {
     pub(super) fn start_read(&self, source: Arg<'_>) -> Result<PendingRead> {
-        let staging = Handle::buffer(&self.core, source.size, Place::Host)?;
+        let counted = PendingReadGuard::new(&self.core);
+        let staging = Handle::buffer(&self.core, source.size, MemoryDomain::Host)?;
         let done = match source.size {
             0 => self.core.lock_now()?.main.flush_to(0)?,
             _ => self.route(&[source])?.copy(source, Arg::whole(&staging, true))?,
         };
-        Ok(PendingRead { staging, done })
+        Ok(PendingRead { staging, done, _counted: counted })
     }
 }
 
@@ -59,13 +74,17 @@ pub struct Readback<T> {
 }
 
 impl<T: Pod> Buffer<T> {
-    /// Starts reading the contents as they are after the work queued so far, and does not wait.
+    /// Starts reading the contents as they are after the work queued so far, and does not wait,
+    /// however many reads are pending.
     ///
     /// # Errors
     /// If the buffer is mapped, memory runs out, or during a capture.
+    #[doc(alias = "cudaMemcpyAsync")]
+    #[track_caller]
     pub fn read_async(&self) -> Result<Readback<T>> {
         let context = self.context();
         context.forbid_capture("read back a buffer")?;
+        self.check_written()?;
         Ok(Readback {
             read: context.start_read(self.arg(false))?,
             waker: None,
@@ -100,7 +119,8 @@ impl<T: Pod> Future for Readback<T> {
     type Output = Result<Vec<T>>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Self::Output> {
-        // The waker is replaced before the look, so a wake that comes between them is not lost.
+        // The waker is replaced before readiness is checked, so that a wake-up between the two
+        // steps is not lost.
         if let Some(waker) = &self.waker {
             waker.lock().clone_from(cx.waker());
         }

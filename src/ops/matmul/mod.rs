@@ -10,13 +10,14 @@ pub use plan::MatmulPath;
 use self::product::Product;
 use super::{
     Activation, Float,
-    element::Storage,
+    dyn_tensor::DynTensor,
     elementwise::converted,
     layout::{Dims, common_shape},
-    view::View,
+    op::Op,
+    storage::Storage,
 };
 use crate::{
-    Context, Tensor,
+    Tensor,
     error::{Result, ensure, error},
 };
 
@@ -26,7 +27,7 @@ use crate::{
 pub struct Matmul<'a, T: Float> {
     a: &'a Tensor<T>,
     b: &'a Tensor<T>,
-    bias: Option<&'a View>,
+    bias: Option<&'a DynTensor>,
     activation: Option<Activation>,
     path: Option<MatmulPath>,
     round_to_f16: bool,
@@ -36,6 +37,7 @@ pub struct Matmul<'a, T: Float> {
 /// broadcast. Sums are kept in `f32`.
 ///
 /// For a transposed operand, pass its [`transpose`](Tensor::transpose): that costs no copy.
+#[doc(alias("gemm", "bmm", "linear"))]
 pub fn matmul<'a, T: Float>(a: &'a Tensor<T>, b: &'a Tensor<T>) -> Matmul<'a, T> {
     Matmul { a, b, bias: None, activation: None, path: None, round_to_f16: false }
 }
@@ -53,7 +55,7 @@ impl Matmul<'_, f32> {
 impl<'a, T: Float> Matmul<'a, T> {
     /// Adds the vector `bias`, of shape `[n]`, to each row of the product.
     pub fn bias(self, bias: &'a Tensor<impl Float>) -> Self {
-        Self { bias: Some(bias.view()), ..self }
+        Self { bias: Some(bias.untyped()), ..self }
     }
 
     /// Applies `activation` after the bias, before the result is rounded to `T`.
@@ -71,20 +73,24 @@ impl<'a, T: Float> Matmul<'a, T> {
         "matmul"
     }
 
-    fn shape(&self) -> Result<Dims> {
-        result_shape(self.a.shape(), self.b.shape(), self.bias.map(View::shape))
+    fn inputs(&self) -> [Option<&DynTensor>; 3] {
+        [Some(self.a.untyped()), Some(self.b.untyped()), self.bias]
     }
 
-    fn record(&self, ctx: &Context, out: &View) -> Result<()> {
-        let (mut a, mut b) = (self.a.view().clone(), self.b.view().clone());
+    fn shape(&self) -> Result<Dims> {
+        result_shape(self.a.shape(), self.b.shape(), self.bias.map(DynTensor::shape))
+    }
+
+    fn record(&self, op: &Op, out: &DynTensor) -> Result<()> {
+        let (mut a, mut b) = (self.a.untyped().clone(), self.b.untyped().clone());
         for input in [&a, &b].into_iter().chain(self.bias) {
             out.check_apart(input)?;
         }
         if self.round_to_f16 {
-            (a, b) = (converted(ctx, &a, Storage::F16)?, converted(ctx, &b, Storage::F16)?);
+            (a, b) = (converted(op, &a, Storage::F16)?, converted(op, &b, Storage::F16)?);
         }
         let Self { bias, activation, path, .. } = *self;
-        Product { bias, activation, path }.record(ctx, a, b, out)
+        Product { bias, activation, path }.record(op, a, b, out)
     }
 }
 

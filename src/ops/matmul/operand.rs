@@ -1,12 +1,14 @@
 //! Matrices in the forms that the product kernels read.
 
 use crate::{
-    Context, Result,
+    Result,
     ops::{
+        call::{Call, Item, for_each_piece},
+        dyn_tensor::DynTensor,
         elementwise::converted,
-        launch::{Launch, split, workgroup_size},
+        kernel::{Source, workgroup_size},
         layout::Layout,
-        view::View,
+        op::Op,
         walk::{MAX_AXES, RESULT, Walk},
     },
 };
@@ -17,7 +19,7 @@ const PACK_WORKGROUP: usize = 256;
 #[derive(Clone)]
 pub(super) struct Matrices {
     /// The first element of each matrix.
-    pub batch: View,
+    pub batch: DynTensor,
     pub lines: usize,
     pub line_length: usize,
     /// The elements from one line to the next.
@@ -28,7 +30,7 @@ pub(super) struct Matrices {
 
 impl Matrices {
     /// `view` as lines along its rows or along its columns, if it is that.
-    pub fn along(view: &View, row_major: bool) -> Option<Self> {
+    pub fn along(view: &DynTensor, row_major: bool) -> Option<Self> {
         let Layout { shape, strides, .. } = &view.layout;
         let rows = shape.len() - 2;
         let (across, along) = if row_major { (rows, rows + 1) } else { (rows + 1, rows) };
@@ -42,12 +44,12 @@ impl Matrices {
     }
 
     /// `view` in the longest lines that it has, or else a row-major copy.
-    pub fn new(ctx: &Context, view: &View, must_be_row_major: bool) -> Result<Self> {
+    pub fn new(op: &Op, view: &DynTensor, must_be_row_major: bool) -> Result<Self> {
         let by_columns = Self::along(view, false).filter(|_| !must_be_row_major);
         let ways = by_columns.into_iter().chain(Self::along(view, true));
         match ways.max_by_key(|matrices| matrices.line_length) {
             Some(matrices) => Ok(matrices),
-            None => Self::new(ctx, &converted(ctx, view, view.storage)?, true),
+            None => Self::new(op, &converted(op, view, view.storage)?, true),
         }
     }
 
@@ -77,31 +79,25 @@ impl Matrices {
 
     /// A dense copy of 16-bit matrices, grown with zeros to `rows` and `columns`, which are
     /// multiples of 4.
-    pub fn packed(&self, ctx: &Context, rows: usize, columns: usize) -> Result<Self> {
+    pub fn packed(&self, op: &Op, rows: usize, columns: usize) -> Result<Self> {
         let padded = if self.row_major { [rows, columns] } else { [columns, rows] };
         let rank = self.batch.layout.rank();
         let dense =
-            View::unwritten(ctx, self.batch.storage, &[self.batch.shape(), &padded].concat())?;
+            DynTensor::uninit(op.ctx, self.batch.storage, &[self.batch.shape(), &padded].concat())?;
         let [lines, line_length] = padded;
         let batch = dense.with(dense.layout.without(rank).without(rank));
         let packed = Self { batch, lines, line_length, pitch: line_length, ..*self };
 
-        let (source, result) = (self.batch.as_bits(), packed.batch.as_bits());
-        let (views, spans) =
-            ([Some(&source), None, Some(&result)], [self.span(), 0, packed.span()]);
-        let walk = Walk::new(Some(&source.layout), None, &result.layout);
-        let workgroup = workgroup_size(ctx.physical_device().limits(), PACK_WORKGROUP);
-        for piece in split(ctx, walk, views, spans, MAX_AXES)? {
+        let tensors = [Some(&self.batch), None, Some(&packed.batch)];
+        let item = Item { noun: "matrix", spans: [self.span(), 0, packed.span()] };
+        let walk = Walk::new(self.batch.shape(), tensors.map(|tensor| Some(&tensor?.layout)));
+        let workgroup = workgroup_size(op.ctx.physical_device().limits(), PACK_WORKGROUP);
+        for_each_piece(op, walk, tensors, item, MAX_AXES, |piece| {
             let groups = (piece.count() * packed.span() / 4).div_ceil(workgroup);
-            let mut launch = Launch::new(ctx, &piece, views, spans)?;
-            launch.set_aligned(RESULT, true).constant("WORKGROUP", workgroup);
-            launch.run("ops/pack", groups, |dispatch| {
-                dispatch
-                    .push("size", [self.lines, self.line_length])
-                    .push("padded", padded)
-                    .push("pitch", self.pitch);
-            })?;
-        }
+            let mut call = Call::new(op, Source::Pack, piece, tensors, item.spans)?;
+            call.move_bits().set_aligned(RESULT, true).constant("WORKGROUP", workgroup);
+            call.run(groups, &[self.lines, self.line_length, lines, line_length, self.pitch])
+        })?;
         Ok(packed)
     }
 }

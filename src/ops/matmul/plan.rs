@@ -15,10 +15,15 @@ const FEW_ROWS: usize = 4;
 /// would leave much of a large GPU idle.
 const ENOUGH_TILES: usize = 100;
 
-/// Our own staging of subgroup matrices outruns the driver's of workgroup matrices, except in
-/// products as narrow and shallow as attention heads, where there is little to overlap.
+/// Subgroup matrices, which our kernel stages itself, are faster than workgroup matrices, which the
+/// driver stages. The exception is in products as narrow and shallow as attention heads, where
+/// there is little to overlap.
 const NARROW: usize = 32;
 const SHALLOW: usize = 128;
+
+/// The fragments of sums that a subgroup keeps, unless the device takes the largest tiles. With 16,
+/// RDNA 3 spills up to 96 registers, because each operand fragment is held several times over.
+const MAX_SUMS: usize = 8;
 
 /// lavapipe 22.3 silently ends all loops after 65,535 iterations in all, and a step takes two.
 const CPU_STEPS: usize = 30_000;
@@ -67,7 +72,7 @@ pub(super) struct Tiling {
 
 impl Tiling {
     fn few_rows(problem: &Problem, max_workgroup: usize) -> Self {
-        // Along the rows of `b`, teams must lie side by side to read whole cache lines.
+        // If `b` is row-major, enough teams must work side by side to read whole cache lines.
         let least_teams = if problem.b_row_major { 16 } else { 1 };
         let most_lanes = (max_workgroup / least_teams).clamp(1, 256);
         let lanes = problem.k.div_ceil(32).next_power_of_two().max(8).min(most_lanes);
@@ -130,11 +135,14 @@ impl Tiling {
     fn runs_on(&self, units: &Units) -> bool {
         let Self { m, n, k, workgroup, .. } = *self;
         let shape_suits = match self.method {
-            // Every invocation moves as many vectors. A CPU driver spells out each fragment's
-            // arithmetic, and takes minutes to compile a large tile.
-            Method::Subgroup { fragment, .. } => {
+            // Every invocation must load the same number of vectors. A CPU driver expands each
+            // fragment's arithmetic into plain instructions, and takes minutes to compile a large
+            // tile.
+            Method::Subgroup { grid: [down, across], fragment, .. } => {
+                let sums = m * n / (down * across * fragment * fragment);
                 (m.min(n) * k / VECTOR).is_multiple_of(workgroup)
                     && (!units.is_cpu || n <= 4 * fragment)
+                    && (units.takes_largest_tiles || sums <= MAX_SUMS)
             }
             Method::Workgroup { .. } => units.workgroup.iter().any(|&(size, steps)| {
                 size == workgroup
@@ -161,8 +169,10 @@ fn candidates(path: MatmulPath, problem: &Problem, units: &Units) -> Vec<Tiling>
         (MatmulPath::SubgroupMatrices, Some(units)) => vec![
             Tiling::subgroups(units, [8, 16, 2], [2, 4]),
             Tiling::subgroups(units, [8, 8, 2], [2, 2]),
+            Tiling::subgroups(units, [8, 8, 2], [2, 4]),
             Tiling::subgroups(units, [4, 8, 2], [2, 2]),
             Tiling::subgroups(units, [4, 4, 2], [2, 2]),
+            Tiling::subgroups(units, [4, 4, 4], [2, 2]),
             Tiling::subgroups(units, [2, 2, 4], [2, 2]),
         ],
         (MatmulPath::WorkgroupMatrices, _) => vec![
@@ -255,6 +265,19 @@ mod tests {
         assert_eq!(tiling(&least, 4096, 4096).m, 64);
         assert_eq!(tiling(&plain(), 256, 256).m, 32);
         assert_eq!(tiling(&plain(), 20, 1 << 20).m, 32);
+    }
+
+    #[test]
+    fn only_some_devices_get_the_largest_tile() {
+        let sides = |units: &Units| {
+            let tiling = tiling(units, 4096, 4096);
+            [tiling.m, tiling.n, tiling.workgroup]
+        };
+        assert_eq!(
+            sides(&Units { takes_largest_tiles: true, ..with_subgroups(32) }),
+            [128, 256, 256]
+        );
+        assert_eq!(sides(&with_subgroups(64)), [128, 128, 512]);
     }
 
     #[test]

@@ -7,68 +7,73 @@ use super::{
     units::Units,
 };
 use crate::{
-    Context, Result,
+    Result,
     ops::{
         Activation,
-        element::Storage,
+        call::{Call, Item, check_length, for_each_piece},
+        dyn_tensor::DynTensor,
         elementwise::{contiguous, copy_into, fill_with},
         function::Function,
-        launch::{Launch, check_length, split},
-        view::View,
+        kernel::Source,
+        op::Op,
+        storage::Storage,
         walk::{MAX_AXES, Walk},
     },
 };
 
 pub(super) struct Product<'a> {
-    pub bias: Option<&'a View>,
+    pub bias: Option<&'a DynTensor>,
     pub activation: Option<Activation>,
     pub path: Option<MatmulPath>,
 }
 
 impl Product<'_> {
-    pub fn record(&self, ctx: &Context, mut a: View, mut b: View, out: &View) -> Result<()> {
+    pub fn record(
+        &self,
+        op: &Op,
+        mut a: DynTensor,
+        mut b: DynTensor,
+        out: &DynTensor,
+    ) -> Result<()> {
         if out.is_empty() {
             return Ok(());
         }
         if a.is_empty() {
-            (a, b) = zero_factors(ctx, a.storage, out.shape())?;
+            (a, b) = zero_factors(op, a.storage, out.shape())?;
         }
         let (a, out) = as_one_matrix(&a, &b, out).unwrap_or((a, out.clone()));
         let Some(result) = Matrices::along(&out, true) else {
-            let dense = View::unwritten(ctx, out.storage, out.shape())?;
-            self.record(ctx, a, b, &dense)?;
-            return copy_into(ctx, &dense, &out);
+            let dense = DynTensor::uninit(op.ctx, out.storage, out.shape())?;
+            self.record(op, a, b, &dense)?;
+            return copy_into(op, &dense, &out);
         };
 
         let k = a.shape()[a.layout.rank() - 1];
         check_length(k)?;
-        let mut b = Matrices::new(ctx, &b, false)?;
+        let mut b = Matrices::new(op, &b, false)?;
         let (batch, m, n) = (result.batch.layout.len(), result.rows(), result.columns());
         let problem = Problem { batch, m, n, k, b_row_major: b.row_major };
-        let tiling = choose(&problem, &Units::of(ctx.physical_device(), a.storage), self.path)?;
-        let mut a = Matrices::new(ctx, &a, tiling.path() == MatmulPath::FewRows)?;
+        let tiling = choose(&problem, &Units::of(op.ctx.physical_device(), a.storage), self.path)?;
+        let mut a = Matrices::new(op, &a, tiling.path() == MatmulPath::FewRows)?;
         if tiling.uses_matrix_units() {
-            pack(ctx, &mut a, &mut b, &tiling)?;
+            pack(op, &mut a, &mut b, &tiling)?;
         }
-        self.dispatch(ctx, &tiling, [&a, &b, &result])
+        self.dispatch(op, &tiling, [&a, &b, &result])
     }
 
-    fn dispatch(&self, ctx: &Context, tiling: &Tiling, matrices: [&Matrices; 3]) -> Result<()> {
+    fn dispatch(&self, op: &Op, tiling: &Tiling, matrices: [&Matrices; 3]) -> Result<()> {
         let [a, b, result] = matrices;
         let (m, n, k) = (result.rows(), result.columns(), a.columns());
-        let bias = self.bias.map(|bias| contiguous(ctx, bias)).transpose()?;
-        let batch = &result.batch.layout;
-        let [a_batch, b_batch] = [a, b].map(|operand| operand.batch.layout.broadcast(&batch.shape));
-        let walk = Walk::new(Some(&a_batch?), Some(&b_batch?), batch);
-        let (views, spans) = (matrices.map(|m| Some(&m.batch)), matrices.map(Matrices::span));
-        let activation = self.activation.map_or(Function::Identity, Activation::function) as u32;
+        let bias = self.bias.map(|bias| contiguous(op, bias)).transpose()?;
+        let walk = Walk::new(result.batch.shape(), matrices.map(|it| Some(&it.batch.layout)));
+        let (tensors, spans) = (matrices.map(|m| Some(&m.batch)), matrices.map(Matrices::span));
+        let activation = self.activation.map_or(Function::Identity, Activation::function) as usize;
 
-        for piece in split(ctx, walk, views, spans, MAX_AXES)? {
-            let mut launch = Launch::new(ctx, &piece, views, spans)?;
+        for_each_piece(op, walk, tensors, Item { noun: "matrix", spans }, MAX_AXES, |piece| {
+            let mut call = Call::new(op, source(tiling.path()), piece, tensors, spans)?;
             let bias_quads = n.is_multiple_of(4) && tiling.path() != MatmulPath::WorkgroupMatrices;
-            let bias_origin = launch.bind_vector(bias.as_ref(), bias_quads)?;
-            launch
-                .constant("WORKGROUP", tiling.workgroup)
+            let bias_origin = call.bind_vector(bias.as_ref(), bias_quads)?;
+            call.constant("WORKGROUP", tiling.workgroup)
                 .constant("TILE_M", tiling.m)
                 .constant("TILE_N", tiling.n)
                 .constant("TILE_K", tiling.k)
@@ -77,70 +82,72 @@ impl Product<'_> {
                 .constant("B_ALONG_K", !b.row_major)
                 .constant("HAS_BIAS", bias.is_some())
                 .constant("ACTIVATION", activation);
-            let shader = specialize(&mut launch, tiling, matrices);
+            specialize(&mut call, tiling, matrices);
             let groups = piece.count() * m.div_ceil(tiling.m) * n.div_ceil(tiling.n);
-            launch.run(&shader, groups, |dispatch| {
-                dispatch
-                    .push("strides", matrices.map(|matrices| matrices.pitch))
-                    .push("k", k)
-                    .push("size", [m, n])
-                    .push("outer", [a.rows(), b.columns()])
-                    .push("bias_origin", bias_origin);
-            })?;
-        }
-        Ok(())
+            let pitches = matrices.map(|matrices| matrices.pitch);
+            call.run(
+                groups,
+                &[&pitches[..], &[k, m, n, a.rows(), b.columns(), bias_origin]].concat(),
+            )
+        })
     }
 }
 
-/// Sets the constants that are the method's own, and returns its shader's name.
-fn specialize(launch: &mut Launch, tiling: &Tiling, matrices: [&Matrices; 3]) -> String {
+fn source(path: MatmulPath) -> Source {
+    match path {
+        MatmulPath::FewRows => Source::MatmulRows,
+        MatmulPath::Registers => Source::MatmulTiled,
+        MatmulPath::SubgroupMatrices => Source::MatmulSubgroup,
+        MatmulPath::WorkgroupMatrices => Source::MatmulWorkgroup,
+    }
+}
+
+/// Sets the constants that are the method's own.
+fn specialize(call: &mut Call, tiling: &Tiling, matrices: [&Matrices; 3]) {
     let [a, b, result] = matrices;
-    let element = if a.batch.storage == Storage::Bf16 { "bf16" } else { "f16" };
     if !matches!(tiling.method, Method::Workgroup { .. }) {
         for (slot, matrices) in matrices.into_iter().enumerate() {
-            launch.set_aligned(slot, matrices.has_vectors(4));
+            call.set_aligned(slot, matrices.has_vectors(4));
         }
     }
     match tiling.method {
         Method::FewRows { lanes } => {
-            launch.constant("LANES", lanes).constant("INTERLEAVED", b.row_major);
-            launch.variant("matmul_rows")
+            call.constant("LANES", lanes).constant("INTERLEAVED", b.row_major);
         }
         Method::Registers { quads: [m, n], stages, unroll } => {
-            launch.constant("QUADS_M", m).constant("QUADS_N", n).constant("STAGES", stages);
-            launch.constant("UNROLL", unroll).variant("matmul_tiled")
+            call.constant("QUADS_M", m).constant("QUADS_N", n).constant("STAGES", stages);
+            call.constant("UNROLL", unroll);
         }
         Method::Subgroup { grid: [m, n], fragment, required_size } => {
-            launch.constant("SUBGROUPS_M", m).constant("SUBGROUPS_N", n);
-            launch.constant("FRAGMENT", fragment).require_subgroup_size(required_size);
-            format!("ops/matmul_subgroup_{element}")
+            call.constant("SUBGROUPS_M", m).constant("SUBGROUPS_N", n);
+            call.constant("FRAGMENT", fragment).require_subgroup_size(required_size);
         }
         Method::Workgroup { unroll } => {
             let whole_tiles = a.rows().is_multiple_of(tiling.m)
                 && b.columns().is_multiple_of(tiling.n)
                 && a.columns().is_multiple_of(tiling.k * unroll);
-            launch.constant("UNROLL", unroll).constant("WHOLE_TILES", whole_tiles);
+            call.constant("UNROLL", unroll).constant("WHOLE_TILES", whole_tiles);
             let store_tile = result.has_vectors(VECTOR) && result.batch.storage != Storage::Bf16;
-            launch.constant("STORE_TILE", store_tile);
-            format!("ops/matmul_workgroup_{element}")
+            call.constant("STORE_TILE", store_tile);
         }
     }
 }
 
-/// A product over no terms is that of a column and a row of zeros.
-fn zero_factors(ctx: &Context, storage: Storage, result: &[usize]) -> Result<(View, View)> {
-    let zero = View::unwritten(ctx, storage, &[])?;
-    fill_with(ctx, 0, &zero)?;
+/// A product with `k` = 0 is computed as the product of a column of zeros and a row of zeros.
+fn zero_factors(op: &Op, storage: Storage, result: &[usize]) -> Result<(DynTensor, DynTensor)> {
+    let zero = DynTensor::uninit(op.ctx, storage, &[])?;
+    fill_with(op, 0, &zero)?;
     let (m, n) = (result[result.len() - 2], result[result.len() - 1]);
     Ok((zero.broadcast(&[m, 1])?, zero.broadcast(&[1, n])?))
 }
 
-/// A batch that shares one `b` is one taller product, where the strides allow: it fills more
-/// tiles. Past this many elements it stays a batch, which can be split to fit any device.
+/// A batch whose matrices share one `b` is merged into one taller product where the strides allow,
+/// because that fills more tiles. Above this many elements it stays a batch, which can be split to
+/// fit any device.
 const MAX_MERGED: usize = 1 << 24;
 
-fn as_one_matrix(a: &View, b: &View, out: &View) -> Option<(View, View)> {
-    let merge = |view: &View| {
+fn as_one_matrix(a: &DynTensor, b: &DynTensor, out: &DynTensor) -> Option<(DynTensor, DynTensor)> {
+    let merge = |view: &DynTensor| {
         let columns = *view.shape().last()?;
         let merged = view.layout.reshape(&[view.layout.len() / columns, columns]).ok()?;
         (merged.span() <= MAX_MERGED).then(|| view.with(merged))
@@ -150,17 +157,17 @@ fn as_one_matrix(a: &View, b: &View, out: &View) -> Option<(View, View)> {
 }
 
 /// Replaces operands that the matrix units cannot load by copies that are whole tiles.
-fn pack(ctx: &Context, a: &mut Matrices, b: &mut Matrices, tiling: &Tiling) -> Result<()> {
+fn pack(op: &Op, a: &mut Matrices, b: &mut Matrices, tiling: &Tiling) -> Result<()> {
     let k = a.columns();
     let ragged = |operand: &Matrices| !operand.has_vectors(VECTOR);
-    // Both must agree on k, so both are packed if it grows.
+    // Both operands must have the same k, so both are packed if padding increases it.
     let grows = !k.is_multiple_of(VECTOR) && (ragged(a) || ragged(b));
     let k = if grows { k.next_multiple_of(tiling.k) } else { k };
     if grows || ragged(a) {
-        *a = a.packed(ctx, a.rows().next_multiple_of(tiling.m), k)?;
+        *a = a.packed(op, a.rows().next_multiple_of(tiling.m), k)?;
     }
     if grows || ragged(b) {
-        *b = b.packed(ctx, k, b.columns().next_multiple_of(tiling.n))?;
+        *b = b.packed(op, k, b.columns().next_multiple_of(tiling.n))?;
     }
     Ok(())
 }

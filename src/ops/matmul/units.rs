@@ -2,7 +2,10 @@
 
 use crate::{
     CooperativeMatrix, DeviceKind, Feature, MatrixScope, PhysicalDevice, ScalarType,
-    ops::{element::Storage, launch::workgroup_size},
+    ops::{
+        kernel::{takes_largest_tiles, workgroup_size},
+        storage::Storage,
+    },
 };
 
 /// What a device offers for operands of one type.
@@ -11,6 +14,7 @@ pub(super) struct Units {
     pub max_workgroup: usize,
     pub shared_bytes: usize,
     pub is_cpu: bool,
+    pub takes_largest_tiles: bool,
     pub subgroup: Option<SubgroupUnits>,
     /// The workgroup sizes that have matrices, each with the granularity of m, n and k.
     pub workgroup: Vec<(usize, [usize; 3])>,
@@ -33,10 +37,19 @@ impl Units {
             max_workgroup: workgroup_size(device.limits(), 1024),
             shared_bytes: device.limits().max_compute_shared_memory_size as usize,
             is_cpu: device.kind() == DeviceKind::Cpu,
+            takes_largest_tiles: takes_largest_tiles(device),
             ..Self::default()
         };
         let operand = match storage {
-            _ if !has(&[CooperativeMatrix, VulkanMemoryModel, ShaderFloat16]) => return units,
+            _ if !has(&[
+                CooperativeMatrix,
+                ComputeFullSubgroups,
+                VulkanMemoryModel,
+                ShaderFloat16,
+            ]) =>
+            {
+                return units;
+            }
             Storage::F16 => ScalarType::F16,
             Storage::Bf16 if has(&[ShaderBFloat16Type, ShaderBFloat16CooperativeMatrix]) => {
                 ScalarType::Bf16
@@ -49,7 +62,7 @@ impl Units {
         };
 
         let subgroups = device.subgroups();
-        let must_require = subgroups.can_require_size && has(&[ComputeFullSubgroups]);
+        let must_require = subgroups.can_require_size;
         if must_require || subgroups.min_size == subgroups.max_size {
             let shapes = device.cooperative_matrices().iter();
             let squares =

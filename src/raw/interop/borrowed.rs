@@ -7,11 +7,11 @@ use ash::vk;
 use crate::{
     device::PhysicalDevice,
     error::{Result, error},
-    raw::{Device, Instance, Names, Physical, Queue, features::Chain},
+    raw::{CStringList, Device, Instance, Physical, Queue, features::Chain},
 };
 
 /// Whatever keeps a borrowed object alive. It is dropped after vkrun's last use of the object.
-pub(crate) type Owner = Arc<dyn Any + Send + Sync>;
+pub(crate) type KeepAlive = Arc<dyn Any + Send + Sync>;
 
 /// The lock that the application holds while it uses a queue which it shares with vkrun.
 pub trait QueueLock: Send + Sync {
@@ -35,7 +35,7 @@ impl Physical {
         entry: &ash::Entry,
         instance: &ash::Instance,
         handle: vk::PhysicalDevice,
-        owner: Owner,
+        owner: KeepAlive,
     ) -> Self {
         Self { instance: Arc::new(Instance::borrowed(entry, instance, owner)), handle }
     }
@@ -56,7 +56,10 @@ impl Device {
 }
 
 impl Queue {
-    /// Calls `use_queue` with the queue, while no one else uses it.
+    /// Calls `use_queue` with the queue locked, because Vulkan requires [external
+    /// synchronisation][spec] of a queue.
+    ///
+    /// [spec]: https://docs.vulkan.org/spec/latest/chapters/fundamentals.html#fundamentals-threadingbehavior
     pub(crate) fn with_handle<R>(&self, use_queue: impl FnOnce(vk::Queue) -> R) -> Result<R> {
         let handle = self.handle.lock();
         let Some(host_lock) = &self.host_lock else { return Ok(use_queue(*handle)) };
@@ -75,7 +78,7 @@ pub(crate) fn with_device_create_info<R>(
     device: &PhysicalDevice,
     create: impl FnOnce(vk::DeviceCreateInfo<'_>) -> R,
 ) -> R {
-    let (extensions, mut features) = (Names::new(device.extensions()), Chain::new(device));
+    let (extensions, mut features) = (CStringList::new(device.extensions()), Chain::new(device));
     let mut info = vk::DeviceCreateInfo::default().enabled_extension_names(&extensions.pointers);
     info.p_next = features.head().cast();
     create(info)

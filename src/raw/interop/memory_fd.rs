@@ -10,14 +10,15 @@ use ash::{khr, vk};
 use super::Foreign;
 use crate::{
     device::{Feature, Uuid},
-    error::{Bytes, Result, ensure, error},
-    plan::memory::{Place, choose_type},
+    error::{Bytes, ErrorKind, Result, ensure, error},
+    plan::memory::{MemoryDomain, candidate_types, largest_heap},
     raw::{Buffer, Device},
 };
 
 const MEMORY_FD: vk::ExternalMemoryHandleTypeFlags = vk::ExternalMemoryHandleTypeFlags::OPAQUE_FD;
 
-/// What an importer must know of the memory behind a file descriptor.
+/// What an importer must know of the memory behind a file descriptor. An import must use the size
+/// and the memory type of the exported allocation (VUID-VkMemoryAllocateInfo-allocationSize-01742).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ExternalMemory {
@@ -40,12 +41,12 @@ impl ExternalMemory {
 
 /// Which way shared memory changes hands.
 #[derive(Clone, Copy)]
-pub(crate) enum HandOver {
+pub(crate) enum OwnershipTransfer {
     Release,
     Acquire,
 }
 
-/// Owns a `VkDeviceMemory` that the allocator knows nothing of.
+/// Owns a `VkDeviceMemory` that was allocated outside the allocator.
 pub(crate) struct SharedMemory {
     handle: vk::DeviceMemory,
     description: ExternalMemory,
@@ -88,21 +89,30 @@ impl Buffer {
     /// `size` must be above 0 and within the device's limits.
     pub(crate) fn exportable(device: &Arc<Device>, size: u64) -> Result<Self> {
         let is_dedicated = device.check_memory_fds(vk::ExternalMemoryFeatureFlags::EXPORTABLE)?;
-        let (info, (buffer, needs)) = (device.info(), Self::shareable(device, size)?);
-        let ty = choose_type(&info.memory_types, needs.memory_type_bits, Place::Device, false)
-            .ok_or_else(|| error!(Unsupported, "{} has no memory to export", info.name()))?;
-        let heap = info.heaps[info.memory_types[ty].heap].size;
-        ensure!(
-            needs.size <= heap,
+        let info = device.info();
+        let (_, needs) = Self::shareable(device, size)?;
+        let (memory, allowed) = ((&info.memory_types[..], &info.heaps[..]), needs.memory_type_bits);
+        let mut outcome = Err(error!(
             OutOfMemory,
             "cannot allocate {} on {}, whose heap has {}",
             Bytes(needs.size),
             info.name(),
-            Bytes(heap)
-        );
-        let memory = ExternalMemory::new(info.uuid(), needs.size, ty as u32);
-        // SAFETY: the memory meets the buffer's needs.
-        unsafe { buffer.bind_shared(ExternalMemory { is_dedicated, ..memory }, None) }
+            Bytes(largest_heap(&info.heaps, info.is_unified()))
+        ));
+        for ty in
+            candidate_types(memory, allowed, needs.size, MemoryDomain::Device, info.is_unified())
+        {
+            let memory = ExternalMemory {
+                is_dedicated,
+                ..ExternalMemory::new(info.uuid(), needs.size, ty as u32)
+            };
+            // SAFETY: the memory meets the needs, which are the same for every such buffer.
+            outcome = unsafe { Self::shareable(device, size)?.0.bind_shared(memory, None) };
+            if !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutOfMemory) {
+                break;
+            }
+        }
+        outcome
     }
 
     /// A buffer at the start of the memory. `size` must be as for [`Self::exportable`].
@@ -142,7 +152,7 @@ impl Buffer {
         unsafe { buffer.bind_shared(memory, Some(fd)) }
     }
 
-    /// A buffer that has no memory yet, and what it needs.
+    /// Creates a buffer without memory, and returns it with its memory requirements.
     fn shareable(device: &Arc<Device>, size: u64) -> Result<(Self, vk::MemoryRequirements)> {
         let mut external = vk::ExternalMemoryBufferCreateInfo::default().handle_types(MEMORY_FD);
         let info = device.buffer_info(size).push_next(&mut external);
@@ -188,7 +198,7 @@ impl Buffer {
             info = info.push_next(&mut addressed);
         }
         device.count_allocation(true)?;
-        // Counted until it is dropped, which a failure does at once.
+        // The allocation is counted until `memory` is dropped, so a failure below undoes the count.
         let handle = vk::DeviceMemory::null();
         let mut memory =
             SharedMemory { handle, description, is_exportable, device: device.clone() };
@@ -209,27 +219,30 @@ impl Buffer {
         matches!(self.foreign, Some(Foreign::Shared(_)))
     }
 
-    /// Records the passing of the buffer between our queues and the outside.
+    /// Records a [queue family ownership transfer][spec] of the buffer, to or from
+    /// `VK_QUEUE_FAMILY_EXTERNAL`.
     ///
     /// # Safety
     ///
-    /// It must be shared, and `commands` must be open, and for a queue of `family`.
-    pub(crate) unsafe fn hand_over(
+    /// The buffer must be on shared memory. `commands` must be recording, for a queue of `family`.
+    ///
+    /// [spec]: https://docs.vulkan.org/spec/latest/chapters/resources.html#resources-external-sharing
+    pub(crate) unsafe fn transfer_ownership(
         &self,
         commands: vk::CommandBuffer,
         family: u32,
-        direction: HandOver,
+        direction: OwnershipTransfer,
     ) {
         use vk::AccessFlags as Access;
         let is_concurrent = self.device.families().len() > 1;
         let ours = if is_concurrent { vk::QUEUE_FAMILY_IGNORED } else { family };
         let barrier = vk::BufferMemoryBarrier::default().buffer(self.handle).size(vk::WHOLE_SIZE);
         let barrier = match direction {
-            HandOver::Release => barrier
+            OwnershipTransfer::Release => barrier
                 .src_access_mask(Access::MEMORY_WRITE)
                 .src_queue_family_index(ours)
                 .dst_queue_family_index(vk::QUEUE_FAMILY_EXTERNAL),
-            HandOver::Acquire => barrier
+            OwnershipTransfer::Acquire => barrier
                 .dst_access_mask(Access::MEMORY_READ | Access::MEMORY_WRITE)
                 .src_queue_family_index(vk::QUEUE_FAMILY_EXTERNAL)
                 .dst_queue_family_index(ours),

@@ -8,16 +8,16 @@ mod resources;
 mod semaphore_fd;
 
 pub use borrowed::QueueLock;
-pub(crate) use borrowed::{Owner, with_device_create_info};
+pub(crate) use borrowed::{KeepAlive, with_device_create_info};
 #[cfg(unix)]
 pub use memory_fd::ExternalMemory;
 #[cfg(unix)]
-pub(crate) use memory_fd::HandOver;
+pub(crate) use memory_fd::OwnershipTransfer;
 
 /// How a buffer, an image or a timeline differs from those that only vkrun knows.
 pub(super) enum Foreign {
     /// The application made it, and destroys it.
-    Borrowed { _owner: Owner },
+    Borrowed { _owner: KeepAlive },
     /// It is ours, on memory that is exported or imported.
     #[cfg(unix)]
     Shared(memory_fd::SharedMemory),

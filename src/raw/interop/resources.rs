@@ -1,10 +1,11 @@
-//! Buffers, images and semaphores that belong to the application, and the handles of ours.
+//! Borrows the application's buffers, images and semaphores, and exposes the Vulkan handles of
+//! vkrun's own.
 
 use std::sync::{Arc, atomic::AtomicU64};
 
 use ash::vk;
 
-use super::{Foreign, Owner};
+use super::{Foreign, KeepAlive};
 use crate::{
     device::{Extent, Format},
     error::{Result, ensure},
@@ -19,7 +20,7 @@ impl Buffer {
         device: &Arc<Device>,
         handle: vk::Buffer,
         size: u64,
-        owner: Owner,
+        owner: KeepAlive,
     ) -> Self {
         let foreign = Some(Foreign::Borrowed { _owner: owner });
         Self { handle, size, allocation: None, foreign, device: device.clone() }
@@ -35,7 +36,7 @@ impl Image {
         device: &Arc<Device>,
         handle: vk::Image,
         (format, extent, usage): (Format, Extent, vk::ImageUsageFlags),
-        owner: Owner,
+        owner: KeepAlive,
     ) -> Result<Self> {
         let mut abilities = device.image_abilities(format);
         abilities.store &= usage.contains(vk::ImageUsageFlags::STORAGE);
@@ -71,7 +72,7 @@ impl Timeline {
     pub(crate) unsafe fn borrow(
         device: &Arc<Device>,
         handle: vk::Semaphore,
-        owner: Owner,
+        owner: KeepAlive,
     ) -> Arc<Self> {
         let foreign = Some(Foreign::Borrowed { _owner: owner });
         Arc::new(Self { handle, seen: AtomicU64::new(0), foreign, device: device.clone() })

@@ -4,7 +4,7 @@ use std::sync::{Arc, atomic::Ordering::SeqCst};
 
 use ash::vk;
 
-use super::{fence::Fence, swapchain::Target};
+use super::{fence::Fence, swapchain::AcquiredImage};
 use crate::{
     device::Format,
     error::Result,
@@ -24,7 +24,7 @@ pub(crate) struct Blitter {
     done: Fence,
     /// The image that the latest blit reads.
     source: Option<Arc<Resource>>,
-    /// How many of the queue's waits are known to be over.
+    /// How many of the queue's semaphore waits are known to have completed.
     waits_over: u64,
     queue: Arc<Queue>,
 }
@@ -62,7 +62,11 @@ impl Blitter {
     ///
     /// The queue must do graphics. `source` must be a 2-D image of its device in the general
     /// layout, whose format [`can_blit`] and holds no integers.
-    pub(crate) unsafe fn blit(&mut self, source: &Arc<Resource>, target: &Target) -> Result<()> {
+    pub(crate) unsafe fn blit(
+        &mut self,
+        source: &Arc<Resource>,
+        target: &AcquiredImage,
+    ) -> Result<()> {
         let (fence, waits) = (self.done.renew()?, self.queue.waits.load(SeqCst));
         self.source = Some(source.clone());
         let (device, ash) = (&self.queue.device, &self.queue.device.ash);
@@ -81,8 +85,9 @@ impl Blitter {
             self.queue.submit_with_fence(&submissions, fence)?;
         }
         self.done.is_pending = true;
-        // A presentation must not depend on a signal that has yet to be submitted, and earlier
-        // work may wait for one: a copy from another adapter does.
+        // A presentation must not depend on a signal that has not been submitted yet
+        // (VUID-vkQueuePresentKHR-pWaitSemaphores-03268). Earlier work may be waiting for such a
+        // signal, as a copy from another adapter does, so the host waits for the blit first.
         if self.queue.waits.load(SeqCst) != self.waits_over {
             self.done.wait()?;
             self.waits_over = waits;
@@ -94,7 +99,12 @@ impl Blitter {
 /// # Safety
 ///
 /// As for [`Blitter::blit`], and `commands` must be recording.
-unsafe fn record(ash: &ash::Device, commands: vk::CommandBuffer, source: &Image, target: &Target) {
+unsafe fn record(
+    ash: &ash::Device,
+    commands: vk::CommandBuffer,
+    source: &Image,
+    target: &AcquiredImage,
+) {
     use vk::{AccessFlags as Access, ImageLayout as Layout, PipelineStageFlags as Stage};
     let colour = vk::ImageAspectFlags::COLOR;
     let all =
@@ -130,7 +140,7 @@ unsafe fn record(ash: &ash::Device, commands: vk::CommandBuffer, source: &Image,
 
 impl Drop for Blitter {
     fn drop(&mut self) {
-        if self.done.outwait() {
+        if self.done.wait_until_done() {
             // SAFETY: the blit is done, or the device is lost.
             unsafe { self.queue.device.ash.destroy_command_pool(self.pool, None) };
         } else {

@@ -10,12 +10,14 @@ use crate::{
     raw::{Device, status},
 };
 
-/// A wait pauses this often, since the signal that it depends on may need a turn.
-const NAP_NS: u64 = 100_000_000;
+/// A wait is interrupted this often, because the signal that it depends on may be waiting for the
+/// lock.
+const WAIT_SLICE_NS: u64 = 100_000_000;
 
 pub(super) struct Fence {
     handle: vk::Fence,
-    /// Whether something is to signal it, and no wait has seen that yet.
+    /// Whether an operation that signals the fence has been submitted, and no wait has seen the
+    /// signal yet.
     pub is_pending: bool,
     device: Arc<Device>,
 }
@@ -29,7 +31,8 @@ impl Fence {
         Ok(Self { handle, is_pending: false, device: device.clone() })
     }
 
-    /// The fence, unsignalled, once its last use is over. Whoever uses it sets `is_pending`.
+    /// Waits for the fence's last use, and returns it unsignalled. The caller sets `is_pending`
+    /// when it submits the fence.
     pub(super) fn renew(&mut self) -> Result<vk::Fence> {
         self.wait()?;
         // SAFETY: nothing uses the fence.
@@ -43,9 +46,10 @@ impl Fence {
         Ok(())
     }
 
-    /// Waits, through failures, and says whether what the fence guards can be freed.
-    pub(super) fn outwait(&mut self) -> bool {
-        self.is_pending = !status::outwait(|| self.block());
+    /// Waits, retrying after failures, and returns whether the objects that the fence protects can
+    /// be freed.
+    pub(super) fn wait_until_done(&mut self) -> bool {
+        self.is_pending = !status::retry_wait(|| self.block());
         !self.is_pending
     }
 
@@ -54,9 +58,9 @@ impl Fence {
             return Ok(());
         }
         loop {
-            let _turn = self.device.signal_turn.as_ref().map(RwLock::read);
+            let _guard = self.device.signal_lock.as_ref().map(RwLock::read);
             // SAFETY: the fence is this device's.
-            match unsafe { self.device.ash.wait_for_fences(&[self.handle], true, NAP_NS) } {
+            match unsafe { self.device.ash.wait_for_fences(&[self.handle], true, WAIT_SLICE_NS) } {
                 Err(vk::Result::TIMEOUT) => {}
                 outcome => return outcome,
             }
@@ -66,7 +70,7 @@ impl Fence {
 
 impl Drop for Fence {
     fn drop(&mut self) {
-        if self.outwait() {
+        if self.wait_until_done() {
             // SAFETY: nothing uses the fence.
             unsafe { self.device.ash.destroy_fence(self.handle, None) };
         } else {

@@ -7,4 +7,4 @@ mod swapchain;
 
 pub(crate) use blitter::{Blitter, can_blit};
 pub(crate) use surface::{Surface, instance_extensions};
-pub(crate) use swapchain::{Swapchain, SwapchainWish};
+pub(crate) use swapchain::{Swapchain, SwapchainConfig};

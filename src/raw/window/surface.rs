@@ -7,7 +7,7 @@ use raw_window_handle::{HandleError, HasDisplayHandle, HasWindowHandle, RawDispl
 
 use crate::{
     error::{Error, Result, ensure, error},
-    raw::{Instance, Physical, interop::Owner, status},
+    raw::{Instance, Physical, interop::KeepAlive, status},
 };
 
 /// Owns a surface, and keeps its window alive.
@@ -15,7 +15,7 @@ pub(crate) struct Surface {
     pub(super) handle: vk::SurfaceKHR,
     pub(super) functions: khr::surface::Instance,
     instance: Arc<Instance>,
-    _window: Owner,
+    _window: KeepAlive,
 }
 
 fn no_handle(cause: HandleError) -> Error {

@@ -10,17 +10,17 @@ use crate::{
     raw::{Queue, status},
 };
 
-/// What a swapchain is made for. Another wish takes another swapchain.
+/// The settings that a swapchain is created for. Other settings need a new swapchain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct SwapchainWish {
-    /// The window's size, which counts where the surface has none of its own.
+pub(crate) struct SwapchainConfig {
+    /// The window's size, which is used if the surface has no size of its own.
     pub size: [u32; 2],
     /// Whether the source is decoded from sRGB when read, and must be encoded again.
     pub srgb: bool,
     pub vsync: bool,
 }
 
-/// Owns a swapchain, with a semaphore for each image that presenting it waits for.
+/// Owns a swapchain, and for each image the semaphore that its presentation waits for.
 pub(crate) struct Swapchain {
     handle: vk::SwapchainKHR,
     functions: khr::swapchain::Device,
@@ -28,14 +28,14 @@ pub(crate) struct Swapchain {
     drawn: Vec<vk::Semaphore>,
     acquired: Fence,
     extent: vk::Extent2D,
-    wish: SwapchainWish,
+    config: SwapchainConfig,
     is_stale: bool,
     queue: Arc<Queue>,
     surface: Arc<Surface>,
 }
 
 /// An image of a swapchain that is ready to be drawn on.
-pub(crate) struct Target {
+pub(crate) struct AcquiredImage {
     pub(super) image: vk::Image,
     pub(super) extent: vk::Extent2D,
     pub(super) drawn: vk::Semaphore,
@@ -47,11 +47,11 @@ impl Swapchain {
     pub(crate) fn new(
         queue: &Arc<Queue>,
         surface: &Arc<Surface>,
-        wish: SwapchainWish,
+        config: SwapchainConfig,
         old: Option<Self>,
     ) -> Result<Option<Self>> {
         let device = &queue.device;
-        let Some(info) = describe(queue, surface, wish)? else { return Ok(None) };
+        let Some(info) = describe(queue, surface, config)? else { return Ok(None) };
         let info = info.old_swapchain(old.as_ref().map_or_else(Default::default, |old| old.handle));
         // Filled in step by step, so that `drop` cleans up after a failure.
         let mut new = Self {
@@ -61,7 +61,7 @@ impl Swapchain {
             drawn: Vec::new(),
             acquired: Fence::new(device, "vkrun image acquired")?,
             extent: info.image_extent,
-            wish,
+            config,
             is_stale: false,
             queue: queue.clone(),
             surface: surface.clone(),
@@ -82,13 +82,13 @@ impl Swapchain {
         Ok(Some(new))
     }
 
-    /// Whether it was made for `wish`, and still matches its surface.
-    pub(crate) fn suits(&self, wish: SwapchainWish) -> bool {
-        self.wish == wish && !self.is_stale
+    /// Whether it was made for `config`, and still matches its surface.
+    pub(crate) fn suits(&self, config: SwapchainConfig) -> bool {
+        self.config == config && !self.is_stale
     }
 
     /// Waits for an image. `None` if the swapchain is out of date, or none comes in time.
-    pub(crate) fn acquire(&mut self, timeout: Duration) -> Result<Option<Target>> {
+    pub(crate) fn acquire(&mut self, timeout: Duration) -> Result<Option<AcquiredImage>> {
         let (device, fence) = (&self.queue.device, self.acquired.renew()?);
         let (nanoseconds, none) = (timeout.as_nanos() as u64, vk::Semaphore::null());
         // SAFETY: the fence is unsignalled, and the image acquired before has been presented.
@@ -106,15 +106,16 @@ impl Swapchain {
         self.acquired.is_pending = true;
         self.acquired.wait()?;
         let (image, drawn) = (self.images[index as usize], self.drawn[index as usize]);
-        Ok(Some(Target { image, extent: self.extent, drawn, index }))
+        Ok(Some(AcquiredImage { image, extent: self.extent, drawn, index }))
     }
 
-    /// Whether the image was taken: it is not if the swapchain is out of date.
+    /// Presents the image, and returns whether it was accepted. It is not if the swapchain is out
+    /// of date.
     ///
     /// # Safety
     ///
     /// The target must be this swapchain's, and a blit to it must have been submitted.
-    pub(crate) unsafe fn present(&mut self, target: Target) -> Result<bool> {
+    pub(crate) unsafe fn present(&mut self, target: AcquiredImage) -> Result<bool> {
         let (waits, swapchains, indices) = ([target.drawn], [self.handle], [target.index]);
         let info = vk::PresentInfoKHR::default()
             .wait_semaphores(&waits)
@@ -137,8 +138,8 @@ impl Drop for Swapchain {
         let ash = &self.queue.device.ash;
         // No fence tells when a presentation is done with its semaphore.
         // SAFETY: the queue is locked.
-        let idle = |queue| status::outwait(|| unsafe { ash.queue_wait_idle(queue) });
-        if !self.acquired.outwait() || !self.queue.with_handle(idle).unwrap_or(false) {
+        let idle = |queue| status::retry_wait(|| unsafe { ash.queue_wait_idle(queue) });
+        if !self.acquired.wait_until_done() || !self.queue.with_handle(idle).unwrap_or(false) {
             log::error!("leaking a swapchain, which may still be in use");
             return std::mem::forget((self.queue.clone(), self.surface.clone()));
         }
@@ -150,11 +151,11 @@ impl Drop for Swapchain {
     }
 }
 
-/// The swapchain that comes closest to the wish, or `None` if the surface has no area.
+/// The create info that comes closest to `config`, or `None` if the surface has no area.
 fn describe(
     queue: &Queue,
     surface: &Surface,
-    wish: SwapchainWish,
+    config: SwapchainConfig,
 ) -> Result<Option<vk::SwapchainCreateInfoKHR<'static>>> {
     let (device, ask, handle) = (&queue.device, &surface.functions, surface.handle);
     // SAFETY: the device can present to the surface.
@@ -168,18 +169,18 @@ fn describe(
     let limits = device.check("vkGetPhysicalDeviceSurfaceCapabilitiesKHR", limits)?;
     let formats = device.check("vkGetPhysicalDeviceSurfaceFormatsKHR", formats)?;
     let modes = device.check("vkGetPhysicalDeviceSurfacePresentModesKHR", modes)?;
-    let Some(extent) = extent(&limits, wish.size) else { return Ok(None) };
+    let Some(extent) = extent(&limits, config.size) else { return Ok(None) };
     let usage = vk::ImageUsageFlags::TRANSFER_DST;
     ensure!(
         limits.supported_usage_flags.contains(usage),
         Unsupported,
         "the window takes no copies"
     );
-    let format = format(&formats, wish.srgb)
+    let format = format(&formats, config.srgb)
         .ok_or_else(|| error!(Unsupported, "the window has no 8-bit format, only {formats:?}"))?;
 
     let quick = [vk::PresentModeKHR::MAILBOX, vk::PresentModeKHR::IMMEDIATE];
-    let mode = quick.into_iter().find(|mode| !wish.vsync && modes.contains(mode));
+    let mode = quick.into_iter().find(|mode| !config.vsync && modes.contains(mode));
     let most = if limits.max_image_count == 0 { u32::MAX } else { limits.max_image_count };
     // The lowest bit is opaque, and upright.
     let lowest = |bits: u32| bits & bits.wrapping_neg();

@@ -99,7 +99,7 @@ enum Choice {
 }
 
 /// Gives the reason for refusing a device.
-type Filter = Arc<dyn Fn(&PhysicalDevice) -> Option<String> + Send + Sync>;
+type DeviceFilter = Arc<dyn Fn(&PhysicalDevice) -> Option<String> + Send + Sync>;
 
 /// The built-in [`Selector`]s. None of them picks a device that is not supported.
 ///
@@ -109,7 +109,7 @@ type Filter = Arc<dyn Fn(&PhysicalDevice) -> Option<String> + Send + Sync>;
 #[must_use]
 pub struct Select {
     choice: Choice,
-    filters: Vec<Filter>,
+    filters: Vec<DeviceFilter>,
 }
 
 impl Select {

@@ -8,7 +8,11 @@ use vkrun::{
 };
 
 use super::{BUGS, X, XY, checking, has_new_layer, kernel, messages, shader};
-use crate::support::{self, assert_error, assert_no_messages, seam::Seam, skip};
+use crate::support::{
+    self, assert_error, assert_no_messages,
+    seam::{Gpu, Seam},
+    skip,
+};
 
 /// Checks that there are findings, all in line 7 of this kernel, from this line of this file.
 #[track_caller]
@@ -66,8 +70,8 @@ fn a_write_out_of_bounds_shows_the_glsl_line_the_binding_and_the_rust_line() {
         let binding = found[0].binding().unwrap().to_string();
         assert_eq!(binding, "`x` (0.0), 24 bytes of `weights`");
         assert_eq!(found[0].buffers(), ["weights"]);
-        assert_eq!(found[0].source_text(), Some("    x[i] = 1.0;"));
     }
+    assert_eq!(found[0].source_text(), Some("    x[i] = 1.0;"));
     assert_no_messages(&program("if (i < x.length()) x[i] = 1.0;"));
 }
 
@@ -139,6 +143,10 @@ fn a_bad_device_address_is_named() {
                 layout(buffer_reference) buffer Floats { float v[]; }; \
                 layout(push_constant) uniform P { Floats target; };";
             let poke = kernel(ctx, "poke.comp", declarations, "if (i == 0) target.v[0] = 1.0;")?;
+            if !ctx.physical_device().has(Feature::ShaderInt64) {
+                skip("the layer checks addresses only with shaderInt64");
+                return Ok(());
+            }
             let x = ctx.zeros::<f32>(8)?;
             let mut dispatch = ctx.dispatch(&poke);
             // SAFETY: the address is `x`'s, or one that the layer refuses.
@@ -152,8 +160,26 @@ fn a_bad_device_address_is_named() {
         return;
     }
     assert_found_in(&found, "poke", line.get());
-    assert!(found[0].summary().contains("address 0x1000"), "{}", found[0]);
+    let names_it = ["address 0x1000", "at [0x1000, "].map(|it| found[0].summary().contains(it));
+    assert!(names_it.contains(&true), "{}", found[0]);
+    assert_eq!(found[0].summary().contains("a nearby line"), !super::layer_is_new());
     assert_no_messages(&program(None));
+}
+
+#[test]
+fn a_device_on_which_addresses_go_unchecked_is_named() {
+    let seam = Seam::new().gpu(Gpu::real().features(|features| features.shader_int64 = vk::FALSE));
+    let found = support::messages_of(&seam, checking(BUGS), |runtime| {
+        let ctx = support::context(runtime)?;
+        let declarations = "#extension GL_EXT_buffer_reference : require\n\
+            layout(buffer_reference) buffer Floats { float v[]; }; \
+            layout(push_constant) uniform P { Floats target; };";
+        kernel(&ctx, "plain.comp", X, "x[i] = 1.0;")?;
+        kernel(&ctx, "poke.comp", declarations, "target.v[i] = 1.0;").map(drop)
+    });
+    let [found] = &found[..] else { panic!("{found:#?}") };
+    assert_eq!(found.kind(), MessageKind::Setup);
+    assert!(found.summary().starts_with("the device addresses of kernel `poke` are not checked"));
 }
 
 #[test]

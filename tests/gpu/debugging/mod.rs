@@ -3,12 +3,15 @@
 mod checks;
 mod gallery;
 mod helper;
+mod lines;
+mod loops;
 mod loss;
 mod modes;
 mod printf;
 mod profiles;
 mod raw;
 mod unheard;
+mod workarounds;
 
 use vkrun::{
     Compiler, Context, Kernel, Language, Message, Result, Runtime, RuntimeConfig, Shader,
@@ -34,9 +37,17 @@ fn messages(config: RuntimeConfig, program: impl FnOnce(&Context) -> Result<()>)
     })
 }
 
-/// Whether the layer names bindings, and quotes and attributes printf calls.
-fn has_new_layer() -> bool {
+fn layer_is_new() -> bool {
     Runtime::new(support::config()).unwrap().layer_version().unwrap().minor() >= 4
+}
+
+/// Whether the layer names bindings and invocations. If not, the test counts as skipped in part.
+fn has_new_layer() -> bool {
+    let is_new = layer_is_new();
+    if !is_new {
+        support::skip("it needs validation layer 1.4");
+    }
+    is_new
 }
 
 /// A shader of 8 invocations, from a file `name` whose line 4 is `declarations`, and whose line 7

@@ -2,12 +2,12 @@
 
 use vkrun::{MessageKind, Runtime, ValidationMode, ash::vk};
 
-use super::{BUGS, checking, has_new_layer, messages};
+use super::{BUGS, checking, layer_is_new, messages};
 use crate::support::{self, process};
 
 #[test]
 fn a_mode_that_the_layers_own_settings_turn_off_is_not_claimed() {
-    let off = match has_new_layer() {
+    let off = match layer_is_new() {
         true => [("VK_LAYER_VALIDATE_CORE", "0")],
         false => [("VK_LAYER_DISABLES", "VK_VALIDATION_FEATURE_DISABLE_CORE_CHECKS_EXT")],
     };

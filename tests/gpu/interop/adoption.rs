@@ -54,9 +54,14 @@ fn a_device_made_from_the_wishes_has_all_that_our_own_would() {
             Ok(())
         });
         let ctx = Context::with_adapter(&adapter)?;
-        let value = ctx.upload(&[3u64])?;
-        ctx.dispatch(&support::kernel(&ctx, WIDE)).bind("value", &value).groups(1).run()?;
-        assert_eq!(value.to_vec()?, [3 << 40]);
+        let values = ctx.upload(&[10u32, 20])?;
+        add_indices(&ctx, &values)?;
+        assert_eq!(values.to_vec()?, [10, 21]);
+        if support::has_or_skip(ctx.physical_device(), Feature::ShaderInt64) {
+            let value = ctx.upload(&[3u64])?;
+            ctx.dispatch(&support::kernel(&ctx, WIDE)).bind("value", &value).groups(1).run()?;
+            assert_eq!(value.to_vec()?, [3 << 40]);
+        }
         Ok(())
     });
 }

@@ -49,3 +49,23 @@ fn without_valid_bits_timestamps_are_unavailable() {
     });
     assert_eq!(seam.count("vkCmdWriteTimestamp"), 0);
 }
+
+#[test]
+fn queries_that_turn_available_after_their_batch_are_waited_for() {
+    let seam = Seam::profile();
+    seam.delay_queries();
+    with_context_on(&seam, |ctx| {
+        // A kernel's first batch is timed for pacing.
+        let start = ctx.timestamp()?;
+        small_job(ctx)?;
+        ctx.wait()?;
+        ctx.timestamp()?.since(&start)?;
+        ctx.start_profile()?;
+        small_job(ctx)?;
+        assert_eq!(ctx.finish_profile()?.kernels().len(), 1);
+
+        // Nor does it matter if the driver says so even to a call that waits.
+        seam.fail_times("vkGetQueryPoolResults", 0, 5, vkrun::ash::vk::Result::NOT_READY);
+        ctx.timestamp()?.since(&start).map(drop)
+    });
+}

@@ -154,3 +154,80 @@ fn two_hundred_runtimes_leave_no_memory_threads_or_descriptors_behind() {
         assert!(late.resident_bytes <= early.resident_bytes + (32 << 20), "{grown}");
     });
 }
+
+/// Runs `child` in a forked process, which then exits as a program does, and expects success.
+#[cfg(unix)]
+fn in_a_fork(child: impl FnOnce()) {
+    // SAFETY: the test is alone in its process, and the C library keeps its allocator usable.
+    match unsafe { libc::fork() } {
+        0 => {
+            // SAFETY: a plain call. Its signal ends a child that hangs.
+            unsafe { libc::alarm(process::PATIENCE.as_secs() as u32 / 2) };
+            let failed = panic::catch_unwind(panic::AssertUnwindSafe(child)).is_err();
+            std::process::exit(failed.into())
+        }
+        pid => {
+            let mut status = -1;
+            // SAFETY: the pointer is to a live integer.
+            assert_eq!(unsafe { libc::waitpid(pid, &mut status, 0) }, pid);
+            assert_eq!(status, 0, "the forked child failed");
+        }
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_forked_child_gets_an_error_from_every_call_and_leaves_the_parents_objects_alone() {
+    use vkrun::{ErrorKind, SamplerConfig, interop::Semaphore};
+
+    process::isolated(|| {
+        let seam = Seam::profile();
+        let runtime = Runtime::new(support::config().entry(seam.entry())).unwrap();
+        let ctx = support::context(&runtime).unwrap();
+        let (x, kernels) = (ctx.upload(&[1u32]).unwrap(), Kernels::new(&ctx).unwrap());
+        let (graph, ()) = ctx.capture(|ctx| kernels.step(ctx, &x, 1)).unwrap();
+        let (read, semaphore) = (x.read_async().unwrap(), Semaphore::new(ctx.adapter()).unwrap());
+        let others = support::context(&runtime).and_then(busy_handles).unwrap();
+        let mut all = Some((runtime, ctx, x, kernels, graph, read, semaphore, others));
+
+        in_a_fork(|| {
+            let (runtime, ctx, x, kernels, graph, read, semaphore, _others) = all.take().unwrap();
+            seam.record();
+            for outcome in [
+                kernels.step(&ctx, &x, 1),
+                x.to_vec().map(drop),
+                x.write(&[2]),
+                x.texels(Format::R32Uint).map(drop),
+                ctx.wait(),
+                ctx.zeros::<u8>(1).map(drop),
+                ctx.sampler(SamplerConfig::new()).map(drop),
+                graph.replay(),
+                read.wait().map(drop),
+                semaphore.value().map(drop),
+                Semaphore::new(ctx.adapter()).map(drop),
+                Kernels::new(&ctx).map(drop),
+                Context::with_adapter(ctx.adapter()).map(drop),
+                Context::new().map(drop),
+                runtime.default_adapter().map(drop),
+                Runtime::new(support::config()).map(drop),
+            ] {
+                support::assert_error(outcome, ErrorKind::InvalidArgument, &["fork"]);
+            }
+            ctx.adapter().trim();
+            drop((runtime, ctx, x, kernels, graph, semaphore, _others));
+            assert!(seam.calls().is_empty(), "{:?}", seam.calls());
+        });
+
+        let (_, _, x, _, graph, ..) = all.as_ref().unwrap();
+        graph.replay().unwrap();
+        assert_eq!(x.to_vec().unwrap(), [4]);
+        drop(all);
+        seam.assert_clean();
+    });
+}
+
+#[cfg(unix)]
+#[test]
+fn a_child_that_is_forked_before_the_first_use_works() {
+    process::isolated(|| in_a_fork(|| small_job(&Context::new().unwrap()).unwrap()));
+}

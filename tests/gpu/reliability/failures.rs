@@ -242,3 +242,58 @@ fn a_copy_from_another_adapter_outlasts_failed_signals_or_costs_the_device() {
         Ok(())
     });
 }
+
+#[test]
+fn a_reset_that_only_raises_the_counters_is_a_lost_device_for_every_kind_of_wait() {
+    type Wait = fn(&Context, &vkrun::Buffer<u32>) -> vkrun::Result<()>;
+    let waits: [Wait; 5] = [
+        |ctx, _| ctx.wait(),
+        |_, y| y.to_vec().map(drop),
+        |_, y| y.read_async()?.wait().map(drop),
+        |ctx, _| ctx.timestamp().and_then(|start| ctx.timestamp()?.since(&start)).map(drop),
+        |ctx, _| vkrun::interop::Semaphore::new(ctx.adapter())?.wait(1, Duration::ZERO),
+    ];
+    // The reset comes before the wait, or while the wait is blocked in the driver.
+    for (wait, while_blocked) in waits.map(|it| (it, false)).into_iter().chain([(waits[1], true)]) {
+        let seam = Seam::profile();
+        with_context_on(&seam, |ctx| {
+            let (y, _stall) = (ctx.zeros::<u32>(100)?, seam.stall());
+            Kernels::new(ctx)?.step(ctx, &y, 1)?;
+            ctx.flush()?;
+            let outcome = thread::scope(|scope| {
+                if !while_blocked {
+                    seam.reset_silently();
+                }
+                let waiter = scope.spawn(|| wait(ctx, &y));
+                while seam.count("vkWaitSemaphores") == 0 && !waiter.is_finished() {
+                    thread::yield_now();
+                }
+                seam.reset_silently();
+                waiter.join().unwrap()
+            });
+            assert_error(outcome, ErrorKind::DeviceLost, &["reset", "kernels in flight: `shader`"]);
+            assert!(ctx.adapter().is_lost());
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn a_wait_can_be_interrupted_whether_it_spins_or_sleeps_and_the_work_goes_on() {
+    for (spin, sleeps) in [(Duration::ZERO, true), (Duration::MAX, false)] {
+        let seam = Seam::profile();
+        with_runtime_on(&seam, support::config().spin_time(spin), |runtime| {
+            let ctx = support::context(runtime)?;
+            let (y, stall) = (ctx.zeros::<u32>(4)?, seam.stall());
+            Kernels::new(&ctx)?.step(&ctx, &y, 5)?;
+            let mut answers = [false, true].into_iter();
+            let outcome = ctx.wait_interruptible(|| answers.next().unwrap());
+            assert_error(outcome, ErrorKind::Interrupted, &["the work goes on"]);
+            assert_eq!(seam.count("vkWaitSemaphores") > 0, sleeps);
+            drop(stall);
+            ctx.wait_interruptible(|| false)?;
+            assert_eq!(y.to_vec()?, [5; 4]);
+            Ok(())
+        });
+    }
+}

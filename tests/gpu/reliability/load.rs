@@ -108,6 +108,7 @@ fn memory_levels_off_over_200_000_dispatches_with_temporaries_and_no_wait() {
 
 thread_local! {
     static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+    static ALLOCATED_BYTES: Cell<usize> = const { Cell::new(0) };
 }
 
 /// Counts each thread's heap allocations. Those of the driver and the layer do not pass here.
@@ -120,12 +121,14 @@ static ALLOCATOR: Counting = Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        ALLOCATED_BYTES.set(ALLOCATED_BYTES.get() + layout.size());
         // SAFETY: the caller's promises are the same.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        ALLOCATED_BYTES.set(ALLOCATED_BYTES.get() + layout.size());
         // SAFETY: the caller's promises are the same.
         unsafe { System.alloc_zeroed(layout) }
     }
@@ -163,6 +166,26 @@ fn a_dispatch_in_the_steady_state_allocates_nothing_on_the_heap() {
         assert!(counts[0] > 0, "the counter does not count");
         assert_eq!(counts[16..], [0; 8], "{counts:?}");
         assert_eq!(buffers[1].to_vec()?, [model[1]]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_context_takes_no_more_memory_for_all_that_other_contexts_hold() {
+    support::with_runtime(without_validation(), |runtime| {
+        let mut kept = Vec::new();
+        let mut bytes_of_one_more = || -> Result<usize> {
+            let before = ALLOCATED_BYTES.get();
+            let ctx = support::context(runtime)?;
+            let buffers = (0..20).map(|_| ctx.zeros::<u32>(1)).collect::<Result<Vec<_>>>()?;
+            let bytes = ALLOCATED_BYTES.get() - before;
+            kept.push(buffers);
+            Ok(bytes)
+        };
+        let bytes = (0..200).map(|_| bytes_of_one_more()).collect::<Result<Vec<_>>>()?;
+        // The least of several, since lists that all contexts share double now and then.
+        let (early, late) = (bytes[..10].iter().min().unwrap(), bytes[190..].iter().min().unwrap());
+        assert!(*late < 2 * early, "from {early} to {late} bytes");
         Ok(())
     });
 }

@@ -5,7 +5,7 @@ use vkrun::{Context, ErrorKind, Result};
 
 use super::jobs::{Kernels, all_stepped, iota, small_job};
 use crate::support::{
-    assert_error,
+    self, assert_error,
     seam::{Detail, Gpu, MemoryLayout, Seam},
     with_context, with_context_on,
 };
@@ -24,8 +24,8 @@ fn every_operation_takes_zero_elements() {
             kernels.step(ctx, empty, 1)?;
             kernels.map(ctx, &full, empty, 1)?;
             empty.read_into(&mut [])?;
-            assert_eq!(empty.to_vec()?, []);
-            assert_eq!(empty.read_async()?.wait()?, []);
+            assert_eq!(empty.to_vec()?, [0u32; 0]);
+            assert_eq!(empty.read_async()?.wait()?, [0u32; 0]);
         }
         ctx.dispatch(&kernels.step).bind("y", &full).push("k", 1u32).groups([4, 0, 1]).run()?;
         assert_eq!(full.to_vec()?, iota(64));
@@ -113,7 +113,10 @@ fn huge_sizes_never_wrap() {
                 tail.write(&[2; 16])?;
                 assert_eq!((head.to_vec()?, tail.to_vec()?), (vec![1; 16], vec![2; 16]));
             }
-            Err(error) => assert!(is_refusal(error.kind()), "{error:?}"),
+            Err(error) => {
+                assert!(is_refusal(error.kind()), "{error:?}");
+                support::skip("the device refuses a buffer of over 4 GiB");
+            }
         }
         small_job(ctx)
     });
@@ -138,7 +141,7 @@ fn a_full_heap_is_emptied_of_dropped_buffers_before_an_allocation_fails() {
     let host = [Flags::HOST_VISIBLE | Flags::HOST_COHERENT | Flags::HOST_CACHED];
     let layout =
         MemoryLayout::default().heap(128 << 20, &[Flags::DEVICE_LOCAL]).heap(1 << 30, &host);
-    with_context_on(&Seam::new().gpu(Gpu::profile().memory(layout)), |ctx| {
+    with_context_on(&Seam::new().gpu(Gpu::profile().discrete(layout)), |ctx| {
         for mebibytes in [70, 90, 75, 100] {
             // The last one is dropped, but the work that zeroes it has not even been submitted.
             let buffer = ctx.zeros::<u8>(mebibytes << 20)?;

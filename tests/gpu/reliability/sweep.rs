@@ -238,7 +238,10 @@ fn the_workload_makes_every_call_that_can_fail() {
             ("MemoryFd", exports[0]),
             ("SemaphoreFd", exports[1]),
         ];
-        excused.extend(optional.into_iter().filter_map(|(word, has)| (!has).then_some(word)));
+        for (word, _) in optional.into_iter().filter(|(_, has)| !has) {
+            support::skip(format_args!("the device has no calls with `{word}` in their names"));
+            excused.push(word);
+        }
         Ok(())
     });
     let is_missed = |function: &&str| {

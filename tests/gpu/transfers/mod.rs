@@ -1,6 +1,7 @@
 //! Moving bytes: to and from the host, through the cache, and between contexts.
 
 mod cache;
+mod heaps;
 mod host;
 mod pending;
 mod sharing;

@@ -115,3 +115,28 @@ fn a_stuck_waker_does_not_hold_up_a_copy_to_another_adapter() {
         })
     });
 }
+
+#[test]
+fn no_number_of_pending_reads_blocks_a_read_or_the_work_between_them() {
+    for seam in machines() {
+        with_context_on(&seam, |ctx| {
+            let (x, elsewhere) = (ctx.zeros::<u32>(1)?, ctx.zeros::<u32>(1)?);
+            // A call that blocks during a stall is a breach.
+            let stall = seam.stall();
+            let mut reads = Vec::new();
+            for i in 0..60 {
+                x.fill(i)?;
+                if i % 2 == 0 {
+                    ctx.flush()?;
+                    elsewhere.fill(i)?;
+                }
+                reads.push(x.read_async()?);
+            }
+            drop(stall);
+            for (i, read) in (0..).zip(reads) {
+                assert_eq!(read.wait()?, [i]);
+            }
+            Ok(())
+        });
+    }
+}

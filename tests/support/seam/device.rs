@@ -140,6 +140,9 @@ hooks! {
         if call.device().is_lost() {
             return vk::Result::ERROR_DEVICE_LOST;
         }
+        if call.seam().state().late_queries && !flags.contains(vk::QueryResultFlags::WAIT) {
+            return vk::Result::NOT_READY;
+        }
         let result = (call.real)(device, pool, first, count, size, out, stride, flags);
         if result == vk::Result::SUCCESS && flags.contains(vk::QueryResultFlags::TYPE_64)
             && let Some(clock) = &mut call.seam().state().clock

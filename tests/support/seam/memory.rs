@@ -47,6 +47,14 @@ impl MemoryLayout {
             .heap(16 * GIB, &[COHERENT, COHERENT | CACHED])
     }
 
+    /// An integrated GPU on AMD's own driver: two small heaps of its own, and the host's.
+    pub fn carve_out() -> Self {
+        Self::default()
+            .heap(256 << 20, &[DEVICE])
+            .heap(15 * GIB, &[COHERENT, COHERENT | CACHED])
+            .heap(256 << 20, &[DEVICE | COHERENT])
+    }
+
     /// The host's cached memory is not coherent, as on many phones.
     pub fn non_coherent() -> Self {
         Self::default().heap(8 * GIB, &[DEVICE]).heap(8 * GIB, &[COHERENT, CACHED])

@@ -62,6 +62,8 @@ struct State {
     faults: Vec<Fault>,
     injected: usize,
     swallow_barriers: bool,
+    late_queries: bool,
+    was_reset: bool,
     stalled_since: Option<Instant>,
     clock: Option<Box<dyn FnMut(u64) -> u64 + Send>>,
 }
@@ -72,7 +74,7 @@ impl State {
         if self.stalled_since.take_if(|since| since.elapsed() > LONGEST_STALL).is_some() {
             self.breaches.push("a call blocked during a stall".into());
         }
-        self.stalled_since.is_some()
+        self.stalled_since.is_some() && !self.was_reset
     }
 }
 
@@ -93,6 +95,7 @@ pub struct Call {
     pub name: &'static str,
     /// Whether it returns a `VkResult`.
     pub fallible: bool,
+    pub thread: std::thread::ThreadId,
     pub detail: Detail,
 }
 
@@ -236,6 +239,19 @@ impl Seam {
         self.state().swallow_barriers = swallow;
     }
 
+    /// From now on a query is available only to a call that waits for it, as on MoltenVK just after
+    /// its batch has completed.
+    pub fn delay_queries(&self) {
+        self.state().late_queries = true;
+    }
+
+    /// From now on every timeline semaphore reads `u64::MAX` and every wait succeeds, as on some
+    /// drivers after the GPU was reset.
+    pub fn reset_silently(&self) {
+        self.state().was_reset = true;
+        self.0.resumed.notify_all();
+    }
+
     /// Until the guard is dropped, no more work appears to finish: timeline semaphores keep the
     /// value that they were last seen at, and waits for more block or time out.
     pub fn stall(&self) -> Stall {
@@ -271,7 +287,12 @@ impl Seam {
         let state = &mut *self.state();
         *state.counts.entry(name).or_default() += 1;
         let place = state.log.as_mut().map(|log| {
-            log.push(Call { name, fallible, detail: Detail::None });
+            log.push(Call {
+                name,
+                fallible,
+                thread: std::thread::current().id(),
+                detail: Detail::None,
+            });
             log.len() - 1
         });
         let mut error = None;

@@ -58,6 +58,13 @@ hooks! {
         call.gpu().edit_chain((*out).p_next);
     };
 
+    PFN_vkGetPhysicalDeviceFormatProperties2(
+        physical: vk::PhysicalDevice, format: vk::Format, out: *mut vk::FormatProperties2,
+    ) => |call| {
+        (call.real)(physical, format, out);
+        call.gpu().edit_chain((*out).p_next);
+    };
+
     PFN_vkGetPhysicalDeviceMemoryProperties(
         physical: vk::PhysicalDevice, out: *mut vk::PhysicalDeviceMemoryProperties,
     ) => |call| {

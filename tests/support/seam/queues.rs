@@ -97,6 +97,11 @@ hooks! {
         if call.device().is_lost() {
             return vk::Result::ERROR_DEVICE_LOST;
         }
+        if call.seam().state().was_reset {
+            call.device().catch_up();
+            *out = u64::MAX;
+            return vk::Result::SUCCESS;
+        }
         if call.seam().state().is_stalled() {
             *out = call.seen(semaphore);
             return vk::Result::SUCCESS;

@@ -7,7 +7,7 @@ use vkrun::{Extent, Result, Scalar, ScalarType};
 use super::{
     MAX_TEXT_MIB,
     lexer::{Lexer, number},
-    script::{Buffer, Contents},
+    script::{Buffer, InitialData},
     types::{DataType, bits},
 };
 use crate::{
@@ -20,9 +20,9 @@ use crate::{
 const MAX_GIB: usize = 1;
 
 /// The bytes that a script may still allocate.
-pub struct Allowance(pub usize);
+pub struct ByteBudget(pub usize);
 
-impl Allowance {
+impl ByteBudget {
     pub const FULL: Self = Self(MAX_GIB << 30);
 
     pub fn take(&mut self, bytes: usize) -> Result<usize> {
@@ -36,16 +36,16 @@ impl Allowance {
 pub fn load(
     buffer: &Buffer,
     folder: &Path,
-    allowance: &mut Allowance,
+    budget: &mut ByteBudget,
 ) -> Result<(Vec<u8>, Option<Extent>)> {
     let ty = &buffer.ty;
-    let size = allowance.take(buffer.elements.saturating_mul(ty.stride()))?;
+    let size = budget.take(buffer.elements.saturating_mul(ty.stride()))?;
     let bytes = match &buffer.contents {
-        Contents::Unsized => Vec::new(),
-        Contents::Data(data) => pack(buffer, data.iter().copied().map(Ok))?,
-        &Contents::Fill(bits) => pack(buffer, std::iter::repeat(Ok(bits)))?,
-        &Contents::Series { start, step } => pack(buffer, series(start, step, ty.scalar)?)?,
-        Contents::TextFile(name) => {
+        InitialData::Unsized => Vec::new(),
+        InitialData::Data(data) => pack(buffer, data.iter().copied().map(Ok))?,
+        &InitialData::Fill(bits) => pack(buffer, std::iter::repeat(Ok(bits)))?,
+        &InitialData::Series { start, step } => pack(buffer, series(start, step, ty.scalar)?)?,
+        InitialData::TextFile(name) => {
             let text = files::read_text(&folder.join(name), MAX_TEXT_MIB)?;
             let mut words = Lexer::new(&text);
             let mut numbers = std::iter::from_fn(|| words.next_anywhere())
@@ -54,9 +54,9 @@ pub fn load(
             require!(numbers.next().is_none(), "{}: it has more numbers than SIZE", name.display());
             bytes
         }
-        Contents::BinaryFile(name) => read_exactly(&folder.join(name), size)?,
-        Contents::PngFile(name) => {
-            let (bytes, extent) = read_png(name, folder, ty, allowance)?;
+        InitialData::BinaryFile(name) => read_exactly(&folder.join(name), size)?,
+        InitialData::PngFile(name) => {
+            let (bytes, extent) = read_png(name, folder, ty, budget)?;
             return Ok((bytes, Some(extent)));
         }
     };
@@ -100,7 +100,7 @@ fn read_png(
     name: &Path,
     folder: &Path,
     ty: &DataType,
-    allowance: &mut Allowance,
+    budget: &mut ByteBudget,
 ) -> Result<(Vec<u8>, Extent)> {
     let (name, not_png) = (name.to_string_lossy(), || invalid!("it is not a `.png` file"));
     let image = DataFile::parse(&name, folder)?.ok_or_else(not_png)?.load()?;
@@ -117,7 +117,7 @@ fn read_png(
         image.ty(),
         ty.format
     );
-    allowance.take(height * width * ty.stride())?;
+    budget.take(height * width * ty.stride())?;
     let (size, mut bytes) = (ty.scalar.size_bytes(), Vec::new());
     for pixel in image.bytes().chunks_exact(channels * size) {
         for &channel in picks {

@@ -6,21 +6,21 @@
 use std::collections::HashMap;
 
 use vkrun::{
-    Binding, BindingKind, Buffer, Context, Extent, Image, Kernel, Result, Runtime, Sampler,
+    Arguments, Binding, BindingKind, Buffer, Context, Extent, Image, Kernel, Result, Runtime,
+    Sampler,
 };
 
 use super::{
-    contents::{self, Allowance},
+    contents::{self, ByteBudget},
     expect::{self, View},
     needs,
     pipeline::{self, bound_to},
-    script::{Check, Command, Contents, Element, Pipeline, Script, Target},
+    script::{Check, Descriptor, DescriptorTarget, InitialData, Pipeline, Script, ScriptCommand},
     shaders::Shaders,
 };
 use crate::{
-    descriptor::Descriptor,
     error::{At, invalid, require},
-    setup,
+    recovery, setup,
 };
 
 pub fn run(script: &Script, runtime: &Runtime) -> Result<()> {
@@ -30,8 +30,8 @@ pub fn run(script: &Script, runtime: &Runtime) -> Result<()> {
         needs::check(need, runtime, ctx.physical_device()).at(script.place(*line))?;
     }
     let mut machine = Machine::new(script, ctx)?;
-    for step in &script.steps {
-        for (line, command) in (0..step.times).flat_map(|_| &step.commands) {
+    for repeat in &script.repeats {
+        for (line, command) in (0..repeat.times).flat_map(|_| &repeat.commands) {
             machine.command(command).at(script.place(*line))?;
         }
     }
@@ -42,7 +42,7 @@ pub fn run(script: &Script, runtime: &Runtime) -> Result<()> {
 struct Machine<'a> {
     script: &'a Script,
     ctx: Context,
-    allowance: Allowance,
+    budget: ByteBudget,
     kernels: Vec<Kernel>,
     samplers: Vec<Sampler>,
     buffers: Vec<Stored>,
@@ -61,49 +61,41 @@ impl<'a> Machine<'a> {
         let kernels = kernels(script, &ctx)?;
         let samplers = script.samplers.iter().map(|&config| ctx.sampler(config));
         let samplers = samplers.collect::<Result<_>>().at(script.path.display())?;
-        let (mut allowance, mut buffers) = (Allowance::FULL, Vec::new());
+        let (mut budget, mut buffers) = (ByteBudget::FULL, Vec::new());
         for buffer in &script.buffers {
             let place = || script.place(buffer.line);
             let (bytes, extent) =
-                contents::load(buffer, script.folder(), &mut allowance).at(place())?;
+                contents::load(buffer, script.folder(), &mut budget).at(place())?;
             let device = ctx.upload(&bytes).at(place())?.named(&buffer.name);
             buffers.push(Stored { device, extent, image: None, host: None });
         }
-        Ok(Self { script, ctx, allowance, kernels, samplers, buffers })
+        Ok(Self { script, ctx, budget, kernels, samplers, buffers })
     }
 
-    fn command(&mut self, command: &Command) -> Result<()> {
+    fn command(&mut self, command: &ScriptCommand) -> Result<()> {
         match *command {
-            Command::Run { pipeline, groups } => self.run(pipeline, groups),
-            Command::Copy { from, to } => self.copy(from, to),
-            Command::Expect { buffer, ref check } => self.expect(buffer, check),
+            ScriptCommand::Run { pipeline, groups } => self.run(pipeline, groups),
+            ScriptCommand::Copy { from, to } => self.copy(from, to),
+            ScriptCommand::Expect { buffer, ref check } => self.expect(buffer, check),
         }
     }
 
     fn run(&mut self, index: usize, groups: [u32; 3]) -> Result<()> {
         let (kernel, pipeline) = (self.kernels[index].clone(), &self.script.pipelines[index]);
-        let (mut descriptors, mut written) = (Vec::new(), Vec::new());
+        recovery::running(&self.ctx, &format!("pipeline `{}`", pipeline.name))?;
+        let (mut arguments, mut written) = (Arguments::new(), Vec::new());
         for binding in kernel.bindings().iter().filter(|binding| binding.is_used()) {
             let count = binding.count().unwrap_or(u32::MAX);
             for (index, element) in (0..count).zip(&bound_to(pipeline, binding)?.elements) {
-                let key = (binding.set(), binding.binding());
-                descriptors.push((key, index, self.descriptor(binding, element)?));
+                self.bind(&mut arguments, binding, index, element)?;
                 let buffer = element.buffer().filter(|_| binding.is_writable());
                 written.extend(buffer.map(|buffer| (buffer, binding.kind())));
             }
         }
-        let push =
-            kernel.push_constants().map(|block| self.push_constants(pipeline, block.size_bytes()));
-        let push = push.transpose()?;
-
-        let mut dispatch = self.ctx.dispatch(&kernel);
-        for &(key, index, ref descriptor) in &descriptors {
-            descriptor.bind(&mut dispatch, key, index);
+        if let Some(block) = kernel.push_constants() {
+            arguments.push_bytes(&self.push_constants(pipeline, block.size_bytes())?);
         }
-        if let Some(bytes) = &push {
-            dispatch.push_bytes(bytes);
-        }
-        dispatch.groups(groups.map(|count| count as usize)).run()?;
+        self.ctx.dispatch(&kernel).arguments(&arguments).groups(groups).run()?;
 
         for (buffer, kind) in written {
             let stored = &mut self.buffers[buffer];
@@ -115,27 +107,42 @@ impl<'a> Machine<'a> {
         self.script.timeout.map_or(Ok(()), |timeout| self.ctx.wait_timeout(timeout))
     }
 
-    fn descriptor(&mut self, binding: &Binding, element: &Element) -> Result<Descriptor> {
+    fn bind(
+        &mut self,
+        arguments: &mut Arguments,
+        binding: &Binding,
+        index: u32,
+        element: &Descriptor,
+    ) -> Result<()> {
         use BindingKind::*;
-        Ok(match (element.target, binding.kind()) {
-            (Target::Sampler(sampler), _) => Descriptor::Sampler(self.samplers[sampler].clone()),
-            (Target::Both { buffer, sampler }, _) => {
-                Descriptor::Combined(self.image(buffer, binding)?, self.samplers[sampler].clone())
+        let key = (binding.set(), binding.binding());
+        match (element.target, binding.kind()) {
+            (DescriptorTarget::Sampler(sampler), _) => {
+                arguments.bind_element(key, index, self.samplers[sampler].clone())
             }
-            (Target::Buffer(buffer), StorageImage | SampledImage) => {
-                Descriptor::Image(self.image(buffer, binding)?)
+            (DescriptorTarget::Both { buffer, sampler }, _) => {
+                let pair = (self.image(buffer, binding)?, self.samplers[sampler].clone());
+                arguments.bind_element(key, index, pair)
             }
-            (Target::Buffer(buffer), kind @ (StorageBuffer | UniformBuffer)) => {
-                Descriptor::Buffer(self.range(buffer, element, kind)?)
+            (DescriptorTarget::Buffer(buffer), StorageImage | SampledImage) => {
+                arguments.bind_element(key, index, self.image(buffer, binding)?)
             }
-            (Target::Buffer(buffer), kind) => {
+            (DescriptorTarget::Buffer(buffer), kind @ (StorageBuffer | UniformBuffer)) => {
+                arguments.bind_element(key, index, self.range(buffer, element, kind)?)
+            }
+            (DescriptorTarget::Buffer(buffer), kind) => {
                 let format = self.script.buffers[buffer].ty.texel_format()?;
-                Descriptor::Texels(self.range(buffer, element, kind)?.texels(format)?)
+                arguments.bind_element(
+                    key,
+                    index,
+                    self.range(buffer, element, kind)?.texels(format)?,
+                )
             }
-        })
+        };
+        Ok(())
     }
 
-    fn range(&self, buffer: usize, element: &Element, kind: BindingKind) -> Result<Buffer<u8>> {
+    fn range(&self, buffer: usize, element: &Descriptor, kind: BindingKind) -> Result<Buffer<u8>> {
         let (whole, offset) = (&self.buffers[buffer].device, element.offset);
         let end = element.size.map_or(whole.len(), |size| offset.saturating_add(size));
         require!(
@@ -191,8 +198,8 @@ impl<'a> Machine<'a> {
     fn copy(&mut self, from: usize, to: usize) -> Result<()> {
         let (source, extent) = (self.buffers[from].device.clone(), self.buffers[from].extent);
         let (declared, target) = (&self.script.buffers[to], &mut self.buffers[to]);
-        if matches!(declared.contents, Contents::Unsized) && target.device.is_empty() {
-            target.device = self.ctx.zeros(self.allowance.take(source.len())?)?;
+        if matches!(declared.contents, InitialData::Unsized) && target.device.is_empty() {
+            target.device = self.ctx.zeros(self.budget.take(source.len())?)?;
             target.extent = extent;
         }
         target.host = None;
@@ -231,6 +238,7 @@ fn kernels(script: &Script, ctx: &Context) -> Result<Vec<Kernel>> {
         let key = (pipeline.shader.unwrap_or_default(), pipeline::entry_point(pipeline));
         let shader =
             compiled.entry(key).or_insert_with(|| shaders.compile(key.0, key.1)).clone()?;
+        recovery::doing(format!("compiling pipeline `{}`", pipeline.name));
         kernels.push(pipeline::build(ctx, pipeline, &shader).at(script.place(pipeline.line))?);
     }
     for index in 0..script.shaders.len() {

@@ -4,7 +4,7 @@ use vkrun::{Result, Scalar};
 
 use crate::error::{invalid, require, suggest};
 
-/// Each derived pipeline has a copy of its parent's names.
+/// Limits a word's length, because each derived pipeline has a copy of its parent's names.
 const MAX_WORD_BYTES: usize = 1024;
 
 /// A statement is one line of words. `\` continues it, and `#` starts a comment.

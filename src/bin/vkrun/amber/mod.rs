@@ -18,16 +18,16 @@ mod types;
 
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use vkrun::{Error, ErrorKind, Result, Runtime};
 
 use self::script::Script;
 use crate::{
-    error::{At, Status, wrong},
+    error::{At, Status, reported_error},
     files,
     global::Global,
-    messages, output, setup,
+    messages, output, recovery, setup,
 };
 
 /// The largest script, and the largest text file that one names.
@@ -48,7 +48,7 @@ pub struct Args {
     files: Vec<PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 enum Verdict {
     Passed,
@@ -56,7 +56,7 @@ enum Verdict {
     Skipped,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Deserialize, Serialize)]
 struct Case {
     file: String,
     status: Verdict,
@@ -67,24 +67,29 @@ impl Args {
     pub fn run(self, global: &Global) -> Result<Status> {
         let mut runtime = None;
         let (mut cases, mut status) = (Vec::new(), Status::Success);
-        for path in &self.files {
-            let error = match read(path) {
-                Ok(script) => run_script(&script, started(&mut runtime, global)?).err(),
-                Err(error) => Some(error),
-            };
-            let verdict = match &error {
-                None => Verdict::Passed,
-                Some(error) if is_lack(error) => Verdict::Skipped,
-                Some(error) => {
-                    status = status.max(Status::of(error));
-                    Verdict::Failed
+        for (index, path) in self.files.iter().enumerate() {
+            let key = format!("script {index}");
+            let (case, own_status) = match recovery::recall(&key) {
+                Some(earlier) => earlier,
+                None => {
+                    let outcome = match read(path) {
+                        Ok(script) => {
+                            let runtime = started(&mut runtime, global)?;
+                            recovery::attempt(&key, || run_script(&script, runtime))
+                                .at(path.display())
+                                .flatten()
+                        }
+                        Err(error) => Err(error),
+                    };
+                    let judged = Case::judge(path, outcome);
+                    if !global.json {
+                        judged.0.print()?;
+                    }
+                    recovery::remember(&key, &judged);
+                    judged
                 }
             };
-            let reason = error.map(|error| error.to_string());
-            let case = Case { file: path.display().to_string(), status: verdict, reason };
-            if !global.json {
-                case.print()?;
-            }
+            status = status.max(own_status);
             cases.push(case);
         }
         let [passed, failed, skipped] = [Verdict::Passed, Verdict::Failed, Verdict::Skipped]
@@ -95,7 +100,7 @@ impl Args {
                 "failed": failed,
                 "skipped": skipped,
                 "cases": cases,
-                "messages": messages::all_as_json(),
+                "messages": recovery::all_messages(),
             }))?;
         } else {
             output::print(format_args!("{passed} passed, {failed} failed, {skipped} skipped"))?;
@@ -105,6 +110,16 @@ impl Args {
 }
 
 impl Case {
+    fn judge(path: &Path, outcome: Result<()>) -> (Self, Status) {
+        let (verdict, status) = match &outcome {
+            Ok(()) => (Verdict::Passed, Status::Success),
+            Err(error) if is_skip(error) => (Verdict::Skipped, Status::Success),
+            Err(error) => (Verdict::Failed, Status::of(error)),
+        };
+        let reason = outcome.err().map(|error| error.to_string());
+        (Self { file: path.display().to_string(), status: verdict, reason }, status)
+    }
+
     fn print(&self) -> Result<()> {
         let word = match self.status {
             Verdict::Passed => "pass",
@@ -134,14 +149,15 @@ fn run_script(script: &Script, runtime: &Runtime) -> Result<()> {
     let before = messages::error_count();
     let outcome = execute::run(script, runtime);
     runtime.deliver_messages()?;
-    if messages::error_count() > before && outcome.as_ref().err().is_none_or(is_lack) {
-        return Err(wrong("the validation layer reported an error")).at(script.path.display());
+    if messages::error_count() > before && outcome.as_ref().err().is_none_or(is_skip) {
+        return Err(reported_error(runtime.validation_modes(), runtime.sanitizer_modes()))
+            .at(script.path.display());
     }
     outcome
 }
 
-/// Whether the script is sound, for all we know, and cannot be run here.
-fn is_lack(error: &Error) -> bool {
+/// Whether the error means that the script cannot be run here, though it may well be correct.
+fn is_skip(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::LimitExceeded)
 }
 

@@ -22,7 +22,7 @@ pub struct Script {
     pub buffers: Vec<Buffer>,
     pub samplers: Vec<SamplerConfig>,
     pub pipelines: Vec<Pipeline>,
-    pub steps: Vec<Step>,
+    pub repeats: Vec<Repeat>,
 }
 
 impl Script {
@@ -48,7 +48,8 @@ pub struct Shader {
     pub name: String,
     pub line: usize,
     pub format: ShaderFormat,
-    pub target: Version,
+    /// From `TARGET_ENV`.
+    pub target: Option<Version>,
     pub source: ShaderSource,
 }
 
@@ -75,11 +76,11 @@ pub struct Buffer {
     pub elements: usize,
     /// Its size as an image, if it was given one.
     pub extent: Option<Extent>,
-    pub contents: Contents,
+    pub contents: InitialData,
 }
 
 #[derive(Debug)]
-pub enum Contents {
+pub enum InitialData {
     /// The bits of each number.
     Data(Vec<u64>),
     Fill(u64),
@@ -122,43 +123,45 @@ pub enum SubgroupSize {
 pub struct Bind {
     pub line: usize,
     pub kind: BindingKind,
-    pub elements: Vec<Element>,
+    pub elements: Vec<Descriptor>,
 }
 
 /// One descriptor.
 #[derive(Clone, Copy, Debug)]
-pub struct Element {
-    pub target: Target,
+pub struct Descriptor {
+    pub target: DescriptorTarget,
     pub offset: usize,
     /// To the buffer's end, if none.
     pub size: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Target {
+pub enum DescriptorTarget {
     Buffer(usize),
     Sampler(usize),
     Both { buffer: usize, sampler: usize },
 }
 
-impl Element {
+impl Descriptor {
     pub fn buffer(&self) -> Option<usize> {
         match self.target {
-            Target::Buffer(buffer) | Target::Both { buffer, .. } => Some(buffer),
-            Target::Sampler(_) => None,
+            DescriptorTarget::Buffer(buffer) | DescriptorTarget::Both { buffer, .. } => {
+                Some(buffer)
+            }
+            DescriptorTarget::Sampler(_) => None,
         }
     }
 }
 
 /// One command, or those of a `REPEAT`, each with its line.
 #[derive(Debug)]
-pub struct Step {
+pub struct Repeat {
     pub times: u32,
-    pub commands: Vec<(usize, Command)>,
+    pub commands: Vec<(usize, ScriptCommand)>,
 }
 
 #[derive(Debug)]
-pub enum Command {
+pub enum ScriptCommand {
     Run { pipeline: usize, groups: [u32; 3] },
     Copy { from: usize, to: usize },
     Expect { buffer: usize, check: Check },

@@ -8,7 +8,7 @@ use super::Parser;
 use crate::{
     amber::{
         lexer::{number, unknown},
-        script::{Check, Command, Measure, Relation, Step, Tolerance},
+        script::{Check, Measure, Relation, Repeat, ScriptCommand, Tolerance},
         types::{DataType, bits},
     },
     data::as_f64,
@@ -30,7 +30,7 @@ const RELATIONS: [Relation; 6] = [
 impl Parser<'_> {
     pub(super) fn single(&mut self, word: &str) -> Result<()> {
         let commands = vec![self.command(word, 1)?];
-        self.script.steps.push(Step { times: 1, commands });
+        self.script.repeats.push(Repeat { times: 1, commands });
         Ok(())
     }
 
@@ -43,11 +43,11 @@ impl Parser<'_> {
             self.words.end()?;
         }
         require!(!commands.is_empty(), "REPEAT needs a command");
-        self.script.steps.push(Step { times, commands });
+        self.script.repeats.push(Repeat { times, commands });
         Ok(())
     }
 
-    fn command(&mut self, word: &str, times: u32) -> Result<(usize, Command)> {
+    fn command(&mut self, word: &str, times: u32) -> Result<(usize, ScriptCommand)> {
         self.commands += u64::from(times);
         require!(self.commands <= MAX_COMMANDS, "a script may run at most {MAX_COMMANDS} commands");
         let (line, words) = (self.words.line(), &mut self.words);
@@ -55,7 +55,10 @@ impl Parser<'_> {
             "RUN" => {
                 words.eat("TIMED_EXECUTION");
                 let pipeline = self.pipelines.find(words)?;
-                Command::Run { pipeline, groups: [words.count()?, words.count()?, words.count()?] }
+                ScriptCommand::Run {
+                    pipeline,
+                    groups: [words.count()?, words.count()?, words.count()?],
+                }
             }
             "COPY" => {
                 let from = self.buffers.find(words)?;
@@ -63,11 +66,11 @@ impl Parser<'_> {
                 let to = self.buffers.find(words)?;
                 require!(from != to, "a buffer cannot be copied to itself");
                 self.check_alike(from, to)?;
-                Command::Copy { from, to }
+                ScriptCommand::Copy { from, to }
             }
             "EXPECT" => {
                 let buffer = self.buffers.find(words)?;
-                Command::Expect { buffer, check: self.check(buffer)? }
+                ScriptCommand::Expect { buffer, check: self.check(buffer)? }
             }
             _ => return Err(unknown(word, ["RUN", "COPY", "EXPECT", "END"])),
         };
@@ -126,7 +129,7 @@ impl Parser<'_> {
         let size = [self.words.labelled("SIZE")?, self.words.count()?];
         require!(!size.contains(&0), "SIZE covers no pixel");
         let channels = self.words.choice(&[("EQ_RGB", 3), ("EQ_RGBA", 4)])?;
-        let color = (0..channels).map(|_| self.words.count()).collect::<Result<_>>()?;
+        let color = (0..channels).map(|_| self.words.count::<u8>()).collect::<Result<_>>()?;
         Ok(Check::Pixels { corner, size, color, tolerances: self.tolerances()? })
     }
 

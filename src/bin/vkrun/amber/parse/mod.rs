@@ -13,7 +13,7 @@ use std::{
 use vkrun::{Language, Result, Version};
 
 use super::{
-    contents::Allowance,
+    contents::ByteBudget,
     lexer::{Lexer, unknown},
     script::{Need, Script, Shader, ShaderFormat, ShaderSource},
     unsupported,
@@ -22,9 +22,6 @@ use crate::error::{At, invalid, require, suggest};
 
 /// The most shaders, buffers, samplers or pipelines in a script, and descriptors in a pipeline.
 const MAX_ITEMS: usize = 1024;
-
-/// Amber's own default is 1.0. Version 1.3 takes all that 1.0 does, and subgroup operations too.
-const DEFAULT_TARGET: Version = Version::new(1, 3);
 
 const STATEMENTS: [&str; 16] = [
     "BUFFER",
@@ -49,12 +46,12 @@ pub fn parse(text: &str, path: &Path) -> Result<Script> {
     let mut parser = Parser {
         words: Lexer::new(text),
         script: Script { path: path.to_owned(), ..Script::default() },
-        shaders: Names::new("shader"),
-        buffers: Names::new("buffer"),
-        samplers: Names::new("sampler"),
-        pipelines: Names::new("pipeline"),
+        shaders: SymbolTable::new("shader"),
+        buffers: SymbolTable::new("buffer"),
+        samplers: SymbolTable::new("sampler"),
+        pipelines: SymbolTable::new("pipeline"),
         commands: 0,
-        allowance: Allowance::FULL,
+        budget: ByteBudget::FULL,
     };
     let outcome = parser.all(text);
     outcome.at(parser.script.place(parser.words.line()))?;
@@ -64,23 +61,24 @@ pub fn parse(text: &str, path: &Path) -> Result<Script> {
 struct Parser<'a> {
     words: Lexer<'a>,
     script: Script,
-    shaders: Names<'a>,
-    buffers: Names<'a>,
-    samplers: Names<'a>,
-    pipelines: Names<'a>,
+    shaders: SymbolTable<'a>,
+    buffers: SymbolTable<'a>,
+    samplers: SymbolTable<'a>,
+    pipelines: SymbolTable<'a>,
     /// How many commands will run.
     commands: u64,
-    /// What the declared sizes leave. Pictures and copies are counted when the script runs.
-    allowance: Allowance,
+    /// The budget that is left after the declared sizes. Pictures and copies are counted when the
+    /// script runs.
+    budget: ByteBudget,
 }
 
 /// The names of one kind of thing, each with its index in the script.
-struct Names<'a> {
+struct SymbolTable<'a> {
     kind: &'static str,
     indices: HashMap<&'a str, usize>,
 }
 
-impl<'a> Names<'a> {
+impl<'a> SymbolTable<'a> {
     fn new(kind: &'static str) -> Self {
         Self { kind, indices: HashMap::new() }
     }
@@ -188,7 +186,7 @@ impl Parser<'_> {
             ("OPENCL-C", None),
         ])?;
         let format = format.ok_or_else(|| unsupported("OpenCL C"))?;
-        let target = if self.words.eat("TARGET_ENV") { self.target()? } else { DEFAULT_TARGET };
+        let target = self.words.eat("TARGET_ENV").then(|| self.target()).transpose()?;
         let line = self.words.line();
         let source = if self.words.eat("FILE") {
             ShaderSource::File(self.file_name()?.into())

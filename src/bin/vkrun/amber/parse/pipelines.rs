@@ -6,7 +6,7 @@ use super::{MAX_ITEMS, Parser};
 use crate::{
     amber::{
         lexer::unknown,
-        script::{Bind, Element, Pipeline, SubgroupSize, Target},
+        script::{Bind, Descriptor, DescriptorTarget, Pipeline, SubgroupSize},
         types::{DataType, bits},
         unsupported,
     },
@@ -141,8 +141,8 @@ impl Parser<'_> {
             self.words.keyword("SAMPLER")?;
             let sampler = self.samplers.find(&mut self.words)?;
             for element in &mut elements {
-                if let Target::Buffer(buffer) = element.target {
-                    element.target = Target::Both { buffer, sampler };
+                if let DescriptorTarget::Buffer(buffer) = element.target {
+                    element.target = DescriptorTarget::Both { buffer, sampler };
                 }
             }
         }
@@ -155,15 +155,15 @@ impl Parser<'_> {
     }
 
     /// At least one.
-    fn elements(&mut self, is_sampler: bool, is_array: bool) -> Result<Vec<Element>> {
+    fn elements(&mut self, is_sampler: bool, is_array: bool) -> Result<Vec<Descriptor>> {
         let mut elements = Vec::new();
         loop {
             let target = if is_sampler {
-                Target::Sampler(self.samplers.find(&mut self.words)?)
+                DescriptorTarget::Sampler(self.samplers.find(&mut self.words)?)
             } else {
-                Target::Buffer(self.buffers.find(&mut self.words)?)
+                DescriptorTarget::Buffer(self.buffers.find(&mut self.words)?)
             };
-            elements.push(Element { target, offset: 0, size: None });
+            elements.push(Descriptor { target, offset: 0, size: None });
             let is_last = matches!(self.words.peek(), Some("AS" | "DESCRIPTOR_SET"));
             if !is_array || is_last || elements.len() > MAX_ITEMS {
                 return Ok(elements);
@@ -172,7 +172,7 @@ impl Parser<'_> {
     }
 
     /// Each option has one number for each element.
-    fn ranges(&mut self, kind: BindingKind, elements: &mut [Element]) -> Result<()> {
+    fn ranges(&mut self, kind: BindingKind, elements: &mut [Descriptor]) -> Result<()> {
         use BindingKind::*;
         let is_image = matches!(kind, StorageImage | SampledImage | CombinedImageSampler);
         let is_buffer = !is_image && kind != Sampler;

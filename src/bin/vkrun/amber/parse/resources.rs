@@ -6,7 +6,7 @@ use super::Parser;
 use crate::{
     amber::{
         lexer::{number, unknown},
-        script::{Buffer, Contents},
+        script::{Buffer, InitialData},
         types::{DataType, bits},
         unsupported,
     },
@@ -48,87 +48,150 @@ const SAMPLER_OPTIONS: [&str; 12] = [
     "COMPARE_OP",
 ];
 
-impl Parser<'_> {
+const BUFFER_OPTIONS: [&str; 17] = [
+    "DATA_TYPE",
+    "FORMAT",
+    "STD140",
+    "STD430",
+    "SIZE",
+    "DIM_1D",
+    "DIM_2D",
+    "DIM_3D",
+    "WIDTH",
+    "HEIGHT",
+    "DEPTH",
+    "MIP_LEVELS",
+    "SAMPLES",
+    "DATA",
+    "FILL",
+    "SERIES_FROM",
+    "FILE",
+];
+
+/// What a `BUFFER` or an `IMAGE` says before its contents, in any order.
+#[derive(Default)]
+struct BufferOptions<'a> {
+    ty: Option<&'a str>,
+    is_format: bool,
+    std140: bool,
+    size: Option<usize>,
+    dimensions: Option<usize>,
+    /// The width, the height and the depth.
+    sides: [Option<u32>; 3],
+}
+
+impl BufferOptions<'_> {
+    fn data_type(&self) -> Result<DataType> {
+        let ty = self.ty.ok_or_else(|| invalid!("it needs a DATA_TYPE or a FORMAT"))?;
+        if self.is_format { DataType::parse_format(ty) } else { DataType::parse(ty, self.std140) }
+    }
+
+    /// Without a `DIM_`, an image is 2D unless it has a depth.
+    fn extent(&self, is_image: bool) -> Result<Option<Extent>> {
+        if !is_image && self.dimensions.is_none() && self.sides == [None; 3] {
+            return Ok(None);
+        }
+        require!(self.size.is_none(), "an image has a WIDTH, and no SIZE");
+        let dimensions = self.dimensions.unwrap_or(if self.sides[2].is_some() { 3 } else { 2 });
+        for (axis, (side, name)) in self.sides.iter().zip(["WIDTH", "HEIGHT", "DEPTH"]).enumerate()
+        {
+            if axis < dimensions {
+                require!(side.is_some(), "a {dimensions}D image needs a {name}");
+            } else {
+                require!(side.unwrap_or(1) == 1, "the {name} of a {dimensions}D image is 1");
+            }
+        }
+        let [width, height, depth] = self.sides.map(|side| side.unwrap_or(1));
+        let extent = match dimensions {
+            1 => Extent::d1(width),
+            2 => Extent::d2(width, height),
+            _ => Extent::d3(width, height, depth),
+        };
+        require!(extent.texels() > 0, "an image cannot be {extent}");
+        Ok(Some(extent))
+    }
+}
+
+impl<'a> Parser<'a> {
     pub(super) fn buffer(&mut self, is_image: bool) -> Result<()> {
         let (line, name) = (self.words.line(), self.buffers.declare(&mut self.words)?);
-        let is_format = self.words.choice(&[("DATA_TYPE", false), ("FORMAT", true)])?;
-        let ty = self.words.word("a type")?;
-        let std140 = !self.words.eat("STD430") && self.words.eat("STD140");
-        let ty = if is_format { DataType::parse_format(ty)? } else { DataType::parse(ty, std140)? };
-        self.single_level()?;
-        let extent = self.extent(is_image)?;
-        self.single_level()?;
+        let options = self.buffer_options()?;
+        let ty = options.data_type()?;
+        let extent = options.extent(is_image)?;
         let elements = match extent {
             Some(extent) => Some(usize::try_from(extent.texels()).unwrap_or(usize::MAX)),
-            None => self.words.eat("SIZE").then(|| self.words.count()).transpose()?,
+            None => options.size,
         };
         let contents = match self.words.peek() {
-            None if extent.is_some() => Contents::Fill(0),
-            None if is_format && elements.is_none() => Contents::Unsized,
+            None if extent.is_some() => InitialData::Fill(0),
+            None if options.is_format && elements.is_none() => InitialData::Unsized,
             _ => self.contents(&ty)?,
         };
         let elements = match (&contents, elements) {
-            (Contents::Data(data), _) => {
+            (InitialData::Data(data), _) => {
                 let (given, each) = (data.len(), ty.numbers());
                 let elements = elements.unwrap_or(given.div_ceil(each));
                 let wanted = elements.saturating_mul(each);
                 require!(given == wanted, "`{name}` takes {wanted} numbers, and DATA has {given}");
                 elements
             }
-            (Contents::PngFile(_) | Contents::Unsized, _) => 0,
+            (InitialData::PngFile(_) | InitialData::Unsized, _) => 0,
             (_, elements) => elements.ok_or_else(|| invalid!("`{name}` needs a SIZE"))?,
         };
-        self.allowance.take(elements.saturating_mul(ty.stride()))?;
+        self.budget.take(elements.saturating_mul(ty.stride()))?;
         self.script.buffers.push(Buffer { name, line, ty, elements, extent, contents });
         Ok(())
     }
 
-    fn single_level(&mut self) -> Result<()> {
-        while let Some(word @ ("MIP_LEVELS" | "SAMPLES")) = self.words.peek() {
-            if self.words.labelled::<u32>(word)? != 1 {
-                return Err(unsupported(format_args!("an image with several {word}")));
+    fn buffer_options(&mut self) -> Result<BufferOptions<'a>> {
+        let (words, mut options) = (&mut self.words, BufferOptions::default());
+        let is_option = |word: &&str| !["DATA", "FILL", "SERIES_FROM", "FILE"].contains(word);
+        while let Some(word) = words.peek().filter(is_option) {
+            words.next();
+            match word {
+                "DATA_TYPE" | "FORMAT" => {
+                    options.ty = Some(words.word("a type")?);
+                    options.is_format = word == "FORMAT";
+                }
+                "STD140" | "STD430" => options.std140 = word == "STD140",
+                "SIZE" => options.size = Some(words.count()?),
+                "DIM_1D" => options.dimensions = Some(1),
+                "DIM_2D" => options.dimensions = Some(2),
+                "DIM_3D" => options.dimensions = Some(3),
+                "WIDTH" => options.sides[0] = Some(words.count()?),
+                "HEIGHT" => options.sides[1] = Some(words.count()?),
+                "DEPTH" => options.sides[2] = Some(words.count()?),
+                "MIP_LEVELS" | "SAMPLES" => {
+                    if words.count::<u32>()? != 1 {
+                        return Err(unsupported(format_args!("an image with several {word}")));
+                    }
+                }
+                _ => return Err(unknown(word, BUFFER_OPTIONS)),
             }
         }
-        Ok(())
+        Ok(options)
     }
 
-    fn extent(&mut self, is_image: bool) -> Result<Option<Extent>> {
-        let words = &mut self.words;
-        let dimensions = match words.peek() {
-            _ if is_image => words.choice(&[("DIM_1D", 1), ("DIM_2D", 2), ("DIM_3D", 3)])?,
-            Some("WIDTH") => 2,
-            _ => return Ok(None),
-        };
-        let width = words.labelled("WIDTH")?;
-        let extent = match dimensions {
-            1 => Extent::d1(width),
-            2 => Extent::d2(width, words.labelled("HEIGHT")?),
-            _ => Extent::d3(width, words.labelled("HEIGHT")?, words.labelled("DEPTH")?),
-        };
-        require!(extent.texels() > 0, "an image cannot be {extent}");
-        Ok(Some(extent))
-    }
-
-    fn contents(&mut self, ty: &DataType) -> Result<Contents> {
+    fn contents(&mut self, ty: &DataType) -> Result<InitialData> {
         match self.words.word("DATA, FILL, SERIES_FROM or FILE")? {
             "DATA" => {
                 let mut data = Vec::new();
                 while let Some(word) = self.words.next_in("DATA")? {
                     data.push(bits(number(word)?, ty.scalar)?);
                 }
-                Ok(Contents::Data(data))
+                Ok(InitialData::Data(data))
             }
-            "FILL" => Ok(Contents::Fill(bits(self.words.number()?, ty.scalar)?)),
+            "FILL" => Ok(InitialData::Fill(bits(self.words.number()?, ty.scalar)?)),
             "SERIES_FROM" => {
                 let start = self.words.number()?;
                 self.words.keyword("INC_BY")?;
-                Ok(Contents::Series { start, step: self.words.number()? })
+                Ok(InitialData::Series { start, step: self.words.number()? })
             }
             "FILE" => {
                 let kinds: [(_, fn(_) -> _); 3] = [
-                    ("TEXT", Contents::TextFile),
-                    ("BINARY", Contents::BinaryFile),
-                    ("PNG", Contents::PngFile),
+                    ("TEXT", InitialData::TextFile),
+                    ("BINARY", InitialData::BinaryFile),
+                    ("PNG", InitialData::PngFile),
                 ];
                 Ok(self.words.choice(&kinds)?(self.file_name()?.into()))
             }

@@ -1,0 +1,9 @@
+//! Compares two result files, or times two jobs alternately.
+
+mod jobs;
+mod outcome;
+
+pub use self::{
+    jobs::interleave,
+    outcome::{Outcome, Pair},
+};

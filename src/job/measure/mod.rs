@@ -1,0 +1,23 @@
+//! Checks and times the variants of a job, or runs the built-in suite.
+
+mod devices;
+mod expression;
+pub(super) mod outputs;
+mod plan;
+mod search;
+pub mod suite;
+mod sweep;
+#[cfg(test)]
+mod tests;
+mod usage;
+mod variables;
+pub(super) mod variant;
+
+pub(super) use self::search::unchecked;
+pub use self::{
+    devices::Devices,
+    plan::{Plan, PlanOptions},
+    search::{Measured, Search},
+    variables::{Variables, fill_constant},
+    variant::VariantLoader,
+};

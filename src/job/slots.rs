@@ -1,0 +1,114 @@
+//! What a dispatch binds.
+
+use vkrun::{Binding, BindingKind, EntryPoint, Result, SamplerConfig, Specialization};
+
+use super::{
+    key::Key,
+    resources::Resources,
+    sampler,
+    spec::{Setting, Settings},
+};
+use crate::job::{data::parse_count, error::require};
+
+/// The longest array of samplers that is filled with default ones.
+const MAX_DEFAULT_SAMPLERS: u32 = 4096;
+
+/// An element of a binding, with what goes in it.
+#[derive(Clone, Debug)]
+pub(super) struct Slot {
+    pub binding: Binding,
+    pub element: u32,
+    pub resource: Option<usize>,
+    pub sampler: Option<SamplerConfig>,
+}
+
+pub(super) fn key_of(binding: &Binding) -> (u32, u32) {
+    (binding.set(), binding.binding())
+}
+
+/// The binding of that name, with its sizes evaluated.
+fn find_binding<'a>(
+    name: &str,
+    entry: &'a EntryPoint,
+    interface: &'a Specialization,
+) -> Result<&'a Binding> {
+    let declared = entry.binding(name)?;
+    Ok(interface.bindings().iter().find(|b| key_of(b) == key_of(declared)).unwrap_or(declared))
+}
+
+pub(super) fn slots(
+    settings: &Settings,
+    entry: &EntryPoint,
+    interface: &Specialization,
+    resources: &mut Resources<'_>,
+) -> Result<Vec<Slot>> {
+    let mut slots = Vec::new();
+    // Data comes first, so that `--bind a=b` works on either side of `--bind b=DATA`.
+    let mut binds: Vec<&Setting> = settings.all(Key::Bind).collect();
+    binds.sort_by_key(|bind| !bind.value.contains([':', '.']));
+    for setting in binds.into_iter().chain(settings.all(Key::Sampler)) {
+        let slot = setting.locate(slot_named(&setting.name, entry, interface, &mut slots))?;
+        setting.locate(slot.fill(setting, resources))?;
+    }
+    for binding in interface.bindings().iter().filter(|b| b.kind() == BindingKind::Sampler) {
+        for element in 0..binding.count().unwrap_or(1).min(MAX_DEFAULT_SAMPLERS) {
+            slot_at(binding, element, &mut slots);
+        }
+    }
+    for slot in slots.iter_mut().filter(|slot| slot.takes_sampler() && slot.sampler.is_none()) {
+        slot.sampler = Some(sampler::parse("")?);
+    }
+    Ok(slots)
+}
+
+/// The slot that `NAME` or `NAME[ELEMENT]` stands for.
+fn slot_named<'a>(
+    text: &str,
+    entry: &EntryPoint,
+    interface: &Specialization,
+    slots: &'a mut Vec<Slot>,
+) -> Result<&'a mut Slot> {
+    let (name, element) = match text.strip_suffix(']').and_then(|text| text.rsplit_once('[')) {
+        Some((name, element)) => (name, Some(parse_count::<u32>(element)?)),
+        None => (text, None),
+    };
+    let binding = find_binding(name, entry, interface)?;
+    require!(
+        element.is_some() || binding.count() == Some(1),
+        "`{name}` is an array of bindings; name its elements, as in `{name}[0]`"
+    );
+    let (element, count) = (element.unwrap_or(0), binding.count().unwrap_or(u32::MAX));
+    require!(element < count, "`{name}` has no element {element}; its length is {count}");
+    Ok(slot_at(binding, element, slots))
+}
+
+fn slot_at<'a>(binding: &Binding, element: u32, slots: &'a mut Vec<Slot>) -> &'a mut Slot {
+    let is_it = |slot: &Slot| key_of(&slot.binding) == key_of(binding) && slot.element == element;
+    let index = slots.iter().position(is_it).unwrap_or_else(|| {
+        slots.push(Slot { binding: binding.clone(), element, resource: None, sampler: None });
+        slots.len() - 1
+    });
+    &mut slots[index]
+}
+
+impl Slot {
+    fn takes_sampler(&self) -> bool {
+        matches!(self.binding.kind(), BindingKind::Sampler | BindingKind::CombinedImageSampler)
+    }
+
+    fn fill(&mut self, setting: &Setting, resources: &mut Resources<'_>) -> Result<()> {
+        let name = self.binding.name();
+        let was_empty = if setting.key == Key::Sampler {
+            require!(self.takes_sampler(), "binding `{name}` takes no sampler");
+            self.sampler.replace(sampler::parse(&setting.value)?).is_none()
+        } else {
+            let is_sampler = self.binding.kind() == BindingKind::Sampler;
+            require!(!is_sampler, "`{name}` is a sampler, which takes no data; see --sampler");
+            let index = resources.resolve(&setting.name, setting)?;
+            resources.bind(index, &self.binding, self.element)?;
+            self.resource.replace(index).is_none()
+        };
+        require!(was_empty, "binding `{name}` is given twice, under different names");
+        Ok(())
+    }
+}

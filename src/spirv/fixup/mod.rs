@@ -1,0 +1,15 @@
+//! Small rewrites of a module. Each is a pure function from SPIR-V to SPIR-V.
+//!
+//! | Fix-up | Applied to |
+//! | --- | --- |
+//! | [`unused`] | Source that was compiled with the optimiser |
+//! | [`registers`] | Source in HLSL |
+//! | [`debug_info`] | All source in GLSL or HLSL |
+//! | [`compatibility`] | Every module, when it is loaded |
+//! | [`float_controls`] | The built-in shaders, when a kernel is made |
+
+pub(crate) mod compatibility;
+pub(crate) mod debug_info;
+pub(crate) mod float_controls;
+pub(crate) mod registers;
+pub(crate) mod unused;

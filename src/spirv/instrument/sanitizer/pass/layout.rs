@@ -1,0 +1,177 @@
+//! Where the parts of a variable lie.
+//!
+//! Buffers have the layout that their decorations give. Shared variables have none, so for their
+//! shadow they are taken to be packed.
+
+use spirv::{Decoration, StorageClass};
+
+use super::{
+    Id,
+    module::{Module, Type},
+};
+
+/// A type, with the decorations of the member that it is in.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Layout {
+    pub ty: Id,
+    is_explicit: bool,
+    matrix_stride: Option<u32>,
+    is_row_major: bool,
+}
+
+pub(super) enum Parts {
+    /// A number, a `bool` or a device address.
+    Scalar { bytes: u32 },
+    /// The offset of each member.
+    Members(Vec<(u32, Layout)>),
+    /// An array, a vector or a matrix.
+    Elements { len: Length, stride: u32, element: Layout },
+    /// An image, a cooperative matrix, or another type that has no bytes.
+    None,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Length {
+    Known(u32),
+    /// A constant that only the driver can work out.
+    Constant(Id),
+    /// That of the array at the end of a buffer.
+    Open,
+}
+
+impl Layout {
+    /// The layout of what a pointer points to.
+    pub(super) fn of_pointee(module: &Module, pointer: Id) -> Self {
+        use StorageClass::*;
+        let (class, ty) = module.pointee(pointer).unwrap_or((Function, 0));
+        let is_explicit =
+            matches!(class, StorageBuffer | Uniform | PushConstant | PhysicalStorageBuffer)
+                || module.decoration(ty, None, Decoration::Block).is_some();
+        Self { is_explicit, ..Self::packed(ty) }
+    }
+
+    pub(super) fn packed(ty: Id) -> Self {
+        Self { ty, is_explicit: false, matrix_stride: None, is_row_major: false }
+    }
+
+    pub(super) fn parts(self, module: &Module) -> Parts {
+        let inner = |ty| Self { ty, ..self };
+        let elements = |len, stride: Option<u32>, element: Self| Parts::Elements {
+            len,
+            stride: stride.unwrap_or_else(|| element.size(module)),
+            element,
+        };
+        match module.ty(self.ty) {
+            Type::Bool => Parts::Scalar { bytes: 4 },
+            Type::Int { bits, .. } | Type::Float { bits, .. } => {
+                Parts::Scalar { bytes: bits.div_ceil(8) }
+            }
+            Type::Pointer { class: StorageClass::PhysicalStorageBuffer, .. } => {
+                Parts::Scalar { bytes: 8 }
+            }
+            // Inside a row-major member, a vector is a column of the matrix.
+            Type::Vector { component, len } => elements(
+                Length::Known(len),
+                self.matrix_stride.filter(|_| self.is_row_major),
+                inner(component),
+            ),
+            Type::Matrix { column, len } => {
+                let scalar = inner(module.components(column).0).size(module);
+                let stride = if self.is_row_major { Some(scalar) } else { self.matrix_stride };
+                elements(Length::Known(len), stride, inner(column))
+            }
+            Type::Array { element, len } => {
+                let known = |id| module.constant(id).map_or(Length::Constant(id), Length::Known);
+                let stride = self.decoration(module, None, Decoration::ArrayStride);
+                elements(len.map_or(Length::Open, known), stride, inner(element))
+            }
+            Type::Struct(members) => Parts::Members(self.members(module, &members)),
+            _ => Parts::None,
+        }
+    }
+
+    fn decoration(
+        self,
+        module: &Module,
+        member: Option<u32>,
+        decoration: Decoration,
+    ) -> Option<u32> {
+        module.decoration(self.ty, member, decoration).filter(|_| self.is_explicit)
+    }
+
+    fn members(self, module: &Module, types: &[Id]) -> Vec<(u32, Self)> {
+        let mut members: Vec<(u32, Self)> = Vec::new();
+        for (&ty, index) in types.iter().zip(0..) {
+            let decoration = |it| self.decoration(module, Some(index), it);
+            let end = || {
+                members.last().map_or(0, |(start, last)| start.saturating_add(last.size(module)))
+            };
+            let offset = decoration(Decoration::Offset).unwrap_or_else(end);
+            let (matrix_stride, row_major) =
+                (decoration(Decoration::MatrixStride), decoration(Decoration::RowMajor));
+            members.push((
+                offset,
+                Self { ty, matrix_stride, is_row_major: row_major.is_some(), ..self },
+            ));
+        }
+        members
+    }
+
+    /// Where its last byte ends. An array of unknown length counts as empty.
+    pub(super) fn size(self, module: &Module) -> u32 {
+        if let Some(&size) = module.sizes.borrow().get(&self) {
+            return size;
+        }
+        let size = match self.parts(module) {
+            Parts::Scalar { bytes } => bytes,
+            Parts::Members(members) => members
+                .iter()
+                .map(|(offset, it)| offset.saturating_add(it.size(module)))
+                .max()
+                .unwrap_or(0),
+            Parts::Elements { len: Length::Known(len @ 1..), stride, element } => {
+                (len - 1).saturating_mul(stride).saturating_add(element.size(module))
+            }
+            Parts::Elements { .. } | Parts::None => 0,
+        };
+        module.sizes.borrow_mut().insert(self, size);
+        size
+    }
+
+    /// The size of its smallest scalar.
+    pub(super) fn smallest_scalar(self, module: &Module) -> Option<u32> {
+        match self.parts(module) {
+            Parts::Scalar { bytes } => Some(bytes),
+            Parts::Members(members) => {
+                members.iter().filter_map(|(_, it)| it.smallest_scalar(module)).min()
+            }
+            Parts::Elements { element, .. } => element.smallest_scalar(module),
+            Parts::None => None,
+        }
+    }
+
+    /// How many scalars it has, if it is made of a known number of them and nothing else.
+    pub(super) fn scalar_count(self, module: &Module) -> Option<u32> {
+        match self.parts(module) {
+            Parts::Scalar { .. } => Some(1),
+            Parts::Members(members) => members
+                .iter()
+                .try_fold(0u32, |sum, (_, it)| sum.checked_add(it.scalar_count(module)?)),
+            Parts::Elements { len: Length::Known(len), element, .. } => {
+                len.checked_mul(element.scalar_count(module)?)
+            }
+            Parts::Elements { .. } | Parts::None => None,
+        }
+    }
+
+    /// The offset and the layout of each part of a composite of known size.
+    pub(super) fn children(self, module: &Module) -> Vec<(u32, Self)> {
+        match self.parts(module) {
+            Parts::Members(members) => members,
+            Parts::Elements { len: Length::Known(len), stride, element } => {
+                (0..len).map(|index| (index.saturating_mul(stride), element)).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Every built-in kernel on AMD's compiler. Under `scripts/radv` nothing executes, so this claims
+//! nothing of values: the kernels must build, pass validation, and fit their registers.
+
+use std::{collections::BTreeSet, sync::Mutex};
+
+use vkrun::{
+    Context, Feature, Result, Tensor, bf16, f16,
+    ops::{self, Activation, Element, Float, MatmulPath},
+};
+
+use crate::{accuracy::Unary, support::with_context};
+
+/// What `ops` logs of each kernel that it builds: its name and constants, then its statistics.
+struct Reports(Mutex<Vec<String>>);
+
+static REPORTS: Reports = Reports(Mutex::new(Vec::new()));
+
+impl log::Log for Reports {
+    fn enabled(&self, metadata: &log::Metadata) -> bool {
+        metadata.target().starts_with("vkrun::ops")
+    }
+
+    fn log(&self, record: &log::Record) {
+        if self.enabled(record.metadata()) {
+            self.0.lock().unwrap().push(record.args().to_string());
+        }
+    }
+
+    fn flush(&self) {}
+}
+
+/// Runs what every type has, on aligned rows and on others.
+fn run_common<T: Element>(ctx: &Context) -> Result<()> {
+    for shape in [[64, 3], [64, 384], [67, 4099], [64, 32_768]] {
+        let x = Tensor::<T>::zeros(ctx, &shape)?;
+        ops::div(&x, &x).run(ctx)?;
+        ops::cast::<f32>(&x).run(ctx)?;
+        ops::copy(&x.transpose(0, 1)?).run(ctx)?;
+        ops::gather(&x, &Tensor::zeros(ctx, &[5])?).run(ctx)?;
+        ops::prefix_sum(&x).run(ctx)?;
+        ops::prefix_sum(&x).exclusive(true).run(ctx)?;
+        ops::sum(&x).run(ctx)?;
+        ops::min(&x).axis(1).run(ctx)?;
+        ops::max(&x).axis(0).run(ctx)?;
+        ops::argmax(&x).axis(1).run(ctx)?;
+    }
+    Ok(())
+}
+
+fn run_functions<T: Float>(ctx: &Context) -> Result<()> {
+    use ops::*;
+    #[rustfmt::skip]
+    let functions: [Unary<T>; 25] = [
+        neg, abs, relu, gelu, gelu_tanh, silu, sigmoid, tanh, recip, sqrt, rsqrt, exp, log, sin,
+        cos, erf, floor, ceil, round, |x| add(x, x), |x| sub(x, x), |x| mul(x, x), |x| pow(x, x),
+        |x| minimum(x, x), |x| maximum(x, x),
+    ];
+    let x = Tensor::<T>::zeros(ctx, &[1024])?;
+    functions.into_iter().try_for_each(|function| function(&x).run(ctx).map(drop))
+}
+
+fn run_rows<T: Float>(ctx: &Context) -> Result<()> {
+    for length in [3, 384, 4096, 4099, 16_383, 16_384, 32_767, 32_768, 65_536] {
+        let (x, vector) =
+            (Tensor::<T>::zeros(ctx, &[3, length])?, Tensor::<T>::zeros(ctx, &[length])?);
+        ops::mean(&x).axis(1).run(ctx)?;
+        ops::softmax(&x).run(ctx)?;
+        ops::softmax(&x).mask(&vector).run(ctx)?;
+        ops::layer_norm(&x, 1e-5).run(ctx)?;
+        ops::layer_norm(&x, 1e-5).weight(&vector).bias(&vector).run(ctx)?;
+        ops::rms_norm(&x, 1e-5).weight(&vector).run(ctx)?;
+    }
+    Ok(())
+}
+
+/// Each size calls for another tile, and is tried in every layout, whole and ragged.
+fn run_products<T: Float>(ctx: &Context, path: MatmulPath) -> Result<()> {
+    let sizes: &[[usize; 2]] = match path {
+        MatmulPath::FewRows => &[[1, 256], [4, 256]],
+        _ => &[[32, 32], [64, 64], [64, 128], [128, 128], [128, 256]],
+    };
+    let matrix = |rows: usize, columns: usize, transposed: bool| match transposed {
+        true => Tensor::<T>::zeros(ctx, &[columns, rows])?.transpose(0, 1),
+        false => Tensor::<T>::zeros(ctx, &[rows, columns]),
+    };
+    for &[m, n] in sizes {
+        for (layout, less) in (0..4).flat_map(|layout| [(layout, 0), (layout, 1)]) {
+            let (m, n, k) = ((m - less).max(1), n - less, 2048 - less);
+            let a = matrix(m, k, layout & 1 != 0)?;
+            let b = matrix(k, n, layout & 2 != 0)?.broadcast(&[100, k, n])?;
+            let product = ops::matmul(&a, &b).path(path);
+            product.run(ctx)?;
+            if layout == 2 {
+                product
+                    .bias(&Tensor::<T>::zeros(ctx, &[n])?)
+                    .activation(Activation::Gelu)
+                    .run(ctx)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn run_floats<T: Float>(ctx: &Context) -> Result<()> {
+    run_common::<T>(ctx)?;
+    run_functions::<T>(ctx)?;
+    run_rows::<T>(ctx)?;
+    run_products::<T>(ctx, MatmulPath::FewRows)?;
+    run_products::<T>(ctx, MatmulPath::Registers)
+}
+
+fn spills(report: &str) -> bool {
+    let statistic = |name: &str| {
+        let value = report.split("; ").find_map(|part| part.strip_prefix(name)?.strip_prefix(": "));
+        value.unwrap_or_else(|| panic!("no `{name}` in: {report}"))
+    };
+    ["Spilled VGPRs", "Spilled SGPRs", "Scratch size"]
+        .into_iter()
+        .any(|name| statistic(name) != "0")
+}
+
+#[test]
+#[ignore = "it needs AMD's driver: use scripts/radv"]
+fn every_kernel_builds_and_none_spills_registers() {
+    log::set_logger(&REPORTS).unwrap();
+    log::set_max_level(log::LevelFilter::Debug);
+    let mut expected = vec![
+        "elementwise",
+        "gate",
+        "transcendental",
+        "matmul_rows",
+        "matmul_tiled",
+        "normalize",
+        "reduce",
+        "scan",
+        "transpose",
+    ];
+    with_context(|ctx| {
+        run_common::<i32>(ctx)?;
+        run_common::<u32>(ctx)?;
+        run_floats::<f32>(ctx)?;
+        run_floats::<f16>(ctx)?;
+        run_floats::<bf16>(ctx)?;
+        if ctx.physical_device().has(Feature::CooperativeMatrix) {
+            expected.extend(["matmul_subgroup", "pack"]);
+            run_products::<f16>(ctx, MatmulPath::SubgroupMatrices)?;
+        }
+        Ok(())
+    });
+    let reports = REPORTS.0.lock().unwrap();
+    for name in expected {
+        assert!(
+            reports.iter().any(|it| it.contains(&format!("ops/{name}"))),
+            "{name} was not built"
+        );
+    }
+    let spilling: BTreeSet<_> = reports.iter().filter(|report| spills(report)).collect();
+    assert!(spilling.is_empty(), "{} of {} spill: {spilling:#?}", spilling.len(), reports.len());
+}
