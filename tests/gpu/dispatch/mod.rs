@@ -207,6 +207,8 @@ fn one_range_may_be_bound_twice_but_a_partial_overlap_needs_leave() {
 #[test]
 fn barriers_come_only_on_a_conflict() {
     let seam = Seam::profile();
+    // Slow dispatches would be submitted apart, and one that is done needs no barrier after it.
+    seam.rewrite_timestamps(|_| 0);
     with_context_on(&seam, |ctx| {
         let builder = ctx.adapter().kernel(&Shader::from_glsl(COPY)?).read_only("from");
         // SAFETY: the shader reads the first element of one view, and writes that of the other.

@@ -71,18 +71,25 @@ fn a_card_refuses_a_buffer_rather_than_put_it_across_the_bus() {
 #[test]
 fn a_small_round_trip_on_a_card_takes_one_copy_and_two_barriers() {
     let seam = machine(Kind::DISCRETE_GPU, MemoryLayout::discrete());
+    // A kernel that is slow or not yet measured gets a batch to itself. If that is done before the
+    // copy is recorded, the copy needs no barrier.
+    seam.rewrite_timestamps(|_| 0);
     with_context_on(&seam, |ctx| {
         let double = crate::support::kernel(
             ctx,
             "#version 450\nlayout(binding = 0) buffer X { uint x[]; }; void main() { x[0] *= 2; }",
         );
         let x = ctx.upload(&[0u32; 256])?;
-        let counts = || ["vkCmdCopyBuffer", "vkCmdPipelineBarrier"].map(|call| seam.count(call));
+        ctx.dispatch(&double).bind("x", &x).groups(1).run()?;
+        ctx.wait()?;
+        let calls = ["vkQueueSubmit", "vkCmdCopyBuffer", "vkCmdPipelineBarrier"];
+        let before = calls.map(|call| seam.count(call));
+        let counts = || std::array::from_fn(|i| seam.count(calls[i]) - before[i]);
         for trip in 1..4 {
             x.write(&[trip; 256])?;
             ctx.dispatch(&double).bind("x", &x).groups(1).run()?;
             assert_eq!(x.to_vec()?[..2], [2 * trip, trip]);
-            assert_eq!(counts(), [trip as usize, 2 * trip as usize]);
+            assert_eq!(counts(), [1, 1, 2].map(|each| each * trip as usize));
         }
         // While the GPU may be using the buffer, a write has to take its turn in the queue.
         ctx.dispatch(&double).bind("x", &x).groups(1).run()?;
