@@ -4,7 +4,7 @@
 // tail, gate(-size), is computed as a factor times exp(-rate), which keeps its relative accuracy.
 // The polynomials are minimax fits to the relative error.
 
-// The first values of the host's `Function`.
+// The first values of the host's `Function`, where zero stands for none.
 const uint IDENTITY = 0, RELU = 1, GELU = 2, GELU_TANH = 3, SILU = 4, SIGMOID = 5, TANH = 6;
 
 const float LOG2_E = 1.44269504;

@@ -1,78 +1,104 @@
-// result = FUNCTION(a, b), or a cast or copy of a, or rows of a picked by b, on any strides.
+// The parts of the elementwise kernels: addressing, loads, stores, and a function for each
+// operation.
 //
-// Each invocation takes QUADS quads, a workgroup apart. The walk finds the row of each.
+// This module never runs as it is. For each formula, the host writes a new body for `program`,
+// which calls these functions by name, and drops all that it does not reach (src/ops/formula). The
+// functions that it calls take `const` parameters, which SPIR-V passes by value.
+//
+// Each invocation takes QUADS quads, a workgroup apart. Where a quad or one of its elements would
+// be past the end, it repeats the invocation's first, so that no access needs a test.
 #version 460
-//! variant elementwise_{wide: NARROW=0 | any: NARROW=1} FAMILY=ARITHMETIC
-//! variant transcendental_{wide: NARROW=0 | any: NARROW=1} FAMILY=TRANSCENDENTAL
-//! variant gate_{wide: NARROW=0 | any: NARROW=1} FAMILY=GATE
+//! optimize off
+#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
 
+#define NARROW 1
+#define BYTES 1
 #include "tensor.glsl"
-#include "walk.glsl"
-#include "function.glsl"
+#include "activation.glsl"
+#include "arithmetic.glsl"
 
-layout(constant_id = 4) const uint FUNCTION = IDENTITY;
-layout(constant_id = 5) const bool A_IS_CONSTANT = false;
-layout(constant_id = 6) const bool B_IS_CONSTANT = false;
-layout(constant_id = 7) const bool ONE_ROW = false;
-layout(constant_id = 8) const uint QUADS = 1;
+layout(constant_id = 4) const uint QUADS = 1;
 
-const uint GATHER = POW + 1;
-
-INPUT(a, 0)
-INPUT(b, 1)
-OUTPUT(result, 2)
-
-const uint TYPE = A_IS_CONSTANT ? result_TYPE : a_TYPE;
-
+// The first is the number of quads. The host lays out the others for each formula.
 layout(push_constant) uniform Arguments {
-    Walk walk; // Over the rows.
-    uvec3 strides; // Along a row.
-    uint row_length;
-    uvec2 constants;
-    uint table_rows; // For GATHER.
-    uint table_stride;
+    uint arguments[32];
 };
 
-struct Quad {
-    uvec4 x, y, result_at;
-    bvec4 valid;
-};
+#define UNARY(V, name) V name(const uint type, const V x)
+#define BINARY(V, name) V name(const uint type, const V x, const V y)
 
-Quad load(uint index) {
-    uint quads = div_ceil(row_length, 4), quad = ONE_ROW ? index : index % quads;
-    uvec3 row = ONE_ROW ? walk.origin : locate(walk, index / quads);
-    bool exists = index < walk.count * quads;
+#include "elementwise/access.glsl"
+#include "elementwise/exponential.glsl"
+#include "elementwise/trigonometry.glsl"
 
-    // Single accesses coalesce best when neighbouring invocations take neighbouring elements.
-    uvec4 columns = result_ALIGNED ? quad * 4 + QUAD : quad + quads * QUAD;
-    bvec4 valid = result_ALIGNED ? bvec4(exists) : below(columns, exists ? row_length : 0);
+// The families of functions. `float` is f32, f16 and bf16, and `integer` is the integers of up to
+// 32 bits and booleans.
+#define V uvec4
+#define FLOAT(name) float_##name
+#define INTEGER(name) integer_##name
+#define BITS 32
+#define FRACTION_BITS 23
+#include "elementwise/exact.glsl"
+#undef V
+#undef FLOAT
+#undef INTEGER
+#undef BITS
+#undef FRACTION_BITS
 
-    uvec4 y = B_IS_CONSTANT ? constants.yyyy : b_load(row.y + columns * strides.y, valid);
-    uvec4 at = row.x + columns * strides.x;
-    bvec4 readable = valid;
-    if (FUNCTION == GATHER) {
-        at += y * table_stride;
-        readable = both(valid, below(y, table_rows));
-    }
-    uvec4 x = A_IS_CONSTANT ? constants.xxxx : a_load(at, readable);
-    return Quad(x, y, row.z + columns * strides.z, valid);
-}
+#define V u64vec4
+#define FLOAT(name) double_##name
+#define INTEGER(name) long_##name
+#define BITS 64
+#define FRACTION_BITS 52
+#include "elementwise/exact.glsl"
 
-uvec4 compute(uvec4 x, uvec4 y) {
-    if (FAMILY != ARITHMETIC) return float_function(FUNCTION, TYPE, x, y);
-    if (FUNCTION == IDENTITY || FUNCTION == GATHER) return convert(TYPE, result_TYPE, x);
-    if (IS_FLOAT(TYPE)) return float_function(FUNCTION, TYPE, x, y);
-    return integer_function(FUNCTION, TYPE == I32, x, y);
+#include "elementwise/float.glsl"
+#include "elementwise/double.glsl"
+#include "elementwise/convert.glsl"
+#include "elementwise/random.glsl"
+
+// The compiler drops a function that nothing calls.
+void program(const uint first) {
+    const uvec4 w = uvec4(0);
+    const u64vec4 l = u64vec4(0);
+    argument(0); origin(0); later_quad(0, 0); quotient_of(0, 1); remainder_of(0, 1); quads_in(0);
+    advance(0, 0, 0); aligned_columns(0); spread_columns(0, 0); addresses(0, w, 0); offset_by(w, w);
+    word_number(0); long_number(0, 0);
+
+#define LOADS_OF(slot)                                                                         \
+    load_8_##slot(0, w); load_16_##slot(0, w); load_32_##slot(0, w); load_64_##slot(0, w);     \
+    load_8_by_words_##slot(0, w); load_quad_8_##slot(0, w); load_quad_16_##slot(0, w);         \
+    load_quad_32_##slot(0, w); load_quad_64_##slot(0, w);
+    EACH_INPUT(LOADS_OF)
+    store_8(0, w, w, w); store_16(0, w, w, w); store_32(0, w, w, w); store_64(0, w, w, l);
+    store_8_by_words(0, w, w, w); store_quad_8(0, w, w, w); store_quad_16(0, w, w, w);
+    store_quad_32(0, w, w, w); store_quad_64(0, w, w, l);
+
+#define OF_FLOATS(name) float_##name(0, w); double_##name(0, l);
+#define OF_INTEGERS(name) integer_##name(0, w); long_##name(0, l);
+#define OF_ALL(name) OF_FLOATS(name) OF_INTEGERS(name)
+#define OF_TWO_FLOATS(name) float_##name(0, w, w); double_##name(0, l, l);
+#define OF_TWO_INTEGERS(name) integer_##name(0, w, w); long_##name(0, l, l);
+#define OF_ANY_TWO(name) OF_TWO_FLOATS(name) OF_TWO_INTEGERS(name)
+    OF_ALL(settle) OF_ALL(neg) OF_ALL(abs) OF_ALL(relu) OF_INTEGERS(not)
+    OF_FLOATS(gelu) OF_FLOATS(gelu_tanh) OF_FLOATS(silu) OF_FLOATS(sigmoid) OF_FLOATS(tanh)
+    OF_FLOATS(recip) OF_FLOATS(sqrt) OF_FLOATS(rsqrt) OF_FLOATS(exp) OF_FLOATS(log) OF_FLOATS(sin)
+    OF_FLOATS(cos) OF_FLOATS(erf) OF_FLOATS(floor) OF_FLOATS(ceil) OF_FLOATS(round)
+    OF_FLOATS(is_nan) OF_FLOATS(is_inf) OF_FLOATS(is_finite)
+    OF_ANY_TWO(add) OF_ANY_TWO(sub) OF_ANY_TWO(mul) OF_ANY_TWO(div) OF_ANY_TWO(remainder)
+    OF_ANY_TWO(fmod) OF_ANY_TWO(minimum) OF_ANY_TWO(maximum) OF_TWO_FLOATS(pow)
+    OF_ANY_TWO(eq) OF_ANY_TWO(ne) OF_ANY_TWO(lt) OF_ANY_TWO(le) OF_ANY_TWO(gt) OF_ANY_TWO(ge)
+    OF_TWO_INTEGERS(and) OF_TWO_INTEGERS(or) OF_TWO_INTEGERS(xor) OF_TWO_INTEGERS(shl)
+    OF_TWO_INTEGERS(shr)
+    float_select(0, w, w, w); integer_select(0, w, w, w); double_select(0, w, l, l);
+    long_select(0, w, l, l); float_uniform(0, w, w); double_uniform(0, w, w); float_normal(0, w, w);
+
+#define CASTS(from, x) from##_to_float(0, 0, x); from##_to_integer(0, 0, x);                   \
+                       from##_to_double(0, 0, x); from##_to_long(0, 0, x);
+    CASTS(float, w) CASTS(integer, w) CASTS(double, l) CASTS(long, l)
 }
 
 void main() {
     uint first = group_index() * QUADS * WORKGROUP + gl_LocalInvocationIndex;
-    Quad own[QUADS];
-    [[unroll]] for (uint i = 0; i < QUADS; i++) own[i] = load(first + i * WORKGROUP);
-    // The quads move up in turn, so this needs no indexing even if the driver keeps it as a loop.
-    [[unroll]] for (uint i = 0; i < QUADS; i++) {
-        if (!own[0].valid.x) return;
-        result_store(own[0].result_at, own[0].valid, compute(own[0].x, own[0].y));
-        [[unroll]] for (uint j = 1; j < QUADS; j++) own[j - 1] = own[j];
-    }
+    if (first < arguments[0]) program(first);
 }

@@ -1,7 +1,12 @@
-// What the matrix products share: result[m, n] = ACTIVATION(a[m, k] * b[k, n] + bias[n]).
+// What the matrix products share:
+//
+//     result[m, n] = ACTIVATION(a[m, k] * b[k, n] + bias[n]) + residual[m, n]
 //
 // Each operand is contiguous either along k or along its other axis, which is called its outer
-// axis here. The result is contiguous along n.
+// axis here. The result is contiguous along n, and the residual has the result's strides.
+//
+// Where there are too few tiles to fill the device, k is cut into parts with a workgroup for each.
+// They write their sums as f32 to a buffer in the result's place, and matmul_parts.comp goes on.
 
 #include "tensor.glsl"
 #include "walk.glsl"
@@ -15,11 +20,14 @@ layout(constant_id = 8) const uint TILE_M = 32;
 layout(constant_id = 9) const uint TILE_N = 32;
 layout(constant_id = 10) const uint TILE_K = 32;
 layout(constant_id = 11) const bool WHOLE_STEPS = false; // Whether TILE_K divides k.
+layout(constant_id = 20) const bool HAS_RESIDUAL = false;
+layout(constant_id = 21) const bool A_IS_WINDOWS = false;
 
 const uint BAND = 8;
 
 OUTPUT(result, 2)
 INPUT(bias, 3)
+INPUT(residual, 4)
 
 layout(push_constant) uniform Arguments {
     Walk walk; // Over the batch.
@@ -28,6 +36,8 @@ layout(push_constant) uniform Arguments {
     uvec2 size;  // m and n.
     uvec2 outer; // The same, with any padding that the operands have.
     uint bias_origin;
+    uint residual_origin;
+    uint part_length; // A multiple of TILE_K, or k.
 };
 
 // The operands, as indices into `strides`, `outer`, `origin` and `corner`.
@@ -37,26 +47,66 @@ const uint A = 0, B = 1;
 
 uvec3 origin; // Of this workgroup's matrices.
 uvec2 corner; // The first row and column of its tile.
+uint matrix;  // Its number in the batch.
+uint part, first_term, depth; // The terms that it sums. `origin` is at the first.
+
+// In a convolution, a row of `a` is a window of an image, and its terms are the channels of each
+// pixel in turn. The batch is the groups, and the walk's last two axes hold the geometry.
+#define WINDOWS walk.axes[2] // How many across and down; the strides down and between images.
+#define PIXELS walk.axes[3]  // A pixel's channels, and pixels across; the strides across and down.
+
+// Where `a` is contiguous along k, its element is at the sum of these.
+uint a_row(uint row) {
+    if (!A_IS_WINDOWS) return row * strides.x;
+    uint line = row / WINDOWS.x;
+    return row % WINDOWS.x * strides.x + line % WINDOWS.y * WINDOWS.z + line / WINDOWS.y * WINDOWS.w;
+}
+
+uint a_term(uint term) {
+    if (!A_IS_WINDOWS) return term;
+    term += first_term;
+    uint pixel = term / PIXELS.x;
+    return term % PIXELS.x + pixel % PIXELS.y * PIXELS.z + pixel / PIXELS.y * PIXELS.w;
+}
+
+// Where a quad of a part's sums is, in quads.
+uint part_quad(uint part, uint row, uint column) {
+    return ((part * walk.count + matrix) * size.x + row) * div_ceil(size.y, 4) + column / 4;
+}
 
 // Tiles go down bands of BAND rows, so that those in flight share their operands in the cache.
 bool find_tile() {
     uint down = div_ceil(size.x, TILE_M), across = div_ceil(size.y, TILE_N);
-    uint matrix = group_index() / (down * across), index = group_index() % (down * across);
+    uint layer = group_index() / (down * across), index = group_index() % (down * across);
     uint top = index / (BAND * across) * BAND, height = min(BAND, down - top);
     index -= top * across;
     corner = uvec2((top + index % height) * TILE_M, index / height * TILE_N);
+    matrix = layer % walk.count;
+    part = layer / walk.count;
+    first_term = part * part_length;
+    depth = min(part_length, k - first_term);
     origin = locate(walk, matrix);
-    return matrix < walk.count;
+    if (!A_IS_WINDOWS) origin.x += first_term * (A_ALONG_K ? 1 : strides.x);
+    origin.y += first_term * (B_ALONG_K ? 1 : strides.y);
+    return part < div_ceil(k, part_length);
 }
 
 vec4 finish(uvec4 columns, bvec4 valid, vec4 sums) {
-    if (HAS_BIAS) sums += uintBitsToFloat(bias_load(bias_origin + columns, valid));
+    uint first = bias_origin + (A_IS_WINDOWS ? matrix * size.y : 0);
+    if (HAS_BIAS) sums += FLOATS(bias_load(first + columns, valid));
     return FLOATS(activate(ACTIVATION, WORDS(sums)));
 }
 
 void finish_and_store(uint row, uint column, vec4 sums) {
-    uvec4 columns = column + QUAD;
+    uvec4 columns = column + QUAD, at = origin.z + row * strides.z + columns;
     bvec4 valid = below(columns, row < size.x ? size.y : 0);
-    uvec4 words = floatBitsToUint(finish(columns, valid, sums));
-    result_store(origin.z + row * strides.z + columns, valid, words);
+    sums = finish(columns, valid, sums);
+    if (HAS_RESIDUAL) sums += FLOATS(residual_load(at - walk.origin.z + residual_origin, valid));
+    result_store(at, valid, WORDS(sums));
+}
+
+// Whether k is in parts is an argument, so that one pipeline serves every shape.
+void store_sums(uint row, uint column, vec4 sums) {
+    if (part_length >= k) finish_and_store(row, column, sums);
+    else if (row < size.x && column < size.y) result_quads[part_quad(part, row, column)] = WORDS(sums);
 }

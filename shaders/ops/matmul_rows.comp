@@ -21,8 +21,8 @@ mat4 load_block(uvec4 ks, uvec4 columns) {
     mat4 block;
     [[unroll]] for (uint j = 0; j < 4; j++) {
         uvec4 at = B_ALONG_K ? columns[j] * strides.y + ks : ks[j] * strides.y + columns;
-        bvec4 valid = B_ALONG_K ? below(ks, columns[j] < size.y ? k : 0)
-                                : below(columns, ks[j] < k ? size.y : 0);
+        bvec4 valid = B_ALONG_K ? below(ks, columns[j] < size.y ? depth : 0)
+                                : below(columns, ks[j] < depth ? size.y : 0);
         block[j] = uintBitsToFloat(b_load(origin.y + at, valid));
     }
     return B_ALONG_K ? transpose(block) : block;
@@ -34,13 +34,13 @@ void main() {
     vec4 sums[TILE_M];
     [[unroll]] for (uint i = 0; i < TILE_M; i++) sums[i] = vec4(0);
 
-    for (uint start = 0; start < k; start += TILE_K) {
+    for (uint start = 0; start < depth; start += TILE_K) {
         [[unroll]] for (uint j = 0; j < BLOCKS; j++) {
             uvec4 ks = start + (j * LANES + lane()) * 4 + QUAD;
             mat4 block = load_block(ks, column + QUAD);
             [[unroll]] for (uint i = 0; i < TILE_M; i++) {
                 uint row = corner.x + i;
-                bvec4 valid = below(ks, row < size.x ? k : 0);
+                bvec4 valid = below(ks, row < size.x ? depth : 0);
                 sums[i] += block * uintBitsToFloat(a_load(origin.x + row * strides.x + ks, valid));
             }
         }
@@ -48,6 +48,6 @@ void main() {
 
     [[unroll]] for (uint i = 0; i < TILE_M; i++) {
         vec4 sum = team_sum(sums[i]);
-        if (lane() == 0) finish_and_store(corner.x + i, column, sum);
+        if (lane() == 0) store_sums(corner.x + i, column, sum);
     }
 }

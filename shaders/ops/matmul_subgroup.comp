@@ -54,17 +54,19 @@ uvec4 fetch_vector(uint operand, uint i, uint start) {
     uvec2 at = place(operand, i);
     uint stride = strides[operand] / 8, index = origin[operand] / 8;
     // Past the outer edge any value will do, for it reaches only sums that are never stored.
-    if (ALONG_K(operand)) {
+    if (operand == A && A_IS_WINDOWS) {
+        index += (a_row(min(corner.x + at.x, outer.x - 1)) + a_term(start + at.y * 8)) / 8;
+    } else if (ALONG_K(operand)) {
         index += min(corner[operand] + at.x, outer[operand] - 1) * stride + at.y + start / 8;
     } else {
         index += min(corner[operand] / 8 + at.y, outer[operand] / 8 - 1) + (at.x + start) * stride;
     }
-    if (!WHOLE_STEPS && start + (ALONG_K(operand) ? at.y * 8 : at.x) >= k) return uvec4(0);
+    if (!WHOLE_STEPS && start + (ALONG_K(operand) ? at.y * 8 : at.x) >= depth) return uvec4(0);
     return operand == A ? a_vectors[index] : b_vectors[index];
 }
 
 void fetch(uint step) {
-    uint start = min(step, (k - 1) / TILE_K) * TILE_K;
+    uint start = min(step, (depth - 1) / TILE_K) * TILE_K;
     [[unroll]] for (uint i = 0; i < LOADS_A + LOADS_B; i++) {
         fetched[i] = i < LOADS_A ? fetch_vector(A, i, start) : fetch_vector(B, i - LOADS_A, start);
     }
@@ -148,7 +150,7 @@ void store_fragment(uint index) {
         uint quad = start + gl_SubgroupInvocationID;
         if (SUM_QUADS % SUBGROUP_SIZE != 0 && quad >= SUM_QUADS) break;
         vec4 values = uintBitsToFloat(tiles[base + quad]);
-        finish_and_store(first.x + quad * 4 / FRAGMENT, first.y + quad * 4 % FRAGMENT, values);
+        store_sums(first.x + quad * 4 / FRAGMENT, first.y + quad * 4 % FRAGMENT, values);
     }
     subgroupBarrier();
 }
@@ -167,7 +169,7 @@ void main() {
     advance(0);
     barrier();
     load_fragments(0);
-    [[dont_unroll]] for (uint step = 0; step < div_ceil(k, TILE_K); step++) take_step(step);
+    [[dont_unroll]] for (uint step = 0; step < div_ceil(depth, TILE_K); step++) take_step(step);
     barrier();
 
     [[unroll]] for (uint index = 0; index < DOWN * ACROSS; index++) store_fragment(index);

@@ -45,7 +45,8 @@ vec4 fetch_quad(uint operand, uint i, uint start) {
     uvec4 ks = at.y + (ALONG_K(operand) ? QUAD : uvec4(0));
     uvec4 index = origin[operand] + (ALONG_K(operand) ? outers * strides[operand] + ks
                                                       : ks * strides[operand] + outers);
-    bvec4 valid = WHOLE_STEPS ? bvec4(true) : below(ks, k);
+    if (operand == A && A_IS_WINDOWS) index = origin.x + a_row(outers.x) + a_term(at.y) + QUAD;
+    bvec4 valid = WHOLE_STEPS ? bvec4(true) : below(ks, depth);
     return uintBitsToFloat(operand == A ? a_load(index, valid) : b_load(index, valid));
 }
 
@@ -103,7 +104,7 @@ void main() {
         [[unroll]] for (uint j = 0; j < QUADS_N; j++) sums[i][j] = vec4(0);
     }
 
-    uint steps = div_ceil(k, TILE_K);
+    uint steps = div_ceil(depth, TILE_K);
     fetch(0);
     [[dont_unroll]] for (uint step = 0; step < steps; step++) {
         if (STAGES == 1) barrier();
@@ -116,7 +117,7 @@ void main() {
     [[unroll]] for (uint i = 0; i < QUADS_M * 4; i++) {
         uint row = corner.x + (own.x + i / 4 * DOWN) * 4 + i % 4;
         [[unroll]] for (uint j = 0; j < QUADS_N; j++) {
-            finish_and_store(row, corner.y + (own.y + j * ACROSS) * 4, sums[i][j]);
+            store_sums(row, corner.y + (own.y + j * ACROSS) * 4, sums[i][j]);
         }
     }
 }

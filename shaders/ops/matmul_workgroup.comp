@@ -3,6 +3,8 @@
 // A tile is one matrix of workgroup scope, which the driver stages through shared memory. It uses
 // wide loads only where it can prove the alignment, hence the masks, and overlaps loads with
 // products only within unrolled code. Loads check their bounds only at the edges.
+//
+// It takes neither parts of k, nor a residual, nor windows.
 #version 460
 //! variant matmul_workgroup_{f16: BFLOAT=0 | bf16: BFLOAT=1}
 //! optimize off

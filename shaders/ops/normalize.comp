@@ -1,8 +1,11 @@
 // Of each row: softmax(x * scale + addend), or norm(x) * weight + addend.
 //
 // A team takes a row. If the row fits its registers, QUADS quads a lane, memory is read once and
-// written once. A longer row is read again in each pass. So is a row whose norm the usual way
-// cannot give accurately: one that is huge, tiny or nearly constant.
+// written once. For a norm, a longer row is read again in each pass. So is a row whose norm the
+// usual way cannot give accurately: one that is huge, tiny or nearly constant.
+//
+// For softmax, a longer row is cut into parts that fit, with a team for each. One dispatch measures
+// the parts, the host has their peaks and sums combined, and another dispatch writes the result.
 #version 460
 //! variant normalize_{wide: NARROW=0 | any: NARROW=1}
 //! optimize off
@@ -13,6 +16,7 @@
 #include "arithmetic.glsl"
 
 const uint SOFTMAX = 0, LAYER_NORM = 1, RMS_NORM = 2;
+const uint WHOLE_ROWS = 0, MEASURE_PARTS = 1, WRITE_PARTS = 2;
 
 layout(constant_id = 4) const uint KIND = SOFTMAX;
 layout(constant_id = 5) const uint QUADS = 1;
@@ -21,11 +25,16 @@ layout(constant_id = 7) const bool HAS_ADDEND = false;
 layout(constant_id = 8) const bool HAS_WEIGHT = false;
 // Whether the device does its arithmetic on infinities and NaN as IEEE 754 says.
 layout(constant_id = 9) const bool KEEPS_INFINITIES = false;
+layout(constant_id = 10) const uint STAGE = WHOLE_ROWS;
 
 INPUT(x, 0)
 INPUT(addend, 1)
 OUTPUT(result, 2)
 INPUT(weight, 3)
+
+// In place of the result and the weight: all the peaks, and then all the sums.
+#define part_measures result_words
+#define row_measures weight_words
 
 layout(push_constant) uniform Arguments {
     Walk walk; // Over the rows.
@@ -44,11 +53,12 @@ TEAM_REDUCTION(team_sum, float, PLUS)
 TEAM_REDUCTION(team_sums, vec2, PLUS)
 
 uvec3 row;
+uint index, part, parts; // The row's number in the walk, and this team's part of it.
 uint end; // Zero for a team that has no row to work on, which must still reach every barrier.
 vec4 held[QUADS];
 
 uvec4 columns(uint start, uint i) {
-    return start + i * LANES * 4 + (result_ALIGNED ? lane() * 4 + QUAD : lane() + LANES * QUAD);
+    return start + i * LANES * 4 + (result_ALIGNED ? lane() * 4 + QUAD : spaced(lane(), LANES));
 }
 
 uvec4 load_x(uvec4 at) {
@@ -70,7 +80,7 @@ bvec4 spoils(uvec4 words) {
 
 vec4 scaled_logits(uvec4 at) {
     uvec4 x = load_x(at), addend = HAS_ADDEND ? load_addend(at) : uvec4(0);
-    // A long row computes these in each pass, and must get the same bits every time.
+    // A long row computes these in two dispatches, and must get the same bits in both.
     precise vec4 logits = FLOATS(x) * x_scale;
     if (HAS_ADDEND) logits = plus_product(logits, FLOATS(addend), addend_scale);
     if (KEEPS_INFINITIES) return FLOATS(mix(uvec4(MINUS_INFINITY), WORDS(logits), below(at, end)));
@@ -135,25 +145,41 @@ vec4 weigh(vec4 distance, float farthest) {
     return exp2(distance * exponent_scale);
 }
 
-void softmax() {
+// The peak of the logits, and the sum of their weights, which it leaves in `held`.
+vec2 measure(float farthest) {
     Total total;
     vec4 peaks = vec4(HIDDEN);
     // Unlike `max`, this is defined for a NaN, which it passes over.
     PASS(peaks = mix(peaks, held[i], greaterThan(held[i], peaks)))
     float peak = team_max(max(max(peaks.x, peaks.y), max(peaks.z, peaks.w)));
-    float farthest = 256.0 * addend_scale;
     // `exp2` may lose a NaN, and SwiftShader's does. The sum of the distances is NaN just if one is.
     vec4 distances = vec4(0);
     PASS(precise vec4 distance = held[i] - peak;
          distances += distance;
          held[i] = weigh(distance, farthest);
          terms += held[i])
-    float sum = team_sum(KEEPS_INFINITIES && isnan(across(distances)) ? FLOATS(NAN) : total.sum.x);
+    bool is_spoilt = KEEPS_INFINITIES && isnan(across(distances));
+    return vec2(peak, team_sum(is_spoilt ? FLOATS(NAN) : total.sum.x));
+}
+
+void softmax() {
+    float farthest = 256.0 * addend_scale;
+    vec2 measures = vec2(0, 1);
+    if (STAGE != WRITE_PARTS) measures = measure(farthest);
+    else if (end > 0) measures = FLOATS(uvec2(row_measures[index], row_measures[walk.count + index]));
+    float peak = measures.x, sum = measures.y;
+    if (STAGE == MEASURE_PARTS) {
+        if (lane() != 0 || end == 0) return;
+        part_measures[part * walk.count + index] = WORDS(peak);
+        part_measures[(parts + part) * walk.count + index] = WORDS(sum);
+        return;
+    }
+    Total total;
     bool is_hidden = KEEPS_INFINITIES ? WORDS(sum) == 0 : peak == HIDDEN;
     float factor = is_hidden ? 0.0 : 1.0 / sum;
     uint nan = !KEEPS_INFINITIES && peak == SPOILT ? NAN : 0;
     PASS(precise vec4 distance = held[i] - peak;
-         vec4 y = ROW_FITS ? held[i] : weigh(distance, farthest);
+         vec4 y = STAGE == WHOLE_ROWS ? held[i] : weigh(distance, farthest);
          store(at, valid, WORDS(y * factor) | nan))
 }
 
@@ -261,9 +287,13 @@ bool any_team(bool has_row_left) {
 }
 
 void main() {
-    uint index = group_index() * TEAMS + team();
-    row = locate(walk, index);
-    end = index < walk.count ? row_length : 0;
+    const uint PART = QUADS * LANES * 4;
+    uint blocks = div_ceil(walk.count, TEAMS);
+    parts = STAGE == WHOLE_ROWS ? 1 : div_ceil(row_length, PART);
+    part = STAGE == WHOLE_ROWS ? 0 : group_index() / blocks;
+    index = (group_index() - part * blocks) * TEAMS + team();
+    row = locate(walk, index) + part * PART * strides;
+    end = index < walk.count && part < parts ? row_length - part * PART : 0;
     if (ROW_FITS) hold(0);
     if (KIND == SOFTMAX) {
         softmax();

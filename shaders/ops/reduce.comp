@@ -1,26 +1,31 @@
-// Reduces each part of each row to a sum, an extreme, or the place of the maximum.
+// Reduces each part of each row to a sum, an extreme, the place of an extreme, or its moments: the
+// sums of the squared and of the plain distances from the row's centre.
 //
 // A team takes a part. Where a row has several, a second dispatch reduces their results. Extremes
 // are found on integer keys that sort as the values do, with NaN above all. A sum of floats may
 // overflow on its way to a result that does not, so one that is not finite is taken again, scaled
 // down.
 #version 460
-//! variant reduce_{wide: NARROW=0 | any: NARROW=1}
+//! variant reduce_{wide | any: NARROW | bytes: BYTES}
 
 #include "tensor.glsl"
 #include "walk.glsl"
 #include "team.glsl"
 #include "arithmetic.glsl"
 
-const uint SUM = 0, MIN = 1, MAX = 2, ARGMAX = 3;
+const uint SUM = 0, MIN = 1, MAX = 2, ARGMIN = 3, ARGMAX = 4, MOMENTS = 5;
 
 layout(constant_id = 4) const uint KIND = SUM;
-// Between two dispatches, an element is a pair: a value and its place, or a sum and the scaled sum.
+// Between two dispatches, an element is a pair: a value and its place, a sum and the scaled sum, or
+// the two moments.
 layout(constant_id = 5) const bool READS_PAIRS = false;
 layout(constant_id = 6) const bool WRITES_PAIRS = false;
 layout(constant_id = 7) const uint QUADS = 4; // That a lane has in flight.
 
+const bool FINDS_PLACE = KIND == ARGMIN || KIND == ARGMAX, FINDS_LEAST = KIND == MIN || KIND == ARGMIN;
+
 INPUT(x, 0)
+layout(binding = 1) readonly buffer Centres { float centres[]; };
 OUTPUT(result, 2)
 
 layout(push_constant) uniform Arguments {
@@ -42,24 +47,25 @@ bool sums_floats() {
 
 uvec4 to_keys(uvec4 words) {
     if (KIND == SUM) return words;
-    uint flip = KIND == MIN ? ~0u : 0;
-    if (!IS_FLOAT(x_TYPE)) return words ^ (x_TYPE == I32 ? SIGN : 0) ^ flip;
+    uint flip = FINDS_LEAST ? ~0u : 0;
+    if (!IS_FLOAT(x_TYPE)) return words ^ (IS_SIGNED(x_TYPE) ? SIGN : 0) ^ flip;
     // Negating the magnitude gives both zeros one key.
     uvec4 keys = mix(-words, words | SIGN, below(words, SIGN));
     return mix(keys ^ flip, uvec4(~0u), is_nan(words));
 }
 
 uint from_key(uint key) {
-    if (KIND == SUM) return key;
+    if (KIND == SUM || KIND == MOMENTS) return key;
     if (IS_FLOAT(x_TYPE) && key == ~0u) return NAN;
-    if (KIND == MIN) key = ~key;
-    if (!IS_FLOAT(x_TYPE)) return key ^ (x_TYPE == I32 ? SIGN : 0);
+    if (FINDS_LEAST) key = ~key;
+    if (!IS_FLOAT(x_TYPE)) return key ^ (IS_SIGNED(x_TYPE) ? SIGN : 0);
     return key >= SIGN ? key - SIGN : -key;
 }
 
-// Of two (key, place) pairs.
+// Of two (key, place) pairs, or of two pairs of moments.
 uvec2 combine(uvec2 a, uvec2 b) {
-    if (KIND == ARGMAX) return b.x > a.x || (b.x == a.x && b.y < a.y) ? b : a;
+    if (KIND == MOMENTS) return WORDS(FLOATS(a) + FLOATS(b));
+    if (FINDS_PLACE) return b.x > a.x || (b.x == a.x && b.y < a.y) ? b : a;
     if (KIND != SUM) return uvec2(max(a.x, b.x), 0);
     if (!IS_FLOAT(x_TYPE)) return uvec2(a.x + b.x, 0);
     return uvec2(WORDS(FLOATS(a.x) + FLOATS(b.x)), 0);
@@ -68,6 +74,7 @@ uvec2 combine(uvec2 a, uvec2 b) {
 TEAM_REDUCTION(team_combine, uvec2, combine)
 
 uint origin, begin, end; // Of this team's part.
+float centre;
 
 // x / 2^HEADROOM, or zero if that is subnormal. It works on the exponent, because a compiler may
 // take a common factor out of a sum, which would bring the overflow back.
@@ -76,21 +83,30 @@ uvec4 scaled_down(uvec4 x) {
     return mix(x, lowered, is_finite(x));
 }
 
+uvec2 moments_of_quad(uvec4 at, bvec4 valid) {
+    vec4 x = FLOATS(x_load(at, valid));
+    precise vec4 distances = READS_PAIRS ? FLOATS(x_load(at + 1, valid)) : x - centre;
+    distances = mix(vec4(0), distances, valid);
+    vec4 squares = READS_PAIRS ? x : distances * distances;
+    return WORDS(vec2(dot(squares, vec4(1)), dot(distances, vec4(1))));
+}
+
 // With `scaled`, the terms of a sum are divided by 2^HEADROOM.
 uvec2 reduce_quad(uvec4 places, bool scaled) {
     bvec4 valid = below(places, end);
     uvec4 at = origin + places * stride;
+    if (KIND == MOMENTS) return moments_of_quad(at, valid);
     uvec4 keys = mix(uvec4(0), to_keys(x_load(at + uint(scaled && READS_PAIRS), valid)), valid);
     if (scaled && !READS_PAIRS) keys = scaled_down(keys);
-    if (KIND == ARGMAX && READS_PAIRS) places = x_load(at + 1, valid);
+    if (FINDS_PLACE && READS_PAIRS) places = x_load(at + 1, valid);
     places = mix(uvec4(NOWHERE), places, valid);
     return combine(combine(uvec2(keys.x, places.x), uvec2(keys.y, places.y)),
                    combine(uvec2(keys.z, places.z), uvec2(keys.w, places.w)));
 }
 
 uvec2 reduce_lane(bool scaled) {
-    uvec4 own = x_ALIGNED ? lane() * 4 + QUAD : lane() + LANES * QUAD;
-    uvec2 total = uvec2(0, NOWHERE);
+    uvec4 own = x_ALIGNED ? lane() * 4 + QUAD : spaced(lane(), LANES);
+    uvec2 total = uvec2(0, KIND == MOMENTS ? 0 : NOWHERE);
     for (uint start = begin; start < end; start += QUADS * LANES * 4) {
         uvec2 step = reduce_quad(start + own, scaled);
         [[unroll]] for (uint i = 1; i < QUADS; i++) {
@@ -145,6 +161,7 @@ void main() {
     origin = row.x;
     begin = part * part_length;
     end = index < walk.count ? min(begin + part_length, row_length) : 0;
+    centre = KIND == MOMENTS && !READS_PAIRS && end > 0 ? centres[row.y] : 0.0;
 
     uvec2 total = reduce_lane(false);
     if (sums_floats() && x_TYPE != F16) {
@@ -157,7 +174,7 @@ void main() {
 
     if (lane() != 0 || index >= walk.count) return;
     if (sums_floats()) total = finish_sum(total.x);
-    else total.x = KIND == ARGMAX && !WRITES_PAIRS ? total.y : from_key(total.x);
+    else total.x = FINDS_PLACE && !WRITES_PAIRS ? total.y : from_key(total.x);
     uint at = row.z + part * (WRITES_PAIRS ? 2 : 1);
     result_store(at + QUAD, bvec4(true, WRITES_PAIRS, false, false), uvec4(total, 0, 0));
 }

@@ -1,12 +1,15 @@
 // Typed access to tensors, four elements (a quad) at a time.
 //
 // An element's type is a specialisation constant, so one module serves them all. In registers
-// every element is a 32-bit word: an integer, or the bits of an f32. Only storing 16-bit elements
-// needs a device feature, so each kernel is built with and without NARROW.
+// every element is a 32-bit word: an integer, or the bits of an f32. Storing 16-bit and 8-bit
+// elements needs device features, so a kernel has variants with NARROW and with BYTES.
 
 #extension GL_EXT_control_flow_attributes : require
 #if NARROW
 #extension GL_EXT_shader_16bit_storage : require
+#endif
+#if BYTES
+#extension GL_EXT_shader_8bit_storage : require
 #endif
 
 #include "float.glsl"
@@ -20,6 +23,12 @@ layout(constant_id = 0) const uint WORKGROUP = 128;
 // The host folds a long line of workgroups into two axes, so a few at the end may be surplus.
 uint group_index() {
     return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;
+}
+
+// Four places, `step` apart. Layer 1.4.341 can fold a specialisation constant times a vector into
+// invalid code and then report that, so the product is left to the driver.
+uvec4 spaced(uint first, uint step) {
+    return first + step * QUAD;
 }
 
 uint div_ceil(uint a, uint b) {
@@ -98,14 +107,63 @@ uvec2 narrow(uint type, uvec4 words) {
 #define NARROW_STORE(name)
 #endif
 
+#if BYTES
+// Registers from the low bytes of words. Any byte but zero is a true boolean.
+uvec4 from_bytes(uint type, uvec4 words) {
+    if (type == I8) return uvec4(ivec4(words << 24) >> 24);
+    return type == BOOL ? min(words & 0xffu, 1u) : words & 0xffu;
+}
+
+uvec4 to_bytes(uint type, uvec4 words) {
+    return type == BOOL ? min(words, 1u) : words & 0xffu;
+}
+
+uint byte_quad(uint type, uvec4 words) {
+    uvec4 bytes = to_bytes(type, words) << QUAD * 8;
+    return bytes.x | bytes.y | bytes.z | bytes.w;
+}
+
+#define BYTE_VIEW(name, slot, access)                                                          \
+    layout(binding = slot) access buffer name##_Bytes { uint8_t name##_bytes[]; };
+
+#define BYTE_LOAD(name)                                                                        \
+    if (IS_BYTE(name##_TYPE)) {                                                                \
+        if (name##_ALIGNED) {                                                                  \
+            if (valid.x) words = name##_words[at.x / 4].xxxx >> QUAD * 8;                      \
+        } else {                                                                               \
+            [[unroll]] for (uint i = 0; i < 4; i++) {                                          \
+                if (valid[i]) words[i] = uint(name##_bytes[at[i]]);                            \
+            }                                                                                  \
+        }                                                                                      \
+        return from_bytes(name##_TYPE, words);                                                 \
+    }
+
+#define BYTE_STORE(name)                                                                       \
+    if (IS_BYTE(name##_TYPE)) {                                                                \
+        if (name##_ALIGNED) {                                                                  \
+            if (valid.x) name##_words[at.x / 4] = byte_quad(name##_TYPE, words);               \
+        } else {                                                                               \
+            [[unroll]] for (uint i = 0; i < 4; i++) {                                          \
+                if (valid[i]) name##_bytes[at[i]] = uint8_t(to_bytes(name##_TYPE, words)[i]);  \
+            }                                                                                  \
+        }                                                                                      \
+        return;                                                                                \
+    }
+#else
+#define BYTE_VIEW(name, slot, access)
+#define BYTE_LOAD(name)
+#define BYTE_STORE(name)
+#endif
+
 // With `name_ALIGNED` the host promises that every quad is four neighbours that start at a
 // multiple of four, and is valid or invalid as a whole. It is then one memory access.
 #define VIEWS(name, slot, access)                                                              \
-    layout(constant_id = 100 + slot) const uint name##_TYPE = F32;                               \
-    layout(constant_id = 200 + slot) const bool name##_ALIGNED = false;                          \
+    layout(constant_id = 100 + slot) const uint name##_TYPE = F32;                             \
+    layout(constant_id = 200 + slot) const bool name##_ALIGNED = false;                        \
     layout(binding = slot) access buffer name##_Words { uint name##_words[]; };                \
     layout(binding = slot) access buffer name##_Quads { uvec4 name##_quads[]; };               \
-    NARROW_VIEWS(name, slot, access)
+    NARROW_VIEWS(name, slot, access)                                                           \
+    BYTE_VIEW(name, slot, access)
 
 // Declares `name_load`, which gives the elements `at`, and zero where they are not `valid`.
 #define INPUT(name, slot)                                                                      \
@@ -113,6 +171,7 @@ uvec2 narrow(uint type, uvec4 words) {
     uvec4 name##_load(uvec4 at, bvec4 valid) {                                                 \
         uvec4 words = uvec4(0);                                                                \
         NARROW_LOAD(name)                                                                      \
+        BYTE_LOAD(name)                                                                        \
         if (name##_ALIGNED) {                                                                  \
             if (valid.x) words = name##_quads[at.x / 4];                                       \
         } else {                                                                               \
@@ -128,6 +187,7 @@ uvec2 narrow(uint type, uvec4 words) {
     VIEWS(name, slot, writeonly)                                                               \
     void name##_store(uvec4 at, bvec4 valid, uvec4 words) {                                    \
         NARROW_STORE(name)                                                                     \
+        BYTE_STORE(name)                                                                       \
         if (name##_ALIGNED) {                                                                  \
             if (valid.x) name##_quads[at.x / 4] = words;                                       \
         } else {                                                                               \

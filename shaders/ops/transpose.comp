@@ -3,7 +3,7 @@
 // A workgroup turns one square tile in shared memory, so that both its reads and its writes are
 // whole cache lines.
 #version 460
-//! variant transpose_{wide: NARROW=0 | any: NARROW=1}
+//! variant transpose_{wide | any: NARROW | bytes: BYTES}
 
 #include "tensor.glsl"
 #include "walk.glsl"
@@ -35,7 +35,7 @@ void main() {
     uint top = index / across * TILE, left = index % across * TILE;
     uint quad = gl_LocalInvocationIndex % QUADS, first_line = gl_LocalInvocationIndex / QUADS;
 
-    uvec4 along = x_ALIGNED ? quad * 4 + QUAD : quad + QUADS * QUAD;
+    uvec4 along = x_ALIGNED ? quad * 4 + QUAD : spaced(quad, QUADS);
     uvec4 words[TILE / LINES];
     [[unroll]] for (uint i = 0; i < TILE / LINES; i++) {
         uint row = top + first_line + i * LINES;
@@ -49,7 +49,7 @@ void main() {
     }
     barrier();
 
-    along = result_ALIGNED ? quad * 4 + QUAD : quad + QUADS * QUAD;
+    along = result_ALIGNED ? quad * 4 + QUAD : spaced(quad, QUADS);
     [[unroll]] for (uint line = 0; line < TILE; line += LINES) {
         uint column = left + first_line + line;
         uvec4 at = along * PITCH + first_line + line;

@@ -1,6 +1,9 @@
 // The host's `Walk`: a grid of items (elements, rows or matrices) in three tensors at once.
 
-const uint MAX_AXES = 4;
+// A kernel that needs the room for other arguments has fewer.
+#ifndef MAX_AXES
+#define MAX_AXES 4
+#endif
 layout(constant_id = 1) const uint AXES = 1;
 
 struct Walk {

@@ -291,6 +291,21 @@ impl<T: Pod> Buffer<T> {
         (self.view(self.offset - gap, self.len + added), added)
     }
 
+    /// The 32-bit words that the view touches, and the bytes before it in the first. Memory that
+    /// vkrun allocates is whole words, so only a foreign buffer can end too soon.
+    pub(crate) fn whole_words(&self) -> Result<(Buffer<u8>, usize)> {
+        let (start, end) =
+            (self.offset / 4 * 4, (self.offset + self.size_bytes()).next_multiple_of(4));
+        ensure!(
+            self.handle.domain.is_some() || end <= self.handle.size,
+            Unsupported,
+            "the device lacks storageBuffer8BitAccess, so it accesses bytes in words of four, but {} \
+             ends within one; make its size a multiple of four",
+            self.handle
+        );
+        Ok((self.view(start, (end - start) as usize), (self.offset - start) as usize))
+    }
+
     fn view<U>(&self, offset: u64, len: usize) -> Buffer<U> {
         Buffer { handle: self.handle.clone(), offset, len, element: PhantomData }
     }

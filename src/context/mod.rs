@@ -194,7 +194,7 @@ impl Context {
             .or_else(|| capture::on_this_thread(&self.core, CaptureScope::EveryHandle))
     }
 
-    fn forbid_capture(&self, verb: &str) -> Result<()> {
+    pub(crate) fn forbid_capture(&self, verb: &str) -> Result<()> {
         ensure!(
             !self.is_capturing(),
             InvalidArgument,

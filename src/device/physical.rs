@@ -113,6 +113,7 @@ pub struct PhysicalDevice {
     pub(crate) extensions: Vec<String>,
     pub(crate) limits: Limits,
     pub(crate) subgroups: Subgroups,
+    pub(crate) compute_units: Option<u32>,
     pub(crate) cooperative_matrices: Vec<CooperativeMatrix>,
     pub(crate) flexible_matrices: Vec<CooperativeMatrix>,
     pub(crate) queue_families: Vec<QueueFamily>,
@@ -148,6 +149,13 @@ impl PhysicalDevice {
     /// Whether its memory is the host's.
     pub fn is_unified(&self) -> bool {
         matches!(self.kind, DeviceKind::Integrated | DeviceKind::Cpu)
+    }
+
+    /// How many multiprocessors, compute units or shader cores it has. The drivers of NVIDIA, AMD
+    /// and Arm say, through extensions of their own.
+    #[doc(alias("multiProcessorCount", "shaderSMCount"))]
+    pub fn compute_units(&self) -> Option<u32> {
+        self.compute_units
     }
 
     /// Its identity across processes and APIs.

@@ -1,26 +1,20 @@
 //! One dispatch of a built-in kernel.
 
-use std::borrow::Cow;
-
 use super::{
     dyn_tensor::DynTensor,
-    kernel::{Access, KernelKey, MAX_BINDINGS, MAX_CONSTANTS, Source},
+    kernel::{Access, KernelKey, MAX_BINDINGS, MAX_CONSTANTS, Source, max_bindings},
+    launch::{Binding, MAX_PUSH_WORDS, launch},
     op::Op,
+    storage::Storage,
     walk::{Axis, MAX_AXES, Walk},
 };
-use crate::{
-    Buffer, ScalarType,
-    error::{Bytes, Result, ensure},
-};
+use crate::error::{Bytes, Result, ensure};
 
 /// Kernels index with 32 bits, and this leaves them room to round up.
 const MAX_ELEMENTS: usize = 1 << 31;
 
 /// The most that a binding grows by when its start is aligned.
 const ALIGNMENT_SLACK: usize = 256;
-
-/// The words of push constants that every device allows.
-const MAX_PUSH_WORDS: usize = 32;
 
 /// The tensors of a walk, in the order of the kernel's bindings: its inputs, and then its outputs.
 /// A kernel that has no use for an input is given `None`.
@@ -37,6 +31,12 @@ pub(super) fn check_length(length: usize) -> Result<()> {
     Ok(())
 }
 
+/// The elements of `storage` that one binding can span, wherever it starts.
+pub(super) fn room(op: &Op, storage: Storage) -> usize {
+    let limit = op.device().limits().max_storage_buffer_range as usize;
+    limit.saturating_sub(ALIGNMENT_SLACK) / storage.size()
+}
+
 /// What a kernel does with each step of its walk. It is never split between dispatches.
 #[derive(Clone, Copy)]
 pub(super) struct Item<const N: usize = 3> {
@@ -47,6 +47,7 @@ pub(super) struct Item<const N: usize = 3> {
 }
 
 /// Runs `record` on pieces of `walk` that one dispatch can bind, with at most `max_axes` axes each.
+#[inline]
 pub(super) fn for_each_piece<const N: usize>(
     op: &Op,
     mut walk: Walk<N>,
@@ -62,7 +63,7 @@ pub(super) fn for_each_piece<const N: usize>(
         return record(&mut walk);
     }
 
-    let mut max_reach = [0; N];
+    let mut max_reach = [usize::MAX; N];
     for (slot, tensor) in tensors.iter().enumerate() {
         let Some(tensor) = tensor else { continue };
         let (size, span) = (tensor.storage.size(), item.spans[slot]);
@@ -85,21 +86,6 @@ pub(super) fn for_each_piece<const N: usize>(
     walk.split(max_axes, max_reach).iter_mut().try_for_each(record)
 }
 
-/// Folds a line of workgroups into two axes, with fewer surplus groups than rows.
-fn grid(groups: usize, max_across: usize) -> [usize; 2] {
-    if groups <= max_across {
-        return [groups, 1];
-    }
-    let down = groups.div_ceil(max_across);
-    [groups.div_ceil(down), down]
-}
-
-struct Binding<'a> {
-    bytes: Cow<'a, Buffer<u8>>,
-    /// The type as which the check for NaN and infinity reads it, if that is to look at it.
-    floats: Option<ScalarType>,
-}
-
 /// A kernel, with its constants and bindings for one piece of a walk through `N` tensors.
 pub(super) struct Call<'a, const N: usize = 3> {
     op: &'a Op<'a>,
@@ -107,6 +93,7 @@ pub(super) struct Call<'a, const N: usize = 3> {
     tensors: Tensors<'a, N>,
     /// The element at which the walk starts within each binding.
     origin: [usize; N],
+    max_axes: usize,
     bindings: [Option<Binding<'a>>; MAX_BINDINGS],
     key: KernelKey,
     /// The names of the key's constants, and how many there are.
@@ -129,6 +116,7 @@ impl<'a, const N: usize> Call<'a, N> {
             walk,
             tensors,
             origin: [0; N],
+            max_axes: MAX_AXES,
             bindings: Default::default(),
             key: KernelKey::new(source),
             names: Default::default(),
@@ -145,26 +133,17 @@ impl<'a, const N: usize> Call<'a, N> {
 
     /// Binds `len` elements from `start`, and returns that element's index in the binding.
     #[inline(always)]
-    fn bind(
+    pub fn bind(
         &mut self,
         slot: usize,
         tensor: &'a DynTensor,
         start: usize,
         len: usize,
     ) -> Result<usize> {
-        let DynTensor { bytes, storage, .. } = tensor;
-        let (bytes, skipped) =
-            match bytes.offset_bytes() == 0 && len * storage.size() == bytes.len() {
-                true => (Cow::Borrowed(bytes), 0),
-                false => {
-                    let (range, added) = tensor.range(start, len)?.align_down();
-                    (Cow::Owned(range), added / storage.size())
-                }
-            };
-        let floats = storage.scalar_type().filter(|_| storage.is_float());
-        self.bindings[slot] = Some(Binding { bytes, floats });
-        self.key.accesses[slot] = Some(Access { storage: *storage, aligned: false });
-        Ok(skipped)
+        let (binding, origin) = Binding::new(self.op, tensor, start, len)?;
+        self.bindings[slot] = Some(binding);
+        self.key.accesses[slot] = Some(Access { storage: tensor.storage, aligned: false });
+        Ok(origin)
     }
 
     /// Binds a contiguous vector after the walk's tensors, and returns its first index. It is read
@@ -181,9 +160,15 @@ impl<'a, const N: usize> Call<'a, N> {
         Ok(origin)
     }
 
-    /// Binds working memory in a slot that the walk leaves free.
+    /// Binds the whole of some working memory. It leaves the kernel's constants as they are.
     pub fn bind_scratch(&mut self, slot: usize, scratch: &'a DynTensor) {
-        self.bindings[slot] = Some(Binding { bytes: Cow::Borrowed(&scratch.bytes), floats: None });
+        self.bindings[slot] = Some(Binding::unchecked(&scratch.bytes));
+    }
+
+    /// For a kernel whose `Walk` has room for only so many axes.
+    pub fn limit_axes(&mut self, axes: usize) -> &mut Self {
+        self.max_axes = axes;
+        self
     }
 
     /// Keeps the check for NaN and infinity away from a binding that holds no computed results.
@@ -261,7 +246,7 @@ impl<'a, const N: usize> Call<'a, N> {
             write(at, &axis.strides);
             write(at + N, &[axis.size]);
         }
-        let walk_words = (N + 1) * (MAX_AXES + 1);
+        let walk_words = (N + 1) * (self.max_axes + 1);
         write(walk_words, arguments);
         walk_words + arguments.len()
     }
@@ -270,37 +255,20 @@ impl<'a, const N: usize> Call<'a, N> {
     /// that follow the walk.
     #[inline]
     pub fn run(&self, groups: usize, arguments: &[usize]) -> Result<()> {
-        let Op { ctx, caller, .. } = *self.op;
-        let kernel = self.key.kernel(ctx.adapter(), &self.names[..self.constants])?;
-        let mut dispatch = ctx.dispatch(&kernel);
-        for slot in kernel.bindings().iter().map(|binding| binding.binding()) {
-            match (&self.bindings[slot as usize], &self.bindings[N - 1]) {
-                (Some(Binding { bytes, floats: Some(floats) }), _) => {
-                    dispatch.bind_as(slot, bytes, *floats)
-                }
-                // A binding that this specialisation leaves alone must still be valid.
-                (Some(Binding { bytes, .. }), _) | (None, Some(Binding { bytes, .. })) => {
-                    dispatch.bind(slot, &**bytes)
-                }
-                (None, None) => continue,
-            };
-        }
+        let kernel = self.key.kernel(self.op.ctx.adapter(), &self.names[..self.constants])?;
+        // A binding that this specialisation leaves alone must still be valid.
+        let stand_in = self.bindings[..N].iter().flatten().last();
+        let stand_in = stand_in.map(|binding| Binding::unchecked(&binding.bytes));
+        // The device's last binding also serves those that it has no room for.
+        let last = max_bindings(self.op.device()) - 1;
+        let bindings = kernel.bindings().iter().filter_map(|binding| {
+            let slot = binding.binding() as usize;
+            let end = if slot == last { MAX_BINDINGS } else { slot + 1 };
+            let own = self.bindings[slot..end].iter().flatten().next();
+            Some((binding.binding(), own.or(stand_in.as_ref())?))
+        });
         let mut words = [0; MAX_PUSH_WORDS];
         let count = self.pack(arguments, &mut words);
-        let max_across = ctx.physical_device().limits().max_compute_work_group_count[0] as usize;
-        dispatch.push_bytes(bytemuck::cast_slice(&words[..count])).groups(grid(groups, max_across));
-        dispatch.label(self.op).called_from(caller).run()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_grid_covers_its_groups_with_little_surplus() {
-        assert_eq!(grid(65_535, 65_535), [65_535, 1]);
-        assert_eq!(grid(65_537, 65_535), [32_769, 2]);
-        assert_eq!(grid(MAX_ELEMENTS, 65_535), [65_535, 32_769]);
+        launch(self.op, &kernel, bindings, &words[..count], groups)
     }
 }

@@ -1,7 +1,10 @@
 //! A tensor whose element type is known only at run time.
 
+use std::ops::Range;
+
 use super::{
     layout::{Layout, count},
+    overlap::Footprint,
     storage::Storage,
 };
 use crate::{
@@ -33,6 +36,10 @@ impl DynTensor {
         &self.layout.shape
     }
 
+    pub fn rank(&self) -> usize {
+        self.layout.rank()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.layout.len() == 0
     }
@@ -43,6 +50,32 @@ impl DynTensor {
 
     pub fn broadcast(&self, shape: &[usize]) -> Result<Self> {
         Ok(self.with(self.layout.broadcast(shape)?))
+    }
+
+    pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
+        Ok(self.with(self.layout.reshape(shape)?))
+    }
+
+    pub fn permute(&self, axes: &[usize]) -> Result<Self> {
+        Ok(self.with(self.layout.permute(axes)?))
+    }
+
+    pub fn slice(&self, axis: usize, range: Range<usize>) -> Result<Self> {
+        Ok(self.with(self.layout.slice(axis, range)?))
+    }
+
+    pub fn select(&self, axis: usize, index: usize) -> Result<Self> {
+        Ok(self.with(self.layout.select(axis, index)?))
+    }
+
+    /// The view with a new axis of size 1 before `axis`.
+    pub fn with_unit_axis(&self, axis: usize) -> Self {
+        self.with(self.layout.repeated(axis, &[1]))
+    }
+
+    /// The same memory as untyped bits, which kernels move without changing them.
+    pub fn as_bits(&self) -> Self {
+        Self { storage: self.storage.bits(), ..self.clone() }
     }
 
     /// `len` elements of the buffer, from `start`.
@@ -56,10 +89,6 @@ impl DynTensor {
     pub fn is_aligned(&self, index: usize, n: usize) -> bool {
         let size = self.storage.size();
         (self.bytes.offset_bytes() as usize + index * size) & (n * size - 1) == 0
-    }
-
-    fn memory(&self) -> Result<Buffer<u8>> {
-        self.range(self.layout.offset, self.layout.span())
     }
 
     pub fn check_output(&self, shape: &[usize]) -> Result<()> {
@@ -79,16 +108,25 @@ impl DynTensor {
         Ok(())
     }
 
-    /// Refuses an input that shares memory with this output.
+    /// Where the first element is in the allocation, in bytes.
+    fn first_byte(&self) -> usize {
+        self.bytes.offset_bytes() as usize + self.layout.offset * self.storage.size()
+    }
+
+    fn footprint(&self) -> Footprint {
+        Footprint::new(self.first_byte(), self.storage.size(), self.layout.steps())
+    }
+
+    /// Refuses an input that shares an element with this output.
     pub fn check_apart(&self, input: &Self) -> Result<()> {
         ensure!(
             !self.bytes.overlaps(&input.bytes)
                 || self.is_empty()
                 || input.is_empty()
-                || !self.memory()?.overlaps(&input.memory()?),
+                || !self.footprint().may_meet(&input.footprint()),
             InvalidArgument,
-            "the output (shape {:?} at offset {}) overlaps an input (shape {:?} at offset {}); only \
-             an elementwise operation works in place, on exactly the same view",
+            "the output (shape {:?} at offset {}) overlaps an input (shape {:?} at offset {}); an \
+             operation that works in place needs exactly the same view",
             self.shape(),
             self.layout.offset,
             input.shape(),
@@ -97,17 +135,18 @@ impl DynTensor {
         Ok(())
     }
 
-    /// Refuses an input that shares memory with this output, unless it broadcasts to the very same
-    /// elements.
+    /// Whether `input`, which broadcasts to this shape, is the very same elements.
+    pub fn is_same_view(&self, input: &Self) -> bool {
+        self.bytes.overlaps(&input.bytes)
+            && self.storage.size() == input.storage.size()
+            && self.first_byte() == input.first_byte()
+            && self.layout.steps_like(&input.layout)
+    }
+
+    /// Refuses an input that shares an element with this output, unless it is the same view.
+    #[inline]
     pub fn check_same_or_apart(&self, input: &Self) -> Result<()> {
-        if !self.bytes.overlaps(&input.bytes) {
-            return Ok(());
-        }
-        let first_byte =
-            |it: &Self| it.bytes.offset_bytes() as usize + it.layout.offset * it.storage.size();
-        let same = self.storage.size() == input.storage.size()
-            && first_byte(self) == first_byte(input)
-            && self.layout.steps_like(&input.layout);
-        if same { Ok(()) } else { self.check_apart(input) }
+        let is_fine = !self.bytes.overlaps(&input.bytes) || self.is_same_view(input);
+        if is_fine { Ok(()) } else { self.check_apart(input) }
     }
 }

@@ -1,64 +1,80 @@
-//! Operations that compute each element on its own, and copies.
+//! Descriptions of operations that compute each element on its own, and how they nest.
 
-use std::marker::PhantomData;
+use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref};
+
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
 
 use super::{
     Element, Float,
-    call::{Call, Item, Tensors, for_each_piece},
+    copy::copy_into,
     dyn_tensor::DynTensor,
-    function::Function,
-    kernel::workgroup_size,
-    layout::{Dims, common_shape},
+    formula::{Formula, Function, StepId, Store},
+    layout::{Dims, Layout, common_shape},
     op::Op,
     storage::Storage,
-    transpose::Transpose,
-    walk::{MAX_AXES, RESULT, Walk},
 };
-use crate::{Result, Tensor};
-
-const WORKGROUP: usize = 256;
+use crate::{
+    Context, Result, Tensor,
+    error::{Error, ensure},
+};
 
 #[derive(Clone, Copy, Debug)]
-enum Input<'a> {
+pub(super) enum Input<'a> {
     Tensor(&'a DynTensor),
-    Constant(u32),
+    /// A type, and a value as a register holds it.
+    Number(Storage, u64),
+    /// Each element's index in the node's own shape, in row-major order, as a `u32`.
+    Index,
+    Node(&'a Node<'a>),
 }
 
-impl<'a> Input<'a> {
-    fn tensor(self) -> Option<&'a DynTensor> {
-        match self {
-            Self::Tensor(tensor) => Some(tensor),
-            Self::Constant(_) => None,
-        }
-    }
-
-    fn word(self) -> u32 {
-        match self {
-            Self::Tensor(_) => 0,
-            Self::Constant(word) => word,
-        }
-    }
-}
-
-/// A tensor or a number, as the operand of an elementwise function.
+/// What a node does with its inputs.
 #[derive(Clone, Copy, Debug)]
-pub struct Operand<'a, T: Element>(Input<'a>, PhantomData<T>);
+pub(super) enum Rule {
+    Apply(Function),
+    /// The maximum of the first two, and the minimum of that and the third.
+    Clamp,
+    /// A function that gives an `f32`, and a cast of that.
+    ApplyInF32(Function),
+}
+
+/// One operation of an expression, without its Rust type.
+#[derive(Clone, Debug)]
+pub(super) struct Node<'a> {
+    name: &'static str,
+    rule: Rule,
+    storage: Storage,
+    inputs: [Option<Input<'a>>; 3],
+    /// A shape that the result has at least, whatever the inputs are.
+    shape: &'a [usize],
+}
+
+/// A tensor, an elementwise operation or a number, as the operand of an elementwise function.
+#[derive(Clone, Copy, Debug)]
+pub struct Operand<'a, T: Element>(pub(super) Input<'a>, PhantomData<T>);
 
 impl<'a, T: Element> From<&'a Tensor<T>> for Operand<'a, T> {
     fn from(tensor: &'a Tensor<T>) -> Self {
-        Self(Input::Tensor(tensor.untyped()), PhantomData)
+        Self(tensor.input(), PhantomData)
+    }
+}
+
+impl<'a, T: Element> From<&'a Elementwise<'_, T>> for Operand<'a, T> {
+    fn from(operation: &'a Elementwise<'_, T>) -> Self {
+        Self(operation.input(), PhantomData)
     }
 }
 
 impl<T: Element> From<T> for Operand<'_, T> {
     fn from(value: T) -> Self {
-        Self(Input::Constant(value.to_word()), PhantomData)
+        Self(Input::Number(T::STORAGE, value.to_register()), PhantomData)
     }
 }
 
 /// A number as an operand of any float type, for code that is generic over that type.
 ///
-/// It is rounded to `f32`, in which every float type is computed, and not to `T`.
+/// For a 16-bit type it is rounded to `f32`, in which those are computed, and not to `T`.
 ///
 /// ```
 /// use vkrun::{Context, Result, Tensor, ops};
@@ -68,166 +84,223 @@ impl<T: Element> From<T> for Operand<'_, T> {
 /// }
 /// ```
 pub fn number<'a, T: Float>(value: impl Into<f64>) -> Operand<'a, T> {
-    Operand(Input::Constant((value.into() as f32).to_bits()), PhantomData)
+    Operand(Input::Number(T::STORAGE, T::STORAGE.register(value.into())), PhantomData)
 }
 
-/// An elementwise operation with a result of type `T`, ready to run.
+pub(super) trait SealedExpression {
+    fn input(&self) -> Input<'_>;
+}
+
+/// A [`Tensor`] or an [`Elementwise`] operation, or a reference or a smart pointer to one. The
+/// functions of one operand take either. No other crate can implement it.
+#[expect(private_bounds, reason = "this is the seal")]
+pub trait Expression: SealedExpression {
+    /// The type of its elements.
+    type Element: Element;
+}
+
+impl<T: Element> Expression for Tensor<T> {
+    type Element = T;
+}
+
+impl<T: Element> SealedExpression for Tensor<T> {
+    fn input(&self) -> Input<'_> {
+        Input::Tensor(self.untyped())
+    }
+}
+
+impl<T: Element> Expression for Elementwise<'_, T> {
+    type Element = T;
+}
+
+impl<T: Element> SealedExpression for Elementwise<'_, T> {
+    fn input(&self) -> Input<'_> {
+        Input::Node(&self.0)
+    }
+}
+
+impl<P: Deref<Target: Expression>> Expression for P {
+    type Element = <P::Target as Expression>::Element;
+}
+
+impl<P: Deref<Target: Expression>> SealedExpression for P {
+    fn input(&self) -> Input<'_> {
+        (**self).input()
+    }
+}
+
+/// An elementwise operation with a result of type `T`, ready to run or to be the operand of another.
+///
+/// Operations that are nested so run as one dispatch, with no temporary tensor, and give the same
+/// bits as they would one by one. An expression that is too large for that is divided.
+///
+/// ```
+/// use vkrun::{Context, Tensor, ops};
+///
+/// let ctx = Context::new()?;
+/// let x = Tensor::upload(&ctx, &[-1.0f32, 2.0, 3.0], &[3])?;
+/// let y = ops::add(&ops::mul(&ops::relu(&x), &x), 0.5).run(&ctx)?;
+/// assert_eq!(y.to_vec()?, [0.5, 4.5, 9.5]);
+/// # Ok::<(), vkrun::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use = "an operation does nothing until `run` or `run_into`"]
-pub struct Elementwise<'a, T: Element> {
-    name: &'static str,
-    function: Function,
-    operands: [Input<'a>; 2],
-    /// The shape of the result where no operand has one.
-    shape: &'a [usize],
-    result: PhantomData<T>,
-}
-
-/// A copy of `x`, bit for bit. Of a permuted view, this is the transposition.
-#[doc(alias("contiguous"))]
-pub fn copy<T: Element>(x: &Tensor<T>) -> Elementwise<'_, T> {
-    Elementwise::new("copy", Function::Identity, x.into(), None)
-}
-
-/// `x` converted to `T`, as Rust's `as` does it: floats round to the nearest float, or toward zero
-/// to an integer, which saturates; NaN becomes the integer 0; integers wrap.
-pub fn cast<T: Element>(x: &Tensor<impl Element>) -> Elementwise<'_, T> {
-    let operand = Operand(Input::Tensor(x.untyped()), PhantomData);
-    Elementwise::new("cast", Function::Identity, operand, None)
-}
-
-/// `value` in every element of `shape`.
-pub fn fill<T: Element>(value: T, shape: &[usize]) -> Elementwise<'_, T> {
-    Elementwise { shape, ..Elementwise::new("fill", Function::Identity, value.into(), None) }
-}
-
-runnable!(Elementwise<Element>);
+pub struct Elementwise<'a, T: Element>(Node<'a>, PhantomData<T>);
 
 impl<'a, T: Element> Elementwise<'a, T> {
-    pub(super) fn new(
+    #[inline]
+    pub(super) fn new<const N: usize>(
         name: &'static str,
-        function: Function,
-        a: Operand<'a, T>,
-        b: Option<Operand<'a, T>>,
+        rule: Rule,
+        inputs: [Input<'a>; N],
     ) -> Self {
-        let operands = [a.0, b.map_or(Input::Constant(0), |b| b.0)];
-        Self { name, function, operands, shape: &[], result: PhantomData }
+        let inputs = std::array::from_fn(|i| inputs.get(i).copied());
+        Self(Node { name, rule, storage: T::STORAGE, inputs, shape: &[] }, PhantomData)
     }
 
-    fn name(&self) -> &'static str {
-        self.name
-    }
-
-    fn inputs(&self) -> [Option<&DynTensor>; 2] {
-        self.operands.map(Input::tensor)
-    }
-
-    fn shape(&self) -> Result<Dims> {
-        let [a, b] = self.inputs().map(|input| input.map_or(self.shape, DynTensor::shape));
-        common_shape(a, b)
-    }
-
-    fn record(&self, op: &Op, out: &DynTensor) -> Result<()> {
-        apply(op, self.function, self.operands, out)
+    pub(super) fn with_shape(self, shape: &'a [usize]) -> Self {
+        Self(Node { shape, ..self.0 }, PhantomData)
     }
 }
 
-/// Copies `x` into `out`, converting it if their types differ.
-pub(super) fn copy_into(op: &Op, x: &DynTensor, out: &DynTensor) -> Result<()> {
-    apply(op, Function::Identity, [Input::Tensor(x), Input::Constant(0)], out)
-}
-
-/// Sets every element of `out` to the value whose register form is `word`.
-pub(super) fn fill_with(op: &Op, word: u32, out: &DynTensor) -> Result<()> {
-    apply(op, Function::Identity, [Input::Constant(word); 2], out)
-}
-
-/// A new, contiguous copy of `x` as `storage`.
-pub(super) fn converted(op: &Op, x: &DynTensor, storage: Storage) -> Result<DynTensor> {
-    let copy = DynTensor::uninit(op.ctx, storage, x.shape())?;
-    copy_into(op, x, &copy)?;
-    Ok(copy)
-}
-
-/// `x` if it is contiguous, or else a copy that is.
-pub(super) fn contiguous(op: &Op, x: &DynTensor) -> Result<DynTensor> {
-    if x.layout.is_contiguous() { Ok(x.clone()) } else { converted(op, x, x.storage) }
-}
-
-fn apply(op: &Op, function: Function, operands: [Input; 2], out: &DynTensor) -> Result<()> {
-    if out.is_empty() {
-        return Ok(());
+impl<T: Element> Elementwise<'_, T> {
+    /// Queues the operation on `ctx`, and returns its result as a new, contiguous tensor.
+    ///
+    /// # Errors
+    /// If the shapes do not go together, or the device lacks a feature, a limit or memory.
+    #[track_caller]
+    pub fn run(&self, ctx: &Context) -> Result<Tensor<T>> {
+        let mut flat = Flattened::default();
+        let named = |error: Error| error.context(self.0.name);
+        let value = flat.add(&self.0)?;
+        // SAFETY: the formula writes its whole output, which is returned only then.
+        let out = unsafe { Tensor::uninit(ctx, &flat.shape) }.map_err(named)?;
+        flat.queue(ctx, value, out.untyped()).map_err(named)?;
+        Ok(out)
     }
-    let [a, b] = operands.map(Input::tensor);
-    [a, b].into_iter().flatten().try_for_each(|input| out.check_same_or_apart(input))?;
-    let is_copy = function == Function::Identity && a.is_some_and(|a| a.storage == out.storage);
-    let kernel =
-        ElementwiseKernel { function, constants: operands.map(Input::word), table: Table::NONE };
 
-    let tensors = [a, b, Some(out)];
-    let walk = Walk::new(out.shape(), tensors.map(|tensor| Some(&tensor?.layout)));
-    let item = Item { noun: "element", spans: [1; 3] };
-    for_each_piece(op, walk, tensors, item, MAX_AXES + 1, |piece| {
-        match is_copy.then(|| Transpose::find(piece)).flatten() {
-            Some(transpose) => transpose.record(op, tensors),
-            None => kernel.record(op, piece, tensors),
+    /// Queues the operation on `ctx`, with its result going to `out`.
+    ///
+    /// # Errors
+    /// As [`run`](Self::run), and if `out` has another shape, repeats an element, or shares an
+    /// element with an input without being the same view.
+    #[track_caller]
+    pub fn run_into(&self, ctx: &Context, out: &Tensor<T>) -> Result<()> {
+        let mut flat = Flattened::default();
+        let named = |error: Error| error.context(self.0.name);
+        let value = flat.add(&self.0)?;
+        out.untyped().check_output(&flat.shape).map_err(named)?;
+        flat.queue(ctx, value, out.untyped()).map_err(named)
+    }
+}
+
+/// The names of an expression's operations. They print as `silu+mul+add`.
+#[derive(Default)]
+struct Names(SmallVec<[&'static str; 4]>);
+
+impl fmt::Display for Names {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 8;
+        let Some((last, others)) = self.0.split_last() else { return Ok(()) };
+        others.iter().take(SHOWN - 1).try_for_each(|name| write!(f, "{name}+"))?;
+        if others.len() >= SHOWN {
+            write!(f, "({} more)+", self.0.len() - SHOWN)?;
         }
-    })
-}
-
-/// The rows among which [`Function::Gather`] picks.
-#[derive(Clone, Copy)]
-pub(super) struct Table {
-    pub rows: usize,
-    pub stride: usize,
-}
-
-impl Table {
-    const NONE: Self = Self { rows: 1, stride: 0 };
-
-    /// The elements that one element of the result may come from, or go to.
-    pub fn spans(&self) -> [usize; 3] {
-        [(self.rows - 1) * self.stride + 1, 1, 1]
+        f.write_str(last)
     }
 }
 
-/// The arguments of `elementwise.comp`. An input without a tensor is a constant.
-pub(super) struct ElementwiseKernel {
-    pub function: Function,
-    pub constants: [u32; 2],
-    pub table: Table,
+/// An expression as a formula.
+#[derive(Default)]
+struct Flattened<'a> {
+    formula: Formula<'a>,
+    shape: Dims,
+    names: Names,
+    /// As the user gave them, for the label.
+    tensors: SmallVec<[Option<&'a DynTensor>; 4]>,
+    /// A node that several others use is computed once.
+    steps: FxHashMap<*const Node<'a>, StepId>,
 }
 
-impl ElementwiseKernel {
-    pub fn record(&self, op: &Op, walk: &mut Walk, tensors: Tensors) -> Result<()> {
-        let row = walk.take_innermost();
-        let spans = std::array::from_fn(|i| row.spans()[i] + self.table.spans()[i] - 1);
-        let workgroup = workgroup_size(op.ctx.physical_device().limits(), WORKGROUP);
-        // Two quads keep as many bytes in flight for a 16-bit type as one does for the others.
-        // Sigmoid needs so many registers that fewer invocations fit, which two quads make up for.
-        let is_narrow = tensors.iter().flatten().all(|tensor| tensor.storage.size() == 2);
-        let quads = if is_narrow || self.function == Function::Sigmoid { 2 } else { 1 };
-        let mut call = Call::new(op, self.function.source(), walk, tensors, spans)?;
-        match (self.function, tensors) {
-            (Function::Gather, _) => _ = call.move_bits(),
-            (Function::Identity, [Some(a), _, Some(out)]) if a.storage == out.storage => {
-                _ = call.move_bits()
+impl<'a> Flattened<'a> {
+    /// Adds the nodes below `root` and then that, without recursion, since a program may nest them
+    /// to any depth.
+    fn add(&mut self, root: &'a Node<'a>) -> Result<StepId> {
+        let mut node = root;
+        let mut waiting: SmallVec<[&Node; 4]> = smallvec![];
+        loop {
+            let missing = node.inputs.iter().find_map(|input| match *input {
+                Some(Input::Node(inner)) if !self.steps.contains_key(&(inner as _)) => Some(inner),
+                _ => None,
+            });
+            if let Some(inner) = missing {
+                waiting.push(std::mem::replace(&mut node, inner));
+                continue;
             }
-            // A fill with infinity is no accident: it is how a mask is made.
-            (Function::Identity, [None, ..]) => call.exempt(RESULT),
-            _ => {}
+            let step = self.add_node(node).map_err(|error| error.context(node.name))?;
+            let Some(outer) = waiting.pop() else { return Ok(step) };
+            self.steps.insert(node, step);
+            node = outer;
         }
-        let whole_quads = call.align_with_result(&row);
-        let table_quads = whole_quads && call.has_quads(0, &row, self.table.stride);
-        call.set_aligned(0, table_quads)
-            .constant("WORKGROUP", workgroup)
-            .constant("FUNCTION", self.function as usize)
-            .constant("A_IS_CONSTANT", tensors[0].is_none())
-            .constant("B_IS_CONSTANT", tensors[1].is_none())
-            .constant("ONE_ROW", walk.axes.is_empty())
-            .constant("QUADS", quads);
-        let groups = (walk.count() * row.size.div_ceil(4)).div_ceil(workgroup * quads);
-        let ([x, y, z], [a, b]) = (row.strides, self.constants.map(|word| word as usize));
-        call.run(groups, &[x, y, z, row.size, a, b, self.table.rows, self.table.stride])
     }
+
+    #[inline]
+    fn broadcast_with(&mut self, shape: &[usize]) -> Result<()> {
+        if self.shape.is_empty() {
+            self.shape.extend_from_slice(shape);
+        } else if !shape.is_empty() && self.shape[..] != *shape {
+            self.shape = common_shape(&self.shape, shape)?;
+        }
+        Ok(())
+    }
+
+    fn add_node(&mut self, node: &'a Node<'a>) -> Result<StepId> {
+        self.names.0.push(node.name);
+        self.broadcast_with(node.shape)?;
+        let mut operands = [0; 3];
+        for (operand, input) in operands.iter_mut().zip(node.inputs.iter().flatten()) {
+            *operand = match *input {
+                Input::Tensor(tensor) => {
+                    self.broadcast_with(tensor.shape())?;
+                    self.tensors.push(Some(tensor));
+                    self.formula.read(Cow::Borrowed(tensor))
+                }
+                Input::Number(storage, register) => self.formula.number(storage, register),
+                Input::Index => self.formula.index(indices(node.shape)?),
+                Input::Node(inner) => self.steps[&(inner as _)],
+            };
+        }
+        let Self { formula, .. } = self;
+        Ok(match node.rule {
+            Rule::Apply(function) => formula.apply(function, node.storage, operands),
+            Rule::Clamp => {
+                let raised = formula.apply(Function::Maximum, node.storage, operands);
+                formula.apply(Function::Minimum, node.storage, [raised, operands[2], 0])
+            }
+            Rule::ApplyInF32(function) => {
+                let wide = formula.apply(function, Storage::F32, operands);
+                formula.apply(Function::Cast, node.storage, [wide; 3])
+            }
+        })
+    }
+
+    #[track_caller]
+    fn queue(&self, ctx: &Context, value: StepId, out: &DynTensor) -> Result<()> {
+        let op = Op::new(ctx, &self.names, &self.tensors, out);
+        self.formula.tensors().try_for_each(|input| out.check_same_or_apart(input))?;
+        match self.formula.copied() {
+            Some(x) => copy_into(&op, x, out),
+            None => self.formula.run(&op, Store::of(value), out),
+        }
+    }
+}
+
+fn indices(shape: &[usize]) -> Result<Layout> {
+    let layout = Layout::contiguous(shape)?;
+    ensure!(
+        u32::try_from(layout.len()).is_ok(),
+        LimitExceeded,
+        "shape {shape:?} has too many elements to count in 32 bits; fill slices of it"
+    );
+    Ok(layout)
 }

@@ -4,7 +4,8 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::storage::Storage;
 use crate::{
-    Adapter, Kernel, KernelBuilder, Limits, PhysicalDevice, Result, Scalar, ScalarType, Shader,
+    Adapter, DeviceKind, Kernel, KernelBuilder, Limits, PhysicalDevice, Result, Scalar, ScalarType,
+    Shader, spirv::fixup::bindings,
 };
 
 /// The bindings of a kernel, and the constants that it is given by name, at most.
@@ -24,6 +25,21 @@ pub(super) fn workgroup_size(limits: &Limits, wanted: usize) -> usize {
     wanted.min(1 << limit.max(1).ilog2())
 }
 
+/// How many buffers a kernel can bind. Vulkan promises four.
+pub(super) fn max_bindings(device: &PhysicalDevice) -> usize {
+    (device.limits().max_per_stage_descriptor_storage_buffers as usize).clamp(1, MAX_BINDINGS)
+}
+
+/// The device's compute units, or a guess where its driver does not say.
+pub(super) fn compute_units(device: &PhysicalDevice) -> usize {
+    let guess = if device.kind() == DeviceKind::Integrated { 16 } else { 64 };
+    device.compute_units().unwrap_or(guess) as usize
+}
+
+/// lavapipe 22.3 silently ends all loops of an invocation after 65,535 iterations in all. So on a
+/// CPU device a kernel takes at most this many steps, each of which may count twice.
+pub(super) const CPU_STEPS: usize = 30_000;
+
 /// Whether the largest tiles fit the device's registers. They were chosen on NVIDIA's GPUs, and
 /// spill on AMD's. Vulkan has no limit that tells, so every other vendor gets smaller ones.
 pub(super) fn takes_largest_tiles(device: &PhysicalDevice) -> bool {
@@ -37,11 +53,12 @@ fn has_strict_floats(device: &PhysicalDevice) -> bool {
     device.driver_name() == "NVIDIA"
 }
 
-/// The shaders in `shaders/ops`. `Gate` and `Transcendental` are variants of `elementwise.comp`.
+/// The shaders in `shaders/ops`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Source {
     Elementwise,
-    Gate,
+    MatmulDouble,
+    MatmulParts,
     MatmulRows,
     MatmulSubgroup,
     MatmulTiled,
@@ -50,8 +67,10 @@ pub(super) enum Source {
     Pack,
     Reduce,
     Scan,
-    Transcendental,
+    ScanTiles,
+    Sort,
     Transpose,
+    Window,
 }
 
 /// How a kernel accesses one binding.
@@ -80,7 +99,8 @@ impl KernelKey {
 
     /// The kernel, from the adapter's cache if it can be. `names` are those of the constants.
     pub fn kernel(&self, adapter: &Adapter, names: &[&str]) -> Result<Kernel> {
-        adapter.keyed_kernel(self.digest(), || self.build(adapter, names))
+        let build = || self.build(adapter, &self.shader(adapter.physical_device())?, names);
+        adapter.keyed_kernel(self.digest(), build)
     }
 
     fn digest(&self) -> u128 {
@@ -94,10 +114,17 @@ impl KernelKey {
     fn shader_name(&self) -> String {
         let mut types = self.accesses.iter().flatten().map(|access| access.storage);
         let operands = if types.clone().next() == Some(Storage::Bf16) { "bf16" } else { "f16" };
-        let width = if types.any(|storage| storage.size() == 2) { "any" } else { "wide" };
+        let variant = |storage: Storage| match storage.size() {
+            1 => Some("bytes"),
+            2 => Some("any"),
+            8 => Some(if storage.is_float() { "double" } else { "long" }),
+            _ => None,
+        };
+        let width = types.find_map(variant).unwrap_or("wide");
         match self.source {
-            Source::Elementwise => format!("ops/elementwise_{width}"),
-            Source::Gate => format!("ops/gate_{width}"),
+            Source::Elementwise => "ops/elementwise".into(),
+            Source::MatmulDouble => "ops/matmul_double".into(),
+            Source::MatmulParts => format!("ops/matmul_parts_{width}"),
             Source::MatmulRows => format!("ops/matmul_rows_{width}"),
             Source::MatmulSubgroup => format!("ops/matmul_subgroup_{operands}"),
             Source::MatmulTiled => format!("ops/matmul_tiled_{width}"),
@@ -106,19 +133,32 @@ impl KernelKey {
             Source::Pack => "ops/pack".into(),
             Source::Reduce => format!("ops/reduce_{width}"),
             Source::Scan => format!("ops/scan_{width}"),
-            Source::Transcendental => format!("ops/transcendental_{width}"),
+            Source::ScanTiles => format!("ops/scan_tiles_{width}"),
+            Source::Sort => format!("ops/sort_{width}"),
             Source::Transpose => format!("ops/transpose_{width}"),
+            Source::Window => format!("ops/window_{width}"),
         }
     }
 
-    #[cold]
-    fn build(&self, adapter: &Adapter, names: &[&str]) -> Result<Kernel> {
+    /// The source's module. On a device that has too few bindings for it, the last ones become
+    /// views of one, and the caller uses only one of them.
+    pub fn shader(&self, device: &PhysicalDevice) -> Result<Shader> {
         let shader = Shader::builtin(&self.shader_name())?;
+        let last = max_bindings(device) as u32 - 1;
+        let bindings = shader.entry_point(None)?.bindings();
+        if self.source == Source::Elementwise || bindings.iter().all(|it| it.binding() <= last) {
+            return Ok(shader);
+        }
+        Shader::derived(shader.name(), bindings::cap(shader.spirv(), last)?)
+    }
+
+    #[cold]
+    pub fn build(&self, adapter: &Adapter, shader: &Shader, names: &[&str]) -> Result<Kernel> {
         let reports = log::log_enabled!(log::Level::Debug);
         // Neighbouring views overlap once their bindings are aligned. Their elements do not.
-        let builder = adapter.kernel(&shader).allow_overlap(true).robust_buffer_access(false);
-        let builder = self.specialize(builder.statistics(reports), adapter, &shader, names)?;
-        // SAFETY: a built-in kernel touches only the items of its walk, and `Call` binds them all.
+        let builder = adapter.kernel(shader).allow_overlap(true).robust_buffer_access(false);
+        let builder = self.specialize(builder.statistics(reports), adapter, shader, names)?;
+        // SAFETY: a built-in kernel touches only the items of its walk, which are all bound.
         // It checks the indices that come from data, and its loops are bounded.
         let kernel = unsafe { builder.build()? };
         if reports {

@@ -45,6 +45,11 @@ pub(super) fn common_shape(a: &[usize], b: &[usize]) -> Result<Dims> {
     Ok(shape)
 }
 
+/// `shape` with `sizes` in place of `axis`.
+pub(super) fn replaced(shape: &[usize], axis: usize, sizes: &[usize]) -> Dims {
+    [&shape[..axis], sizes, &shape[axis + 1..]].into_iter().flatten().copied().collect()
+}
+
 impl Layout {
     pub fn contiguous(shape: &[usize]) -> Result<Self> {
         count(shape)?;
@@ -91,7 +96,7 @@ impl Layout {
     }
 
     /// The size and stride of each axis along which there is more than one element.
-    fn steps(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> {
+    pub fn steps(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> {
         let axes = self.shape.iter().copied().zip(self.strides.iter().copied());
         axes.filter(|&(size, _)| size > 1)
     }
@@ -236,6 +241,32 @@ impl Layout {
         layout.shape.remove(axis);
         layout.strides.remove(axis);
         layout
+    }
+
+    /// The layout with `sizes` as new axes before `axis`, along which it repeats.
+    pub fn repeated(&self, axis: usize, sizes: &[usize]) -> Self {
+        let mut layout = self.clone();
+        layout.shape.insert_from_slice(axis, sizes);
+        layout.strides.insert_many(axis, sizes.iter().map(|_| 0));
+        layout
+    }
+
+    /// The layout with `axis`, which exists, moved behind the others.
+    pub fn with_last(&self, axis: usize) -> Self {
+        let mut layout = self.clone();
+        layout.shape[axis..].rotate_left(1);
+        layout.strides[axis..].rotate_left(1);
+        layout
+    }
+
+    /// The stride along `axis`, which exists, or zero if there is no second element to step to.
+    pub fn stride(&self, axis: usize) -> usize {
+        self.broadcast_stride(axis, self.rank())
+    }
+
+    /// Whether some other axis is finer than `axis`, so that the rows along it lie side by side.
+    pub fn interleaves(&self, axis: usize) -> bool {
+        self.steps().any(|(_, stride)| (1..self.stride(axis)).contains(&stride))
     }
 
     pub fn broadcast(&self, shape: &[usize]) -> Result<Self> {

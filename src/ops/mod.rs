@@ -15,9 +15,10 @@
 //! # Ok::<(), vkrun::Error>(())
 //! ```
 //!
-//! Operands can be any view. Floats of every width are computed and summed in `f32`, in an order
-//! that is the same from run to run. An output may be exactly an input of an elementwise
-//! operation; any other overlap is an error.
+//! Operands can be any view. 16-bit floats are computed and summed in `f32`, and every sum has an
+//! order that is the same from run to run. [`Elementwise`] operations nest, and then run as one
+//! dispatch. They, the norms, softmax and the scatters work in place if the output is exactly an
+//! input. Otherwise the output must share no element with an input.
 
 // The words of this module and of `shaders/ops`:
 //
@@ -27,6 +28,8 @@
 //   A team need not be a subgroup.
 // - A *walk* is the strided iteration of one dispatch through several tensors. Each step of it is
 //   an *item*: an element, a row or a matrix.
+// - A *formula* is an elementwise computation over several tensors, whose kernel is linked for it.
+// - A *slab* is as much of a long axis as one binding can hold.
 //
 // An operation checks its operands, describes itself as an `Op`, and splits its `Walk` into pieces
 // that the device can bind. Each piece becomes a `Call`, which is one dispatch.
@@ -34,13 +37,16 @@
 /// Gives an operation `run` and `run_into`, from its own `name`, `inputs`, `shape` and `record`.
 macro_rules! runnable {
     ($operation:ident<$bound:ident>) => {
-        impl<T: $bound> $operation<'_, T> {
+        runnable!(impl<T: $bound> $operation<'_, T> => T);
+    };
+    (impl $(<$parameter:ident: $bound:ident>)? $operation:ident<'_ $(, $argument:ident)?> => $T:ty) => {
+        impl$(<$parameter: $bound>)? $operation<'_ $(, $argument)?> {
             /// Queues the operation on `ctx`, and returns its result as a new, contiguous tensor.
             ///
             /// # Errors
             /// If the shapes do not go together, or the device lacks a feature, a limit or memory.
             #[track_caller]
-            pub fn run(&self, ctx: &$crate::Context) -> $crate::Result<$crate::Tensor<T>> {
+            pub fn run(&self, ctx: &$crate::Context) -> $crate::Result<$crate::Tensor<$T>> {
                 let named = |error: $crate::Error| error.context(self.name());
                 let shape = self.shape().map_err(named)?;
                 // SAFETY: an operation writes its whole output, which is returned only then.
@@ -53,12 +59,12 @@ macro_rules! runnable {
             ///
             /// # Errors
             /// As [`run`](Self::run), and if `out` has another shape, repeats an element, or
-            /// overlaps an input other than by being an elementwise one.
+            /// shares one with an input, unless the operation works in place and it is the same view.
             #[track_caller]
             pub fn run_into(
                 &self,
                 ctx: &$crate::Context,
-                out: &$crate::Tensor<T>,
+                out: &$crate::Tensor<$T>,
             ) -> $crate::Result<()> {
                 let named = |error: $crate::Error| error.context(self.name());
                 let shape = self.shape().map_err(named)?;
@@ -68,38 +74,48 @@ macro_rules! runnable {
 
             #[track_caller]
             fn queue(&self, ctx: &$crate::Context, output: &DynTensor) -> $crate::Result<()> {
-                let caller = std::panic::Location::caller();
-                let op = Op { ctx, name: self.name(), inputs: &self.inputs(), output, caller };
-                self.record(&op, output)
+                self.record(&Op::new(ctx, &self.name(), &self.inputs(), output), output)
             }
         }
     };
 }
 
 mod call;
+mod copy;
 mod dyn_tensor;
 mod element;
 mod elementwise;
+mod formula;
 mod function;
-mod gather;
+mod image;
+mod indexing;
+mod join;
 mod kernel;
+mod launch;
 mod layout;
 mod matmul;
 mod normalize;
 mod op;
+mod overlap;
 mod reduce;
 mod scan;
+mod sort;
 mod storage;
 mod tensor;
 mod transpose;
 mod walk;
 
-pub use element::{Element, Float};
-pub use elementwise::{Elementwise, Operand, cast, copy, fill, number};
+pub use element::{Bool, Element, Float, Integer};
+pub use elementwise::{Elementwise, Expression, Operand, number};
 pub use function::*;
-pub use gather::{Gather, gather};
-pub use matmul::{Matmul, MatmulPath, matmul};
-pub use normalize::{Norm, Softmax, layer_norm, rms_norm, softmax};
-pub use reduce::{Reduce, argmax, max, mean, min, sum};
+pub use image::{
+    Conv2d, Pool2d, Resize, avg_pool2d, conv2d, max_pool2d, resize_bilinear, resize_nearest,
+};
+pub use indexing::{Gather, Scatter, gather, gather_along, index_add, scatter, scatter_along};
+pub use join::{Border, Concat, Pad, concat, pad};
+pub use matmul::{Matmul, MatmulPath, matmul, matmul_mixed};
+pub use normalize::{GroupNorm, Norm, Softmax, group_norm, layer_norm, rms_norm, softmax};
+pub use reduce::{Reduce, all, any, argmax, argmin, max, mean, min, prod, sum, variance};
 pub use scan::{PrefixSum, prefix_sum};
+pub use sort::{Argsort, Sort, argsort, sort, top_k};
 pub use tensor::Tensor;

@@ -4,9 +4,10 @@ use super::{
     call::{Call, Tensors},
     kernel::{Source, workgroup_size},
     op::Op,
+    storage::Storage,
     walk::{Axis, FIRST, RESULT, Walk},
 };
-use crate::Result;
+use crate::{Feature, Result};
 
 const WORKGROUP: usize = 256;
 const TILE: usize = 64;
@@ -24,6 +25,15 @@ pub(super) struct Transpose {
 }
 
 impl Transpose {
+    /// Whether a copy is a transposition that the kernel can do on this device.
+    pub fn suits(op: &Op, walk: &Walk, storage: Storage) -> bool {
+        let has_type = match storage.size() {
+            1 => op.device().has(Feature::StorageBuffer8BitAccess),
+            size => size < 8,
+        };
+        has_type && Self::find(walk).is_some()
+    }
+
     pub fn find(walk: &Walk) -> Option<Self> {
         let dense_in = |tensor: usize| {
             walk.axes.iter().position(|axis| axis.strides[tensor] == 1 && axis.size >= MIN_SIDE)

@@ -48,13 +48,18 @@ impl<const N: usize> Walk<N> {
     /// A walk over `shape`, to which the layouts broadcast. It has as few axes as can be, in the
     /// memory order of the last layout, which is that of an output.
     pub fn new(shape: &[usize], layouts: [Option<&Layout>; N]) -> Self {
-        Self::along(0..shape.len(), shape, layouts)
+        Self::along(0..shape.len(), shape, layouts, true)
+    }
+
+    /// The same in row-major order, for an output whose layout does not say where elements go.
+    pub fn row_major(shape: &[usize], layouts: [Option<&Layout>; N]) -> Self {
+        Self::along((0..shape.len()).rev(), shape, layouts, false)
     }
 
     /// A walk over the rows along `axis`, and that axis.
     pub fn rows(shape: &[usize], layouts: [Option<&Layout>; N], axis: usize) -> (Self, Axis<N>) {
         let others = (0..shape.len()).filter(|&other| other != axis);
-        (Self::along(others, shape, layouts), Axis::of(axis, shape, &layouts))
+        (Self::along(others, shape, layouts, true), Axis::of(axis, shape, &layouts))
     }
 
     #[inline]
@@ -62,13 +67,17 @@ impl<const N: usize> Walk<N> {
         chosen: impl Iterator<Item = usize>,
         shape: &[usize],
         layouts: [Option<&Layout>; N],
+        sorted: bool,
     ) -> Self {
         let mut axes = SmallVec::<[Axis<N>; MAX_AXES]>::new();
         for axis in chosen.filter(|&axis| shape[axis] > 1) {
             axes.push(Axis::of(axis, shape, &layouts));
         }
         if axes.len() > 1 {
-            axes.sort_by_key(|axis| axis.strides[N - 1]);
+            if sorted {
+                let last = layouts.iter().rposition(Option::is_some).unwrap_or(0);
+                axes.sort_by_key(|axis| axis.strides[last]);
+            }
             axes.dedup_by(|outer, inner| {
                 let continues = outer.strides == inner.strides.map(|stride| stride * inner.size);
                 if continues {
@@ -78,6 +87,13 @@ impl<const N: usize> Walk<N> {
             });
         }
         Self { origin: layouts.map(|layout| layout.map_or(0, |layout| layout.offset)), axes }
+    }
+
+    /// The items' places in `tensor`.
+    pub fn layout(&self, tensor: usize) -> Layout {
+        let axes = self.axes.iter().rev().map(|axis| (axis.size, axis.strides[tensor]));
+        let (shape, strides) = axes.unzip();
+        Layout { shape, strides, offset: self.origin[tensor] }
     }
 
     pub fn count(&self) -> usize {
@@ -138,12 +154,6 @@ mod tests {
     use super::*;
     use crate::ops::layout::tests::{layouts, places};
 
-    fn places_in(walk: &Walk, tensor: usize) -> Vec<usize> {
-        let (shape, strides) =
-            walk.axes.iter().map(|axis| (axis.size, axis.strides[tensor])).unzip();
-        places(&Layout { shape, strides, offset: walk.origin[tensor] })
-    }
-
     proptest! {
         #[test]
         fn pieces_fit_and_pair_every_element_once(
@@ -156,7 +166,7 @@ mod tests {
             for piece in Walk::new(&input.shape, [Some(&input), None, Some(&result)]).split(max_axes, max_reach) {
                 prop_assert!(piece.axes.len() <= max_axes);
                 prop_assert!((0..3).all(|tensor| piece.reach(tensor) <= max_reach[tensor]));
-                pairs.extend(places_in(&piece, RESULT).into_iter().zip(places_in(&piece, FIRST)));
+                pairs.extend(places(&piece.layout(RESULT)).into_iter().zip(places(&piece.layout(FIRST))));
             }
             pairs.sort();
             prop_assert!(pairs.into_iter().eq(places(&input).into_iter().enumerate()));

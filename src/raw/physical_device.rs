@@ -29,6 +29,9 @@ struct Properties {
     maintenance4: vk::PhysicalDeviceMaintenance4Properties<'static>,
     push: vk::PhysicalDevicePushDescriptorPropertiesKHR<'static>,
     pci: vk::PhysicalDevicePCIBusInfoPropertiesEXT<'static>,
+    nvidia_cores: vk::PhysicalDeviceShaderSMBuiltinsPropertiesNV<'static>,
+    amd_cores: vk::PhysicalDeviceShaderCoreProperties2AMD<'static>,
+    arm_cores: vk::PhysicalDeviceShaderCoreBuiltinsPropertiesARM<'static>,
 }
 
 impl Physical {
@@ -70,6 +73,7 @@ impl Physical {
             driver_name: String::new(),
             features: FeatureSet::default(),
             subgroups: Subgroups::default(),
+            compute_units: None,
             cooperative_matrices: Vec::new(),
             flexible_matrices: Vec::new(),
         };
@@ -182,6 +186,15 @@ impl Physical {
         if device.has_extension("VK_EXT_pci_bus_info") {
             all = all.push_next(&mut found.pci);
         }
+        if device.has_extension("VK_NV_shader_sm_builtins") {
+            all = all.push_next(&mut found.nvidia_cores);
+        }
+        if device.has_extension("VK_AMD_shader_core_properties2") {
+            all = all.push_next(&mut found.amd_cores);
+        }
+        if device.has_extension("VK_ARM_shader_core_builtins") {
+            all = all.push_next(&mut found.arm_cores);
+        }
         // SAFETY: the handle is alive, and the chain holds only structs that the device knows.
         unsafe { self.instance.ash.get_physical_device_properties2(self.handle, &mut all) };
         found
@@ -190,7 +203,7 @@ impl Physical {
 
 impl Properties {
     fn add_to(&self, device: &mut PhysicalDevice) {
-        let Self { v11, v12, size_control, maintenance4, push, pci } = self;
+        let Self { v11, v12, size_control, maintenance4, push, pci, .. } = self;
         device.uuid = Uuid::from_bytes(v11.device_uuid);
         device.pci_address = device.has_extension("VK_EXT_pci_bus_info").then_some([
             pci.pci_domain,
@@ -198,6 +211,12 @@ impl Properties {
             pci.pci_device,
             pci.pci_function,
         ]);
+        let cores = [
+            self.nvidia_cores.shader_sm_count,
+            self.amd_cores.active_compute_unit_count,
+            self.arm_cores.shader_core_count,
+        ];
+        device.compute_units = cores.into_iter().find(|&count| count > 0);
         device.driver_id = v12.driver_id.as_raw();
         device.driver_name = text(&v12.driver_name);
         if v12.driver_info[0] != 0 {

@@ -105,6 +105,11 @@ impl Shader {
         builtin::get(name)
     }
 
+    /// A shader that was made from the words of a built-in one.
+    pub(crate) fn derived(name: &str, words: Vec<u32>) -> Result<Self> {
+        Self::new(name, words, ShaderOrigin::BuiltIn)
+    }
+
     /// `words` holds at least a header.
     fn new(name: &str, words: Vec<u32>, origin: ShaderOrigin) -> Result<Self> {
         let version = Version::new(words[1] >> 16, words[1] >> 8 & 0xff);

@@ -13,7 +13,7 @@ use crate::{device::Version, disk_cache::DiskCache, error::Result, spirv::binary
 const CACHE_BYTES: u64 = 64 << 20;
 
 /// Raise this when vkrun changes what it makes of a compiler's output.
-const CACHE_REVISION: u32 = 2;
+const CACHE_REVISION: u32 = 3;
 
 pub(super) enum ShaderOrigin {
     /// SPIR-V or its assembly, which every device gets as it is.

@@ -11,5 +11,6 @@ pub(crate) mod binary;
 pub(crate) mod fixup;
 pub(crate) mod instrument;
 pub(crate) mod interface;
+pub(crate) mod link;
 pub(crate) mod reflect;
 pub(crate) mod sections;

@@ -1,6 +1,6 @@
 //! A module taken apart into its sections, so that a compiler's output can be edited.
 
-use std::ops::{Index, IndexMut};
+use std::ops::{Index, IndexMut, Range};
 
 use spirv::Op;
 
@@ -43,6 +43,7 @@ impl Section {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Sections {
     pub header: [u32; HEADER_WORDS],
     /// The words of each section: whole instructions.
@@ -106,4 +107,24 @@ pub(crate) fn result_id(instruction: Instruction) -> Option<u32> {
         _ if is_constant || op == Op::Variable => instruction.operand(1),
         _ => None,
     }
+}
+
+/// Which words of a declaration refer to other declarations.
+pub(crate) fn references(instruction: Instruction) -> impl Iterator<Item = usize> {
+    use Op::*;
+    let len = instruction.words().len();
+    let (ty, rest): (Option<usize>, Range<usize>) = match instruction.op() {
+        Some(TypeVector | TypeMatrix | TypeImage | TypeSampledImage) => (None, 2..3),
+        Some(TypeArray | TypeRuntimeArray | TypeStruct) => (None, 2..len),
+        Some(TypePointer) => (None, 3..4),
+        Some(ConstantComposite | SpecConstantComposite) => (Some(1), 3..len),
+        Some(SpecConstantOp) => match instruction.operand(2).and_then(Op::from_u32) {
+            Some(CompositeExtract) => (Some(1), 4..5),
+            Some(CompositeInsert | VectorShuffle) => (Some(1), 4..6),
+            _ => (Some(1), 4..len),
+        },
+        Some(op) if !is_type(op) => (Some(1), 0..0),
+        _ => (None, 0..0),
+    };
+    ty.into_iter().chain(rest).filter(move |&word| word < len)
 }

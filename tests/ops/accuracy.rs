@@ -21,7 +21,7 @@ use crate::{
 const INF: f64 = f64::INFINITY;
 
 /// By the series of positive terms near zero, and else from the complement.
-fn erf(x: f64) -> f64 {
+pub fn erf(x: f64) -> f64 {
     if x.abs() >= 2.0 {
         return (1.0 - erfc(x.abs())).copysign(x);
     }

@@ -1,53 +1,11 @@
-//! Integer arithmetic, broadcasting, casts, copies and gathers.
+//! Broadcasting, views and copies.
 
-use vkrun::{
-    Context, Result, Tensor, bf16, f16,
-    ops::{self, Elementwise},
-};
+use vkrun::{Context, Result, Tensor, bf16, f16, ops};
 
 use crate::{
     reference::{Array, Number, Place, VIEWS, exact},
     support::{kernel, with_context},
 };
-
-const INF: f64 = f64::INFINITY;
-const SPECIAL: [f64; 12] =
-    [0.0, 1.0, -1.0, 0.5, 2.5, -3.0, 0.015625, 50.0, -50.0, INF, -INF, f64::NAN];
-
-type Binary<T> = for<'a> fn(&'a Tensor<T>, &'a Tensor<T>) -> Elementwise<'a, T>;
-
-macro_rules! integer_test {
-    ($name:ident, $T:ty, $abs:expr) => {
-        #[test]
-        fn $name() {
-            type Reference = fn($T, $T) -> $T;
-            let functions: [(Binary<$T>, Reference); 9] = [
-                (|a, b| ops::add(a, b), <$T>::wrapping_add),
-                (|a, b| ops::sub(a, b), <$T>::wrapping_sub),
-                (|a, b| ops::mul(a, b), <$T>::wrapping_mul),
-                (|a, b| ops::div(a, b), |x, y| if y == 0 { 0 } else { x.wrapping_div(y) }),
-                (|a, b| ops::minimum(a, b), <$T>::min),
-                (|a, b| ops::maximum(a, b), <$T>::max),
-                (|a, _| ops::neg(a), |x, _| x.wrapping_neg()),
-                (|a, _| ops::abs(a), |x, _| $abs(x)),
-                (|a, _| ops::relu(a), |x, _| x.max(0)),
-            ];
-            let values = [0, 1, -1, 7, -7, 1_000_003, i32::MIN, i32::MAX].map(|x| x as $T);
-            with_context(|ctx| {
-                let a = Tensor::upload(ctx, &values, &[8, 1])?.broadcast(&[8, 8])?;
-                let b = Tensor::upload(ctx, &values, &[8])?;
-                for (function, reference) in functions {
-                    let expected = values.map(|x| values.map(|y| reference(x, y)));
-                    assert_eq!(function(&a, &b).run(ctx)?.to_vec()?, expected.as_flattened());
-                }
-                Ok(())
-            });
-        }
-    };
-}
-
-integer_test!(signed_arithmetic_wraps_and_divides_by_zero, i32, i32::wrapping_abs);
-integer_test!(unsigned_arithmetic_wraps_and_divides_by_zero, u32, u32::from);
 
 fn check_sub<T: Number>(ctx: &Context, shapes: [&[usize]; 2], places: [Place; 3]) -> Result<()> {
     if !T::is_on(ctx) {
@@ -156,41 +114,6 @@ fn a_tensor_over_a_slice_of_an_arena_may_start_at_any_element() {
 }
 
 #[test]
-fn casts_round_and_saturate_as_rust_does() {
-    fn check<From: Number, To: Number>(ctx: &Context) -> Result<()> {
-        if !From::is_on(ctx) || !To::is_on(ctx) {
-            return Ok(());
-        }
-        let edges = [3e9, -3e9, 5e9, 2147483520.0, 16_777_217.0, -0.75, 1.00390625, 1.01171875];
-        let values = [&Array::random::<From>(&[21], 6).values[..], &SPECIAL, &edges].concat();
-        let x = Array::new(&[41], values).map(|x| From::from_f64(x).to_f64());
-        let tensor = x.dense::<From>(ctx)?;
-        let expected = x.map(|x| To::from_f64(x).to_f64());
-        expected.check::<To>(ctx, Place::Offset, exact, |out| ops::cast(&tensor).run_into(ctx, out))
-    }
-    with_context(|ctx| {
-        check::<f32, f16>(ctx)?;
-        check::<f32, bf16>(ctx)?;
-        check::<f32, i32>(ctx)?;
-        check::<f32, u32>(ctx)?;
-        check::<f16, f32>(ctx)?;
-        check::<f16, i32>(ctx)?;
-        check::<bf16, f16>(ctx)?;
-        check::<i32, f32>(ctx)?;
-        check::<u32, bf16>(ctx)?;
-        let signed = Tensor::upload(ctx, &[-1, 5], &[2])?;
-        assert_eq!(ops::cast::<u32>(&signed).run(ctx)?.to_vec()?, [u32::MAX, 5]);
-        if !bf16::is_on(ctx) {
-            return Ok(());
-        }
-        let ties = [1.0 + 1.0 / 256.0, 1.0 + 3.0 / 256.0];
-        let rounded = ops::cast::<bf16>(&Tensor::upload(ctx, &ties, &[2])?).run(ctx)?;
-        assert_eq!(rounded.to_vec()?, ties.map(bf16::from_f32));
-        Ok(())
-    });
-}
-
-#[test]
 fn a_copy_of_a_permuted_view_is_its_transposition() {
     fn check<T: Number>(
         ctx: &Context,
@@ -215,6 +138,9 @@ fn a_copy_of_a_permuted_view_is_its_transposition() {
         for place in VIEWS {
             check::<u32>(ctx, &[12, 3, 2, 40], &[2, 3, 1, 0], place)?;
         }
+        check::<u8>(ctx, &[68, 132], &[1, 0], Place::Dense)?;
+        check::<i8>(ctx, &[33, 31], &[1, 0], Place::Offset)?;
+        check::<f64>(ctx, &[33, 31], &[1, 0], Place::Dense)?;
         check::<bf16>(ctx, &[9, 2, 3, 2, 2, 3, 10], &[6, 5, 4, 3, 2, 1, 0], Place::Dense)
     });
 }
@@ -235,28 +161,15 @@ fn a_copy_keeps_every_bit_pattern() {
 }
 
 #[test]
-fn a_gather_picks_rows_and_gives_zeros_past_the_table() {
-    fn check<T: Number>(ctx: &Context, shape: &[usize], place: Place) -> Result<()> {
-        if !T::is_on(ctx) {
-            return Ok(());
-        }
-        let picks = [3, 0, 10, 11, 3, u32::MAX, 1 << 30, 7];
-        let table = Array::random::<T>(shape, 8);
-        let width: usize = shape[1..].iter().product();
-        let element =
-            |row: u32, i| table.values.get(row as usize * width + i).copied().unwrap_or(0.0);
-        let rows = picks.iter().flat_map(|&row| (0..width).map(move |i| element(row, i)));
-        let expected = Array::new(&[&[2, 4], &shape[1..]].concat(), rows);
-        let indices = Array::new(&[2, 4], picks.map(f64::from)).at(ctx, place)?;
-        let table = table.at::<T>(ctx, place)?;
-        expected.check(ctx, place, exact, |out| ops::gather(&table, &indices).run_into(ctx, out))
-    }
+fn views_that_share_a_range_but_no_element_may_meet_in_one_operation() {
     with_context(|ctx| {
-        for shape in
-            [&[11][..], &[11, 1], &[11, 13], &[11, 384], &[11, 3, 4], &[1, 8], &[0, 4], &[11, 0]]
-        {
-            check::<f32>(ctx, shape, Place::Dense)?;
-        }
-        VIEWS.into_iter().try_for_each(|place| check::<f16>(ctx, &[11, 12], place))
+        let x = ops::arange::<i32>(&[3, 4]).run(ctx)?;
+        ops::copy(&x.slice(1, ..2)?).run_into(ctx, &x.slice(1, 2..)?)?;
+        assert_eq!(x.to_vec()?, [0, 1, 0, 1, 4, 5, 4, 5, 8, 9, 8, 9]);
+        let pairs = x.reshape(&[6, 2])?;
+        ops::neg(&pairs.select(1, 0)?).run_into(ctx, &pairs.select(1, 1)?)?;
+        ops::sum(&x.slice(1, 2..3)?).axis(1).run_into(ctx, &x.select(1, 0)?)?;
+        assert_eq!(x.to_vec()?, [0, 0, 0, 0, 4, -4, 4, -4, 8, -8, 8, -8]);
+        Ok(())
     });
 }

@@ -34,6 +34,50 @@ fn a_wrong_shape_is_an_error_that_names_both() {
 }
 
 #[test]
+fn shapes_and_options_that_do_not_go_together_are_named() {
+    with_context(|ctx| {
+        let zeros = |shape: &[usize]| Tensor::<f32>::zeros(ctx, shape);
+        let (a, b, indices) = (zeros(&[2, 3])?, zeros(&[4, 5])?, Tensor::zeros(ctx, &[4, 5])?);
+        let (image, weight) = (zeros(&[1, 6, 2, 3])?, zeros(&[4, 2, 3, 3])?);
+        let conv = || ops::conv2d(&image, &weight);
+        let (both, images) = (["[2, 3]", "[4, 5]"], ["[1, 6, 2, 3]", "[4, 2, 3, 3]"]);
+        let cases: [(_, &[&str]); 19] = [
+            (ops::add(&ops::exp(&a), &ops::neg(&b)).run(ctx), &both),
+            (ops::concat([&a, &b], 0).run(ctx), &both),
+            (ops::concat::<f32>([], 0).run(ctx), &["no tensor"]),
+            (ops::gather_along(&a, &indices, 0).run(ctx), &both),
+            (ops::scatter(&a, &indices, &b).run(ctx), &["[4, 5]", "[4, 5, 3]"]),
+            (
+                ops::scatter_along(&a.slice(0, ..1)?, &indices, &b, 1).run(ctx),
+                &["[4, 5]", "[1, 3]"],
+            ),
+            (ops::matmul(&a, &a.transpose(0, 1)?).residual(&b).run(ctx), &["[4, 5]", "[2, 2]"]),
+            (ops::pad(&a, &[[1, 1]; 3]).run(ctx), &["[2, 3]", "more axes"]),
+            (
+                ops::pad(&a, &[[3, 0]]).border(ops::Border::Reflect).run(ctx),
+                &["[2, 3]", "4 elements"],
+            ),
+            (ops::sum(&a).axes(&[1, 1]).run(ctx), &["[1, 1]", "twice"]),
+            (ops::top_k(&a, 4).run(ctx), &["[2, 3]", "fewer than 4"]),
+            (ops::conv2d(&a, &b).run(ctx), &both),
+            (conv().run(ctx), &images),
+            (conv().groups(3).run(ctx), &images),
+            (ops::conv2d(&image, &zeros(&[1, 6, 3, 3])?).run(ctx), &["[3, 3]", images[0]]),
+            (ops::max_pool2d(&a, [1, 1]).stride([0, 1]).run(ctx), &["stride [0, 1]"]),
+            (ops::avg_pool2d(&a, [2, 2]).padding([2, 0]).run(ctx), &["[2, 0]", "[2, 2]"]),
+            (ops::resize_nearest(&zeros(&[0, 3])?, [4, 5]).run(ctx), &["[0, 3]", "[4, 5]"]),
+            (ops::group_norm(&image, 4, 0.0).run(ctx), &[images[0], "4 equal groups"]),
+        ];
+        cases.into_iter().for_each(|(result, words)| assert_error(result, InvalidArgument, words));
+        let mask = ops::lt(&a, 0.0).run(ctx)?;
+        assert_error(ops::sum(&mask).run(ctx), InvalidArgument, &["ops::cast"]);
+        assert_error(ops::prefix_sum(&mask).run(ctx), InvalidArgument, &["ops::cast"]);
+        assert_error(ops::pad(&a, &[[usize::MAX, 1]]).run(ctx), LimitExceeded, &["elements"]);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_missing_axis_or_element_is_an_error() {
     with_context(|ctx| {
         let x = Tensor::<f32>::zeros(ctx, &[2, 3])?;
@@ -59,7 +103,7 @@ fn a_missing_axis_or_element_is_an_error() {
 }
 
 #[test]
-fn an_output_may_overlap_only_the_very_same_elementwise_input() {
+fn an_output_may_overlap_only_the_very_same_input_of_an_operation_that_works_in_place() {
     with_context(|ctx| {
         let x = Tensor::<f32>::zeros(ctx, &[8, 8])?;
         let (first, shifted) = (x.slice(0, ..7)?, x.slice(0, 1..)?);
@@ -70,7 +114,11 @@ fn an_output_may_overlap_only_the_very_same_elementwise_input() {
             ops::add(&x, &x.select(0, 0)?).run_into(ctx, &x),
             ops::sum(&x).axis(0).run_into(ctx, &x.select(0, 3)?),
             ops::prefix_sum(&x).run_into(ctx, &x),
-            ops::softmax(&x).run_into(ctx, &x),
+            ops::softmax(&first).run_into(ctx, &shifted),
+            ops::add(&ops::neg(&x.transpose(0, 1)?), 1.0).run_into(ctx, &x),
+            ops::sort(&x).run_into(ctx, &x),
+            ops::scatter(&x, &indices, &x).run_into(ctx, &x),
+            ops::concat([&x.slice(0, 4..)?, &x.slice(0, ..4)?], 0).run_into(ctx, &x),
             ops::gather(&x, &indices).run_into(ctx, &x),
             ops::matmul(&x, &x).run_into(ctx, &x),
         ];

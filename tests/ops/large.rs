@@ -6,7 +6,7 @@ use vkrun::{
 };
 
 use crate::{
-    reference::{Array, Place, exact},
+    reference::{Array, Number, Place, exact},
     support::{
         assert_error,
         seam::{Gpu, Seam},
@@ -36,6 +36,17 @@ fn check_every_kernel(ctx: &Context) -> Result<()> {
     });
     normed.check(ctx, out, |_| 1e-6, |y| ops::rms_norm(&tensor, 0.0).run_into(ctx, y))?;
 
+    let sorted = x.map_rows(|row| {
+        let mut row = row.to_vec();
+        row.sort_by(f64::total_cmp);
+        row
+    });
+    sorted.check(ctx, out, exact, |y| ops::sort(&tensor).run_into(ctx, y))?;
+    let pooled = Array::from_fn(&[97, 20, 40], |at| {
+        x.get(&[at[0], 2 * at[1], at[2]]).max(x.get(&[at[0], 2 * at[1] + 1, at[2]]))
+    });
+    pooled.check(ctx, out, exact, |y| ops::max_pool2d(&tensor, [2, 1]).run_into(ctx, y))?;
+
     let table = Array::new(&[2000], (0..2000).map(|i| f64::from(i * 3))).dense::<f32>(ctx)?;
     let indices = x.map(f64::abs).dense(ctx)?;
     x.map(|x| x.abs() * 3.0)
@@ -51,60 +62,76 @@ fn more_groups_than_an_axis_allows_fold_into_two() {
 #[test]
 fn more_than_65535_groups_run() {
     with_context(|ctx| {
-        let x = Array::random::<i32>(&[65_537, 2], 2);
-        let tensor = x.dense::<i32>(ctx)?;
-        let expected = x.map_rows(|row| vec![row[0], row[0] + row[1]]);
-        expected.check(ctx, Place::Dense, exact, |y| ops::prefix_sum(&tensor).run_into(ctx, y))
+        let x = Array::random::<i32>(&[65_537, 1, 1], 2);
+        let tensor = x.dense::<f32>(ctx)?;
+        let run = |y: &_| ops::matmul(&tensor, &tensor).run_into(ctx, y);
+        x.map(|x| x * x).check::<f32>(ctx, Place::Dense, exact, run)
     });
+}
+
+/// A device that binds 64 KiB.
+pub fn small_bindings() -> Seam {
+    Seam::new().gpu(Gpu::profile().limits(|limits| limits.max_storage_buffer_range = 64 << 10))
 }
 
 #[test]
 fn tensors_above_the_binding_limit_are_split_or_the_limit_is_named() {
-    let gpu = Gpu::profile().limits(|limits| limits.max_storage_buffer_range = 64 << 10);
-    with_context_on(&Seam::new().gpu(gpu), |ctx| {
+    with_context_on(&small_bindings(), |ctx| {
         check_every_kernel(ctx)?;
-        let (x, indices) = (Tensor::<f32>::zeros(ctx, &[200, 200])?, Tensor::zeros(ctx, &[1])?);
+        let x = Tensor::<f32>::zeros(ctx, &[200, 200])?;
+        let row = x.reshape(&[40_000])?;
         let refused = [
-            ops::sum(&x).run(ctx),
-            ops::prefix_sum(&x.reshape(&[40_000])?).run(ctx),
-            ops::softmax(&x.reshape(&[40_000])?).run(ctx),
-            ops::gather(&x, &indices).run(ctx),
-            ops::matmul(&x, &x).run(ctx),
+            (ops::prefix_sum(&row).run(ctx), "row of `prefix_sum f32 [40000]`"),
+            (ops::softmax(&row).run(ctx), "row of `softmax f32 [40000]`"),
+            (ops::sort(&row).run(ctx), "row of `sort f32 [40000]`"),
+            (ops::max_pool2d(&x, [2, 2]).run(ctx), "plane of `max_pool2d f32 [200, 200]`"),
         ];
-        let items = [
-            "row of `sum f32 [200, 200]`",
-            "row of `prefix_sum f32 [40000]`",
-            "row of `softmax f32 [40000]`",
-            "table of `gather f32 [200, 200], u32 [1]`",
-            "matrix of `matmul f32 [200, 200], [200, 200]`",
-        ];
-        for (result, item) in refused.into_iter().zip(items) {
-            assert_error(
-                result,
-                ErrorKind::LimitExceeded,
-                &[item, "64 KiB", "maxStorageBufferRange"],
-            );
+        for (result, item) in refused {
+            let words = [item, "64 KiB", "maxStorageBufferRange"];
+            assert_error(result, ErrorKind::LimitExceeded, &words);
         }
-        let outer =
-            ops::matmul(&x.slice(1, ..1)?.slice(0, ..1)?.broadcast(&[300, 1])?, &x.slice(0, ..1)?)
-                .run(ctx);
-        assert_error(outer, ErrorKind::LimitExceeded, &["[300, 1], [1, 200]", "[300, 200]"]);
+        Ok(())
+    });
+}
+
+/// The table takes 147 MiB, and lavapipe binds 128.
+#[test]
+fn a_vocabulary_of_150000_rows_is_looked_up_and_multiplied_in_either_layout() {
+    const ROWS: usize = 150_000;
+    const WIDTH: usize = 256;
+    let element = |index: usize| (index % 1021) as f32;
+    with_context(|ctx| {
+        let (shape, picks) = ([ROWS, WIDTH], [0, 131_071, 149_999, 65_536]);
+        let table =
+            ops::cast::<f32>(&ops::remainder(&ops::arange::<u32>(&shape), 1021)).run(ctx)?;
+        let rows = ops::gather(&table, &Tensor::upload(ctx, &picks, &[4])?).run(ctx)?;
+        let expected = picks.map(|row| (0..WIDTH).map(move |i| element(row as usize * WIDTH + i)));
+        assert!(rows.to_vec()?.into_iter().eq(expected.into_iter().flatten()));
+
+        let x =
+            Array::from_fn(&[1, WIDTH], |at| f64::from(at[1] == 3 || at[1] == 250)).dense(ctx)?;
+        for b in [table.transpose(0, 1)?, table.reshape(&[WIDTH, ROWS])?] {
+            let at = |term: usize, column: usize| {
+                element(term * b.strides()[0] + column * b.strides()[1])
+            };
+            let logits = ops::matmul(&x, &b).run(ctx)?.to_vec()?;
+            assert!(logits.into_iter().eq((0..ROWS).map(|column| at(3, column) + at(250, column))));
+        }
         Ok(())
     });
 }
 
 #[test]
-fn a_very_deep_product_is_right_or_names_the_limit() {
+fn a_very_deep_product_is_right() {
     with_context(|ctx| {
         for (path, k) in [(Registers, 70_000), (Registers, 3_000_000), (FewRows, 3_000_000)] {
             let ones = ops::fill(1f32, &[1, k]).run(ctx)?;
-            match ops::matmul(&ones, &ones.transpose(0, 1)?).path(path).run(ctx) {
-                Ok(product) => assert_eq!(product.to_vec()?, [k as f32], "{path:?}"),
-                refused => {
-                    assert!(k > 1_000_000 && !ctx.physical_device().is_gpu());
-                    assert_error(refused, ErrorKind::LimitExceeded, &["3000000"]);
-                }
-            }
+            let product = ops::matmul(&ones, &ones.transpose(0, 1)?).path(path).run(ctx)?;
+            assert_eq!(product.to_vec()?, [k as f32], "{path:?}");
+        }
+        if f64::is_on(ctx) {
+            let ones = ops::fill(1f64, &[1, 600_000]).run(ctx)?;
+            assert_eq!(ops::matmul(&ones, &ones.transpose(0, 1)?).run(ctx)?.to_vec()?, [6e5]);
         }
         Ok(())
     });

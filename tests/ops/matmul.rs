@@ -7,6 +7,7 @@ use vkrun::{
 
 use crate::{
     accuracy::{gelu, gelu_tanh, relu, sigmoid, silu},
+    large::small_bindings,
     reference::{Array, F32_ERROR, Number, Place, Place::*, exact},
     support::{
         assert_error,
@@ -29,7 +30,7 @@ fn product(a: &Array, b: &Array, batch: &[usize]) -> Array {
 }
 
 /// Each of k additions may cut off a last place of a sum near the square root of k.
-fn slack(k: usize) -> impl Fn(f64) -> f64 {
+pub fn slack(k: usize) -> impl Fn(f64) -> f64 {
     move |expected| F32_ERROR * k as f64 * (8.0 + expected.abs() / 4.0) + 1e-6
 }
 
@@ -88,23 +89,38 @@ fn check_shapes_and_views<T: Number + Float>(ctx: &Context, path: MatmulPath) ->
     }
     check_fused::<T>(ctx, path, 40)?;
     check_fused::<T>(ctx, path, 13)?;
+    // So few tiles have `k` cut into parts.
+    check::<T>(ctx, path, [2, 5, 24, 8200], [Dense; 3])?;
+    check::<T>(ctx, path, [1, 8, 3, 70_001], [Transposed, Transposed, Offset])?;
     check_special_values::<T>(ctx, path)
 }
 
-/// For each size of tile: whole tiles, a vector past them, and one element past them.
+/// For each size of tile: whole tiles, a vector short of them, and one element short of them.
 fn check_tiles<T: Number + Float>(ctx: &Context, path: MatmulPath) -> Result<()> {
     // lavapipe takes minutes to compile a card's tiles, also where it poses as one.
     let is_posing =
         std::env::var("VKRUN_TEST_PROFILE").is_ok_and(|names| names.contains("discrete"));
     let (sizes, depth) = match path {
-        _ if ctx.physical_device().is_gpu() && !is_posing => (5, 1024),
-        MatmulPath::Registers if !is_posing => (3, 64),
+        _ if ctx.physical_device().is_gpu() && !is_posing => (7, 1024),
+        MatmulPath::Registers if !is_posing => (4, 64),
         _ => (1, 64),
     };
-    for [m, n] in [[32, 32], [64, 64], [128, 128], [64, 128], [128, 256]].into_iter().take(sizes) {
-        check::<T>(ctx, path, [100, m, n, depth], [Dense; 3])?;
-        check::<T>(ctx, path, [25, m + 8, n + 8, depth + 8], [Transposed, Transposed, Dense])?;
-        check::<T>(ctx, path, [25, m + 1, n + 1, depth + 1], [Dense, Transposed, Dense])?;
+    let tiles = [[32, 32], [16, 128], [64, 64], [128, 128], [32, 128], [64, 128], [128, 256]];
+    let copies = ctx.physical_device().compute_units().unwrap_or(64) as usize * 2;
+    for [m, n] in tiles.into_iter().take(sizes) {
+        check::<T>(ctx, path, [copies, m, n, depth], [Dense; 3])?;
+        check::<T>(
+            ctx,
+            path,
+            [copies, m - 8, 2 * n - 8, depth + 8],
+            [Transposed, Transposed, Dense],
+        )?;
+        check::<T>(
+            ctx,
+            path,
+            [copies / 2, 2 * m - 1, n - 1, depth + 1],
+            [Dense, Transposed, Dense],
+        )?;
     }
     Ok(())
 }
@@ -228,5 +244,84 @@ fn f32_operands_keep_every_bit_unless_rounding_is_asked_for() {
         let forced = ops::matmul(&a, &b).path(MatmulPath::SubgroupMatrices).run(ctx);
         assert_error(forced, ErrorKind::Unsupported, &["f16 or bf16"]);
         Ok(())
+    });
+}
+
+/// With a bias, an activation and a residual of type `R`. `places` are those of `b` and the residual.
+fn check_mixed<A: Number + Float, B: Number + Float, R: Number + Float, T: Number + Float>(
+    ctx: &Context,
+    [m, n, k]: [usize; 3],
+    places: [Place; 2],
+) -> Result<()> {
+    if !(A::is_on(ctx) && B::is_on(ctx) && R::is_on(ctx) && T::is_on(ctx)) {
+        return Ok(());
+    }
+    let (a, b) = (Array::random::<A>(&[2, m, k], 1), Array::random::<B>(&[k, n], 2));
+    let (bias, residual) = (Array::random::<R>(&[n], 3), Array::random::<R>(&[2, m, n], 4));
+    let expected =
+        product(&a, &b, &[2]).zip(&bias, |x, bias| relu(x + bias)).zip(&residual, |x, y| x + y);
+    let (a, b) = (a.dense::<A>(ctx)?, b.at::<B>(ctx, places[0])?);
+    let (bias, residual) = (bias.dense::<R>(ctx)?, residual.at::<R>(ctx, places[1])?);
+    let operation =
+        ops::matmul_mixed(&a, &b).bias(&bias).activation(Activation::Relu).residual(&residual);
+    let finer = if size_of::<T>() == 8 { f64::EPSILON / f64::from(f32::EPSILON) } else { 1.0 };
+    expected.check::<T>(ctx, Dense, |it| finer * slack(k)(it), |out| operation.run_into(ctx, out))
+}
+
+#[test]
+fn operands_result_and_residual_may_all_differ_in_type() {
+    with_context(|ctx| {
+        check_mixed::<f32, f16, f32, f32>(ctx, [1, 40, 72], [Transposed, Dense])?;
+        check_mixed::<f32, bf16, f16, f32>(ctx, [19, 40, 72], [Dense, Offset])?;
+        check_mixed::<f16, f16, f32, f32>(ctx, [19, 40, 72], [Transposed, Dense])?;
+        check_mixed::<f16, f16, f32, bf16>(ctx, [4, 13, 9000], [Transposed, Dense])?;
+        check_mixed::<f32, f32, f32, f32>(ctx, [19, 13, 7], [Dense, Transposed])?;
+        check_mixed::<f32, f32, f64, f32>(ctx, [19, 13, 7], [Dense, Dense])?;
+        check_mixed::<f64, f32, f32, f64>(ctx, [37, 70, 131], [Transposed, Dense])
+    });
+}
+
+#[test]
+fn the_double_kernel_is_right_in_every_layout() {
+    with_context(|ctx| {
+        for places in [[Dense, Dense], [Transposed, Padded], [Offset, Transposed]] {
+            check::<f64>(
+                ctx,
+                MatmulPath::Registers,
+                [2, 37, 31, 13],
+                [places[0], places[1], Padded],
+            )?;
+        }
+        check::<f64>(ctx, MatmulPath::Registers, [256, 64, 63, 9], [Dense; 3])
+    });
+}
+
+#[test]
+fn a_residual_may_be_the_output_or_broadcast() {
+    with_context(|ctx| {
+        for k in [24, 9000] {
+            let (a, b) = (Array::random::<f32>(&[9, k], 5), Array::random::<f32>(&[k, 12], 6));
+            let (x, y, row) = (a.dense::<f32>(ctx)?, b.dense(ctx)?, Array::random::<f32>(&[12], 7));
+            let (residual, sums) = (row.dense::<f32>(ctx)?, product(&a, &b, &[]));
+            sums.zip(&row, |sum, row| 2.0 * sum + row).check(ctx, Padded, slack(2 * k), |out| {
+                ops::matmul(&x, &y).residual(&residual).run_into(ctx, out)?;
+                ops::matmul(&x, &y).residual(out).run_into(ctx, out)
+            })?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn matrices_above_the_binding_limit_are_split_along_any_side() {
+    with_context_on(&small_bindings(), |ctx| {
+        for (shape, place) in
+            [([100, 200, 8], Dense), ([2, 700, 40], Dense), ([3, 700, 40], Transposed)]
+        {
+            check_mixed::<f32, f32, f32, f32>(ctx, shape, [place, Dense])?;
+        }
+        check_mixed::<f32, f32, f32, f32>(ctx, [1, 2, 20_000], [Transposed, Dense])?;
+        check_mixed::<f16, f16, f32, f16>(ctx, [5, 301, 131], [Dense, Dense])?;
+        check_mixed::<f64, f64, f64, f64>(ctx, [3, 300, 40], [Dense, Dense])
     });
 }

@@ -44,6 +44,14 @@ fn run_common<T: Element>(ctx: &Context) -> Result<()> {
         ops::max(&x).axis(0).run(ctx)?;
         ops::argmax(&x).axis(1).run(ctx)?;
     }
+    let (x, indices) = (Tensor::<T>::zeros(ctx, &[64, 5000])?, Tensor::zeros(ctx, &[5000])?);
+    ops::prefix_sum(&x).axis(0).run(ctx)?;
+    ops::prod(&x).run(ctx)?;
+    ops::sort(&x).run_with_indices(ctx)?;
+    ops::top_k(&x, 40).run(ctx)?;
+    ops::index_add(&x, &indices, &x).axis(1).run(ctx)?;
+    ops::max_pool2d(&x, [3, 3]).run(ctx)?;
+    ops::where_(&ops::lt(&x, &x), &ops::remainder(&x, &x), &x).run(ctx)?;
     Ok(())
 }
 
@@ -56,6 +64,7 @@ fn run_functions<T: Float>(ctx: &Context) -> Result<()> {
         |x| minimum(x, x), |x| maximum(x, x),
     ];
     let x = Tensor::<T>::zeros(ctx, &[1024])?;
+    add(&mul(&silu(&x), &normal(&[1024], 1)), &uniform(&[1024], 1)).run(ctx)?;
     functions.into_iter().try_for_each(|function| function(&x).run(ctx).map(drop))
 }
 
@@ -64,20 +73,33 @@ fn run_rows<T: Float>(ctx: &Context) -> Result<()> {
         let (x, vector) =
             (Tensor::<T>::zeros(ctx, &[3, length])?, Tensor::<T>::zeros(ctx, &[length])?);
         ops::mean(&x).axis(1).run(ctx)?;
+        ops::variance(&x, 0).axis(1).run(ctx)?;
         ops::softmax(&x).run(ctx)?;
+        ops::softmax(&x.broadcast(&[100, 3, length])?).run(ctx)?;
         ops::softmax(&x).mask(&vector).run(ctx)?;
         ops::layer_norm(&x, 1e-5).run(ctx)?;
         ops::layer_norm(&x, 1e-5).weight(&vector).bias(&vector).run(ctx)?;
         ops::rms_norm(&x, 1e-5).weight(&vector).run(ctx)?;
     }
-    Ok(())
+    ops::softmax(&Tensor::<T>::zeros(ctx, &[8192, 300])?).axis(0).run(ctx).map(drop)
+}
+
+fn run_images<T: Float>(ctx: &Context) -> Result<()> {
+    let x = Tensor::<T>::zeros(ctx, &[4, 64, 56, 56])?;
+    let (full, depthwise) =
+        (Tensor::zeros(ctx, &[256, 64, 3, 3])?, Tensor::zeros(ctx, &[64, 1, 3, 3])?);
+    ops::conv2d(&x, &full).padding([1, 1]).activation(Activation::Silu).run(ctx)?;
+    ops::conv2d(&x, &depthwise).groups(64).activation(Activation::Silu).run(ctx)?;
+    ops::avg_pool2d(&x, [2, 2]).run(ctx)?;
+    ops::resize_bilinear(&x, [100, 100]).run(ctx)?;
+    ops::group_norm(&x, 8, 1e-5).run(ctx).map(drop)
 }
 
 /// Each size calls for another tile, and is tried in every layout, whole and ragged.
 fn run_products<T: Float>(ctx: &Context, path: MatmulPath) -> Result<()> {
     let sizes: &[[usize; 2]] = match path {
         MatmulPath::FewRows => &[[1, 256], [4, 256]],
-        _ => &[[32, 32], [64, 64], [64, 128], [128, 128], [128, 256]],
+        _ => &[[16, 128], [32, 32], [32, 128], [64, 64], [64, 128], [128, 128], [128, 256]],
     };
     let matrix = |rows: usize, columns: usize, transposed: bool| match transposed {
         true => Tensor::<T>::zeros(ctx, &[columns, rows])?.transpose(0, 1),
@@ -94,6 +116,7 @@ fn run_products<T: Float>(ctx: &Context, path: MatmulPath) -> Result<()> {
                 product
                     .bias(&Tensor::<T>::zeros(ctx, &[n])?)
                     .activation(Activation::Gelu)
+                    .residual(&Tensor::<T>::zeros(ctx, &[100, m, n])?)
                     .run(ctx)?;
             }
         }
@@ -105,6 +128,7 @@ fn run_floats<T: Float>(ctx: &Context) -> Result<()> {
     run_common::<T>(ctx)?;
     run_functions::<T>(ctx)?;
     run_rows::<T>(ctx)?;
+    run_images::<T>(ctx)?;
     run_products::<T>(ctx, MatmulPath::FewRows)?;
     run_products::<T>(ctx, MatmulPath::Registers)
 }
@@ -126,18 +150,26 @@ fn every_kernel_builds_and_none_spills_registers() {
     log::set_max_level(log::LevelFilter::Debug);
     let mut expected = vec![
         "elementwise",
-        "gate",
-        "transcendental",
+        "matmul_double",
+        "matmul_parts",
         "matmul_rows",
         "matmul_tiled",
         "normalize",
         "reduce",
-        "scan",
+        "scan_wide",
+        "scan_tiles",
+        "sort",
+        "window",
         "transpose",
     ];
     with_context(|ctx| {
         run_common::<i32>(ctx)?;
         run_common::<u32>(ctx)?;
+        run_common::<u8>(ctx)?;
+        run_common::<i64>(ctx)?;
+        run_common::<f64>(ctx)?;
+        run_functions::<f64>(ctx)?;
+        run_images::<f64>(ctx)?;
         run_floats::<f32>(ctx)?;
         run_floats::<f16>(ctx)?;
         run_floats::<bf16>(ctx)?;

@@ -2,14 +2,17 @@
 
 use std::any::type_name;
 
-use vkrun::{Context, Feature, Result, Tensor, bf16, f16, ops::Element};
+use vkrun::{
+    Context, Feature, Result, Tensor, bf16, f16,
+    ops::{Bool, Element},
+};
 
 use crate::support::has_or_skip;
 
 /// The relative error of one rounding to `f32`.
 pub const F32_ERROR: f64 = f32::EPSILON as f64 / 2.0;
 
-/// Fills outputs beforehand. Every type holds it, and no test computes it.
+/// Fills outputs beforehand. No test computes it. A byte holds its greatest value instead.
 const POISON: f64 = 57_344.0;
 
 pub trait Number: Element {
@@ -20,15 +23,20 @@ pub trait Number: Element {
     fn from_f64(value: f64) -> Self;
     fn to_f64(self) -> f64;
 
-    /// Whether the device can store this type. If not, the test says that it leaves the type out.
+    /// Whether the device has this type. If not, the test says that it leaves the type out.
     fn is_on(ctx: &Context) -> bool {
-        size_of::<Self>() > 2
-            || has_or_skip(ctx.physical_device(), Feature::StorageBuffer16BitAccess)
+        let features: &[Feature] = match size_of::<Self>() {
+            2 => &[Feature::StorageBuffer16BitAccess],
+            8 if Self::ERROR > 0.0 => &[Feature::ShaderInt64, Feature::ShaderFloat64],
+            8 => &[Feature::ShaderInt64],
+            _ => &[],
+        };
+        features.iter().all(|&feature| has_or_skip(ctx.physical_device(), feature))
     }
 }
 
 macro_rules! numbers {
-    ($($T:ty: $error:expr, $tiny:expr, $from:expr;)*) => {$(
+    ($($T:ty: $error:expr, $tiny:expr, $from:expr, $to:expr;)*) => {$(
         impl Number for $T {
             const ERROR: f64 = $error;
             const TINY: f64 = $tiny;
@@ -36,18 +44,28 @@ macro_rules! numbers {
                 $from(value)
             }
             fn to_f64(self) -> f64 {
-                self.into()
+                $to(self)
             }
         }
     )*};
 }
 
 numbers! {
-    f32: 2.0 * F32_ERROR, 1.2e-38, |x| x as f32;
-    f16: 1.0 / 1024.0, 6e-8, f16::from_f64;
-    bf16: 1.0 / 256.0, 1.2e-38, bf16::from_f64;
-    i32: 0.0, 0.0, |x| x as i32;
-    u32: 0.0, 0.0, |x| x as u32;
+    f64: f64::EPSILON, 2.3e-308, f64::from, f64::from;
+    f32: 2.0 * F32_ERROR, 1.2e-38, |x| x as f32, f64::from;
+    f16: 1.0 / 1024.0, 6e-8, f16::from_f64, f64::from;
+    bf16: 1.0 / 256.0, 1.2e-38, bf16::from_f64, f64::from;
+    i64: 0.0, 0.0, |x| x as i64, |x| x as f64;
+    i32: 0.0, 0.0, |x| x as i32, f64::from;
+    u32: 0.0, 0.0, |x| x as u32, f64::from;
+    i8: 0.0, 0.0, |x| x as i8, f64::from;
+    u8: 0.0, 0.0, |x| x as u8, f64::from;
+    Bool: 0.0, 0.0, |x| Bool::from(x != 0.0), |x| f64::from(bool::from(x));
+}
+
+/// The relative error of one rounding in the type in which `T` is computed.
+pub fn step_error<T: Number>() -> f64 {
+    if T::ERROR == 0.0 { 0.0 } else { F32_ERROR.min(T::ERROR / 2.0) }
 }
 
 /// How a tensor lies in its buffer.
@@ -111,12 +129,50 @@ impl Array {
         Self { shape: shape.to_vec(), values }
     }
 
-    /// Values that `T` holds exactly: floats within ±2, or integers within ±2,000.
+    /// Values that `T` holds exactly: floats within ±2, or integers within ±2,000, or bytes within
+    /// ±100.
     pub fn random<T: Number>(shape: &[usize], seed: u64) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let size = if T::ERROR == 0.0 { 2000.0 } else { 2.0 };
-        let draw = |_| T::from_f64((rng.f64() * 2.0 - 1.0) * size).to_f64();
+        let size = match size_of::<T>() {
+            1 => 100.0,
+            _ if T::ERROR == 0.0 => 2000.0,
+            _ => 2.0,
+        };
+        // With 36 places, which is far more than `f32` has, sums of doubles are exact on the host.
+        let mut fraction = || (rng.f64() * 2f64.powi(37)).floor() / 2f64.powi(36) - 1.0;
+        let draw = |_| T::from_f64(fraction() * size).to_f64();
         Self::new(shape, (0..shape.iter().product()).map(draw))
+    }
+
+    /// With `value` of each element's coordinates.
+    pub fn from_fn(shape: &[usize], value: impl Fn(&[usize]) -> f64) -> Self {
+        let mut at = vec![0; shape.len()];
+        let element = |_| {
+            let element = value(&at);
+            for (place, &size) in at.iter_mut().zip(shape).rev() {
+                *place = (*place + 1) % size;
+                if *place > 0 {
+                    break;
+                }
+            }
+            element
+        };
+        Self::new(shape, (0..shape.iter().product()).map(element))
+    }
+
+    pub fn index(&self, at: &[usize]) -> usize {
+        at.iter().zip(&self.shape).fold(0, |index, (place, size)| index * size + place)
+    }
+
+    pub fn get(&self, at: &[usize]) -> f64 {
+        self.values[self.index(at)]
+    }
+
+    /// Replaces each row along `axis` by as many values.
+    pub fn map_along(&self, axis: usize, f: impl Fn(&[f64]) -> Vec<f64>) -> Self {
+        let mut axes = Vec::from_iter(0..self.shape.len());
+        axes.swap(axis, self.shape.len() - 1);
+        self.permute(&axes).map_rows(f).permute(&axes)
     }
 
     pub fn map(&self, f: impl Fn(f64) -> f64) -> Self {
@@ -200,7 +256,7 @@ impl Array {
             };
             assert!(close, "{what}: element {i} is {actual:e}, but should be {expected:e}");
         }
-        let stray = found.iter().position(|value| value.to_f64() != POISON);
+        let stray = found.iter().position(|value| value.to_f64() != T::from_f64(POISON).to_f64());
         assert_eq!(stray, None, "{what}: an element outside the output was written");
         Ok(())
     }

@@ -3,7 +3,7 @@
 use vkrun::{Context, Result, Shader, Tensor, bf16, f16, ops};
 
 use crate::{
-    reference::{Array, F32_ERROR, Number, Place, VIEWS, exact},
+    reference::{Array, Number, Place, VIEWS, exact, step_error},
     support::with_context,
 };
 
@@ -22,7 +22,7 @@ fn check<T: Number>(ctx: &Context, shape: &[usize], place: Place) -> Result<()> 
     let x = Array::random::<T>(shape, 1);
     let tensor = x.at::<T>(ctx, place)?;
     let length = shape[shape.len() - 1] as f64;
-    let slack = if T::ERROR == 0.0 { 0.0 } else { 32.0 * F32_ERROR * length.sqrt() };
+    let slack = 32.0 * step_error::<T>() * length.sqrt();
     let run = |out: &Tensor<T>| ops::prefix_sum(&tensor).run_into(ctx, out);
     x.map_rows(running_sums).check(ctx, place, |_| slack, run)
 }
@@ -30,12 +30,16 @@ fn check<T: Number>(ctx: &Context, shape: &[usize], place: Place) -> Result<()> 
 #[test]
 fn every_size_and_type_scans() {
     with_context(|ctx| {
-        for length in [0, 1, 7, 129, 1025, 8192, 8193, 100_003] {
+        for length in [0, 1, 7, 129, 511, 513, 1025, 8192, 8193, 100_003] {
             check::<f32>(ctx, &[length], Place::Dense)?;
         }
         check::<u32>(ctx, &[100_003], Place::Dense)?;
         check::<i32>(ctx, &[3, 20_000], Place::Dense)?;
         check::<f16>(ctx, &[3, 20_000], Place::Dense)?;
+        check::<i64>(ctx, &[3, 20_000], Place::Dense)?;
+        check::<f64>(ctx, &[3, 20_000], Place::Transposed)?;
+        let bytes = Tensor::upload(ctx, &[200u8, 100, 7], &[3])?;
+        assert_eq!(ops::prefix_sum(&bytes).run(ctx)?.to_vec()?, [200, 44, 51]);
         check::<bf16>(ctx, &[5, 101], Place::Dense)
     });
 }
@@ -50,6 +54,32 @@ fn any_axis_of_any_view_scans_inclusively_or_exclusively() {
         let run =
             |out: &Tensor<i32>| ops::prefix_sum(&tensor).axis(0).exclusive(true).run_into(ctx, out);
         inclusive.zip(&x, |sum, own| sum - own).check(ctx, Place::Dense, exact, run)
+    });
+}
+
+#[test]
+fn short_rows_and_columns_of_every_length_scan() {
+    let shapes = [
+        ([3001, 8, 1], 1),
+        ([700, 3, 1], 1),
+        ([9, 300, 1], 1),
+        ([2, 2, 5003], 1),
+        ([1, 17, 333], 1),
+        ([3, 129, 70], 1),
+        ([17_000, 1, 33], 0),
+    ];
+    with_context(|ctx| {
+        for ((shape, axis), exclusive) in shapes.into_iter().zip([false, true].into_iter().cycle())
+        {
+            let x = Array::random::<i32>(&shape, 5);
+            let sums = x
+                .map_along(axis, running_sums)
+                .zip(&x, |sum, own| sum - own * f64::from(exclusive));
+            let tensor = x.dense::<i32>(ctx)?;
+            let scan = ops::prefix_sum(&tensor).axis(axis).exclusive(exclusive);
+            sums.check(ctx, Place::Dense, exact, |out| scan.run_into(ctx, out))?;
+        }
+        Ok(())
     });
 }
 

@@ -1,5 +1,7 @@
 //! The calls that start a capture, and that bring more work into it.
 
+use std::sync::Arc;
+
 use super::Graph;
 use crate::{
     context::{
@@ -8,6 +10,25 @@ use crate::{
     },
     error::Result,
 };
+
+/// The context that is passed to a capture's work. A clone of it may outlive a failure or a panic of
+/// that work.
+struct CaptureGuard(Context);
+
+impl CaptureGuard {
+    fn new(context: &Context) -> Result<(Self, Arc<Capture>)> {
+        context.forbid_capture("start another capture")?;
+        context.adapter().device().alive()?;
+        let capture = Capture::new();
+        Ok((Self(Context { core: context.core.clone(), capture: Some(capture.clone()) }), capture))
+    }
+}
+
+impl Drop for CaptureGuard {
+    fn drop(&mut self) {
+        self.0.capture.iter().for_each(|capture| drop(capture.end(&self.0.core)));
+    }
+}
 
 impl Context {
     /// Records what `work` does as a [`Graph`], and runs none of it.
@@ -24,26 +45,35 @@ impl Context {
     /// Any error of `work`. Inside it, uploads, host writes, read-backs, waits and captures fail.
     #[doc(alias("cudaStreamBeginCapture", "cudaStreamEndCapture", "cudaGraphInstantiate"))]
     pub fn capture<R>(&self, work: impl FnOnce(&Self) -> Result<R>) -> Result<(Graph, R)> {
-        /// The context that is passed to `work`. A clone of it may outlive a failure or a panic of
-        /// `work`.
-        struct CaptureGuard(Context);
-
-        impl Drop for CaptureGuard {
-            fn drop(&mut self) {
-                self.0.capture.iter().for_each(|capture| drop(capture.end(&self.0.core)));
-            }
-        }
-
-        self.forbid_capture("start another capture")?;
-        self.adapter().device().alive()?;
-        let capture = Capture::new();
-        let guard = CaptureGuard(Self { core: self.core.clone(), capture: Some(capture.clone()) });
+        let (guard, capture) = CaptureGuard::new(self)?;
         let result = {
             let _attached = Attached::new(&self.core, &capture, CaptureScope::Implicit);
             work(&guard.0)?
         };
         let graph = Graph::new(self, capture.id, capture.end(&self.core))?;
         self.adapter().deliver_messages().map(|()| (graph, result))
+    }
+
+    /// Compiles the built-in kernels that `work` needs, so that its first real run does not wait for
+    /// them. `work` is called as in a [capture](Self::capture), and what it queues is thrown away.
+    ///
+    /// ```
+    /// use vkrun::{Context, Tensor, ops};
+    ///
+    /// let ctx = Context::new()?;
+    /// let scores = Tensor::<f32>::zeros(&ctx, &[8, 4096])?;
+    /// ctx.precompile(|ctx| {
+    ///     (1..=4096).try_for_each(|len| ops::softmax(&scores.slice(1, ..len)?).run(ctx).map(drop))
+    /// })?;
+    /// # Ok::<(), vkrun::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`capture`](Self::capture).
+    pub fn precompile(&self, work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        let (guard, capture) = CaptureGuard::new(self)?;
+        let _attached = Attached::new(&self.core, &capture, CaptureScope::Implicit);
+        work(&guard.0)
     }
 
     /// Runs `work`, and brings all that it queues on this stream into this context's capture,

@@ -4,8 +4,8 @@ use crate::{
     Result,
     ops::{
         call::{Call, Item, for_each_piece},
+        copy::converted,
         dyn_tensor::DynTensor,
-        elementwise::converted,
         kernel::{Source, workgroup_size},
         layout::Layout,
         op::Op,
@@ -26,6 +26,35 @@ pub(super) struct Matrices {
     pub pitch: usize,
     /// Whether the lines are the rows, rather than the columns.
     pub row_major: bool,
+    /// Where the rows are, if they are the windows of a convolution and not lines.
+    pub windows: Option<Windows>,
+}
+
+/// The windows of some images. A row of the matrix has each pixel of one window in turn, with all
+/// its channels.
+#[derive(Clone, Copy)]
+pub(in crate::ops) struct Windows {
+    /// How many images there are, and how many windows down and across each.
+    pub count: [usize; 3],
+    /// The elements from one to the next, in the same order.
+    pub steps: [usize; 3],
+    /// A window's pixels down and across, and a pixel's channels, which are whole vectors.
+    pub size: [usize; 3],
+    /// The elements from one of its pixels to the next, down and across.
+    pub strides: [usize; 2],
+}
+
+impl Windows {
+    fn span(&self) -> usize {
+        let axes = self.count.iter().zip(self.steps).chain(self.size.iter().zip(self.strides));
+        axes.map(|(count, stride)| (count - 1) * stride).sum::<usize>() + self.size[2]
+    }
+
+    /// `WINDOWS` and `PIXELS` of `matmul.glsl`.
+    pub(super) fn arguments(&self) -> [usize; 8] {
+        let Self { count, steps, size, strides } = *self;
+        [count[2], count[1], steps[1], steps[0], size[2], size[1], strides[1], strides[0]]
+    }
 }
 
 impl Matrices {
@@ -40,7 +69,24 @@ impl Matrices {
             line_length: shape[along],
             pitch: if shape[across] > 1 { strides[across] } else { shape[along] },
             row_major,
+            windows: None,
         })
+    }
+
+    /// `batch` is the first element of each matrix.
+    pub fn of_windows(batch: DynTensor, windows: Windows) -> Self {
+        let (lines, line_length) = (windows.count.iter().product(), windows.size.iter().product());
+        let (pitch, windows) = (windows.steps[2], Some(windows));
+        Self { batch, lines, line_length, pitch, row_major: true, windows }
+    }
+
+    /// The view that these are the lines of.
+    pub fn view(&self) -> DynTensor {
+        let rank = self.batch.rank();
+        let mut layout = self.batch.layout.repeated(rank, &[self.rows(), self.columns()]);
+        let strides = if self.row_major { [self.pitch, 1] } else { [1, self.pitch] };
+        layout.strides[rank..].copy_from_slice(&strides);
+        self.batch.with(layout)
     }
 
     /// `view` in the longest lines that it has, or else a row-major copy.
@@ -63,7 +109,7 @@ impl Matrices {
 
     /// The elements from the first to the last of one matrix.
     pub fn span(&self) -> usize {
-        (self.lines - 1) * self.pitch + self.line_length
+        self.windows.map_or((self.lines - 1) * self.pitch + self.line_length, |it| it.span())
     }
 
     /// Whether every line is made of aligned vectors of `n` elements.
@@ -74,7 +120,7 @@ impl Matrices {
             && batch.all(|(&size, stride)| size == 1 || stride.is_multiple_of(n))
             && self.line_length.is_multiple_of(n)
             && self.pitch.is_multiple_of(n)
-            && self.pitch >= self.line_length
+            && (self.pitch >= self.line_length || self.windows.is_some())
     }
 
     /// A dense copy of 16-bit matrices, grown with zeros to `rows` and `columns`, which are
@@ -82,8 +128,7 @@ impl Matrices {
     pub fn packed(&self, op: &Op, rows: usize, columns: usize) -> Result<Self> {
         let padded = if self.row_major { [rows, columns] } else { [columns, rows] };
         let rank = self.batch.layout.rank();
-        let dense =
-            DynTensor::uninit(op.ctx, self.batch.storage, &[self.batch.shape(), &padded].concat())?;
+        let dense = op.temporary(self.batch.storage, &[self.batch.shape(), &padded].concat())?;
         let [lines, line_length] = padded;
         let batch = dense.with(dense.layout.without(rank).without(rank));
         let packed = Self { batch, lines, line_length, pitch: line_length, ..*self };

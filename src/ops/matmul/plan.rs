@@ -1,19 +1,13 @@
-//! Chooses the kernel and the tile for a product. Plain data.
+//! Chooses the tile for a product, and into how many parts to cut `k`. Plain data.
 //!
-//! The tiles are those that ran fastest on an H100.
+//! It takes the plan that a rough model of a GPU finds fastest. The model's rates are those of one
+//! compute unit of an H100, and only their ratios matter.
 
-use super::units::{SubgroupUnits, Units};
-use crate::error::{Result, ensure, error};
-
-/// The 16-bit elements that the matrix units' kernels load at once.
-pub(super) const VECTOR: usize = 8;
-
-/// Up to this many rows, a product costs little more than reading `b`.
-const FEW_ROWS: usize = 4;
-
-/// A smaller tile is chosen if a larger one would give fewer workgroups than this, since that
-/// would leave much of a large GPU idle.
-const ENOUGH_TILES: usize = 100;
+use super::{
+    tiling::{FEW_ROWS, MatmulPath, Method, Problem, Tiling, tilings},
+    units::Units,
+};
+use crate::error::{Result, error};
 
 /// Subgroup matrices, which our kernel stages itself, are faster than workgroup matrices, which the
 /// driver stages. The exception is in products as narrow and shallow as attention heads, where
@@ -21,192 +15,94 @@ const ENOUGH_TILES: usize = 100;
 const NARROW: usize = 32;
 const SHALLOW: usize = 128;
 
-/// The fragments of sums that a subgroup keeps, unless the device takes the largest tiles. With 16,
-/// RDNA 3 spills up to 96 registers, because each operand fragment is held several times over.
-const MAX_SUMS: usize = 8;
+/// Operations in a microsecond.
+const MATRIX_RATE: f64 = 3.3e6;
+const REGISTER_RATE: f64 = 0.4e6;
+/// Bytes in a microsecond: through shared memory, from the cache, and from the device's memory.
+const SHARED_RATE: f64 = 150e3;
+const CACHE_RATE: f64 = 40e3;
+const MEMORY_RATE: f64 = 23e3;
+/// Microseconds for a step's loads to arrive, and for a barrier and the dispatch that adds up parts.
+const LATENCY: f64 = 0.6;
+const SECOND_DISPATCH: f64 = 4.0;
+/// The registers and the invocations that a compute unit holds.
+const REGISTERS: usize = 1 << 16;
+const INVOCATIONS: usize = 2048;
+/// The registers that an invocation needs for other than its sums and its loads in flight.
+const OTHER_REGISTERS: usize = 64;
 
-/// lavapipe 22.3 silently ends all loops after 65,535 iterations in all, and a step takes two.
-const CPU_STEPS: usize = 30_000;
+const PARTS: [usize; 17] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 512];
 
-/// A way to compute a matrix product.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum MatmulPath {
-    /// Streams `b` once for every few rows of `a`. Every device has it.
-    FewRows,
-    /// Tiles in registers and shared memory. Every device has it.
-    Registers,
-    /// The matrix units through `VK_KHR_cooperative_matrix`, for `f16` and `bf16`.
-    SubgroupMatrices,
-    /// The matrix units through `VK_NV_cooperative_matrix2`, for `f16` and `bf16`.
-    WorkgroupMatrices,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Problem {
-    pub batch: usize,
-    pub m: usize,
-    pub n: usize,
-    pub k: usize,
-    pub b_row_major: bool,
-}
-
-/// A kernel, and the constants that are its own.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Method {
-    FewRows { lanes: usize },
-    Registers { quads: [usize; 2], stages: usize, unroll: bool },
-    Subgroup { grid: [usize; 2], fragment: usize, required_size: Option<u32> },
-    Workgroup { unroll: usize },
+pub(super) struct Plan {
+    pub tiling: Tiling,
+    /// Each part of `k` has a workgroup for each tile.
+    pub parts: usize,
 }
 
-/// A workgroup computes `m × n` of the result, `k` terms at a time.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Tiling {
-    pub m: usize,
-    pub n: usize,
-    pub k: usize,
-    pub workgroup: usize,
-    pub method: Method,
-}
-
-impl Tiling {
-    fn few_rows(problem: &Problem, max_workgroup: usize) -> Self {
-        // If `b` is row-major, enough teams must work side by side to read whole cache lines.
-        let least_teams = if problem.b_row_major { 16 } else { 1 };
-        let most_lanes = (max_workgroup / least_teams).clamp(1, 256);
-        let lanes = problem.k.div_ceil(32).next_power_of_two().max(8).min(most_lanes);
-        let workgroup = (lanes * least_teams).max(256).min(max_workgroup);
-        let m = problem.m.next_power_of_two().min(FEW_ROWS);
-        Self {
-            m,
-            n: workgroup / lanes * 4,
-            k: lanes * 8,
-            workgroup,
-            method: Method::FewRows { lanes },
-        }
+impl Plan {
+    /// The terms in a part, for a product of `k` terms.
+    pub fn part_length(&self, k: usize) -> usize {
+        (k.div_ceil(self.tiling.k).div_ceil(self.parts) * self.tiling.k).min(k)
     }
 
-    fn registers([m, n, k]: [usize; 3], quads: [usize; 2], stages: usize, unroll: bool) -> Self {
-        let workgroup = m * n / (16 * quads[0] * quads[1]);
-        Self { m, n, k, workgroup, method: Method::Registers { quads, stages, unroll } }
-    }
+    /// In microseconds. A step takes as long as its loads do, unless the other workgroups on its
+    /// compute unit have enough to do meanwhile.
+    fn time(&self, problem: &Problem, units: &Units) -> f64 {
+        let (Self { tiling, parts }, Problem { batch, m, n, k, sizes, .. }) = (*self, *problem);
+        let loaded = (tiling.m * sizes[0] + tiling.n * sizes[1]) * tiling.k;
+        let rate = if tiling.uses_matrix_units() { MATRIX_RATE } else { REGISTER_RATE };
+        let operations = (2 * tiling.m * tiling.n * tiling.k) as f64;
+        let step =
+            (operations / rate + loaded as f64 / SHARED_RATE).max(loaded as f64 / CACHE_RATE);
 
-    /// The tile's sides are counted in fragments.
-    fn subgroups(units: SubgroupUnits, tile: [usize; 3], grid: [usize; 2]) -> Self {
-        let SubgroupUnits { fragment, size, must_require } = units;
-        let [m, n, k] = tile.map(|fragments| fragments * fragment);
-        let required_size = must_require.then_some(size as u32);
-        let method = Method::Subgroup { grid, fragment, required_size };
-        Self { m, n, k, workgroup: grid[0] * grid[1] * size, method }
-    }
+        let registers = tiling.m * tiling.n + loaded / 4 + OTHER_REGISTERS * tiling.workgroup;
+        let resident = (REGISTERS / registers).min(INVOCATIONS / tiling.workgroup).max(1);
+        let groups = problem.tiles(&tiling).saturating_mul(parts).div_ceil(units.compute_units);
+        let steps = self.part_length(k).div_ceil(tiling.k) as f64;
+        let waiting = groups.div_ceil(resident) as f64 * LATENCY * (steps + 1.0);
+        let working = groups as f64 * step * steps;
 
-    /// Only whole runs of unrolled steps are fast, so a shallow product unrolls fewer.
-    fn workgroups([m, n, k]: [usize; 3], workgroup: usize, depth: usize) -> Self {
-        let unroll = [16, 4].into_iter().find(|steps| steps * k <= depth).unwrap_or(1);
-        Self { m, n, k, workgroup, method: Method::Workgroup { unroll } }
-    }
-
-    pub fn path(&self) -> MatmulPath {
-        match self.method {
-            Method::FewRows { .. } => MatmulPath::FewRows,
-            Method::Registers { .. } => MatmulPath::Registers,
-            Method::Subgroup { .. } => MatmulPath::SubgroupMatrices,
-            Method::Workgroup { .. } => MatmulPath::WorkgroupMatrices,
-        }
-    }
-
-    pub fn uses_matrix_units(&self) -> bool {
-        matches!(self.method, Method::Subgroup { .. } | Method::Workgroup { .. })
-    }
-
-    /// The shared memory that the kernel declares, for the worst layout of the operands.
-    fn shared_bytes(&self) -> usize {
-        let Self { m, n, k, .. } = *self;
-        let padded = |outer: usize| (outer * (k + VECTOR)).max(k * (outer + VECTOR));
-        match self.method {
-            Method::FewRows { .. } => self.workgroup * 16,
-            Method::Registers { stages, .. } => stages * k * (m + n + 4) * 4,
-            Method::Subgroup { .. } => (padded(m) + padded(n)) * 2,
-            Method::Workgroup { .. } => 0,
-        }
-    }
-
-    fn runs_on(&self, units: &Units) -> bool {
-        let Self { m, n, k, workgroup, .. } = *self;
-        let shape_suits = match self.method {
-            // Every invocation must load the same number of vectors. A CPU driver expands each
-            // fragment's arithmetic into plain instructions, and takes minutes to compile a large
-            // tile.
-            Method::Subgroup { grid: [down, across], fragment, .. } => {
-                let sums = m * n / (down * across * fragment * fragment);
-                (m.min(n) * k / VECTOR).is_multiple_of(workgroup)
-                    && (!units.is_cpu || n <= 4 * fragment)
-                    && (units.takes_largest_tiles || sums <= MAX_SUMS)
-            }
-            Method::Workgroup { .. } => units.workgroup.iter().any(|&(size, steps)| {
-                size == workgroup
-                    && [m, n, k].iter().zip(steps).all(|(side, step)| side.is_multiple_of(step))
-            }),
-            _ => true,
-        };
-        shape_suits && workgroup <= units.max_workgroup && self.shared_bytes() <= units.shared_bytes
+        let [batch, m, n, k] = [batch, m, n, k].map(|it| it as f64);
+        let [a, b, result] = sizes.map(|it| it as f64);
+        let bandwidth = units.compute_units as f64 * MEMORY_RATE;
+        let streaming = (m * k * a + n * k * b + batch * m * n * result) / bandwidth;
+        let adding = SECOND_DISPATCH + parts as f64 * batch * m * n * 8.0 / bandwidth;
+        // Of two plans that memory binds, the one with less else to do is better.
+        let busy = waiting.max(working);
+        busy.max(streaming) + 0.1 * busy.min(streaming) + if parts > 1 { adding } else { 0.0 }
     }
 }
 
-/// The tilings of `path`, largest first.
-fn candidates(path: MatmulPath, problem: &Problem, units: &Units) -> Vec<Tiling> {
-    // Unrolled code costs a CPU driver seconds to compile.
-    let unroll = !units.is_cpu || problem.k > CPU_STEPS;
-    match (path, units.subgroup) {
-        (MatmulPath::FewRows, _) => vec![Tiling::few_rows(problem, units.max_workgroup)],
-        (MatmulPath::Registers, _) => vec![
-            Tiling::registers([128, 128, 8], [2, 4], 2, unroll),
-            Tiling::registers([64, 64, 16], [2, 1], 1, unroll),
-            Tiling::registers([32, 32, 32], [1, 1], 1, unroll),
-        ],
-        (MatmulPath::SubgroupMatrices, None) => vec![],
-        (MatmulPath::SubgroupMatrices, Some(units)) => vec![
-            Tiling::subgroups(units, [8, 16, 2], [2, 4]),
-            Tiling::subgroups(units, [8, 8, 2], [2, 2]),
-            Tiling::subgroups(units, [8, 8, 2], [2, 4]),
-            Tiling::subgroups(units, [4, 8, 2], [2, 2]),
-            Tiling::subgroups(units, [4, 4, 2], [2, 2]),
-            Tiling::subgroups(units, [4, 4, 4], [2, 2]),
-            Tiling::subgroups(units, [2, 2, 4], [2, 2]),
-        ],
-        (MatmulPath::WorkgroupMatrices, _) => vec![
-            Tiling::workgroups([128, 256, 32], 256, problem.k),
-            Tiling::workgroups([64, 64, 32], 128, problem.k),
-            Tiling::workgroups([32, 32, 32], 128, problem.k),
-        ],
+impl Problem {
+    pub fn tiles(&self, tiling: &Tiling) -> usize {
+        self.batch * self.m.div_ceil(tiling.m) * self.n.div_ceil(tiling.n)
+    }
+
+    /// The `f32` that one part writes. Its rows are whole quads.
+    pub fn partial_sums(&self) -> usize {
+        self.batch * self.m * self.n.next_multiple_of(4)
     }
 }
 
-/// The largest tile that the product mostly fills, and that gives enough workgroups.
-fn best(path: MatmulPath, problem: &Problem, units: &Units) -> Option<Tiling> {
-    let Problem { batch, m, n, .. } = *problem;
-    let mut all = candidates(path, problem, units);
-    all.retain(|tiling| tiling.runs_on(units));
-    let suits = |tiling: &&Tiling| {
-        let tiles = batch * m.div_ceil(tiling.m) * n.div_ceil(tiling.n);
-        2 * m > tiling.m && 2 * n > tiling.n && tiles >= ENOUGH_TILES
-    };
-    all.iter().find(suits).or(all.last()).copied()
-}
-
-pub(super) fn choose(problem: &Problem, units: &Units, path: Option<MatmulPath>) -> Result<Tiling> {
+/// The tilings of the first path that suits the problem and the device.
+fn best_path(problem: &Problem, units: &Units, path: Option<MatmulPath>) -> Result<Vec<Tiling>> {
     use MatmulPath::*;
     let paths: &[MatmulPath] = match &path {
         Some(path) => std::slice::from_ref(path),
-        None if problem.m <= FEW_ROWS => &[FewRows],
+        None if problem.m <= FEW_ROWS && !problem.has_windows => &[FewRows, Registers],
         None if problem.n <= NARROW && problem.k <= SHALLOW => {
             &[WorkgroupMatrices, SubgroupMatrices, Registers]
         }
         None => &[SubgroupMatrices, WorkgroupMatrices, Registers],
     };
-    let tiling = paths.iter().find_map(|&path| best(path, problem, units)).ok_or_else(|| {
+    let mut found = paths.iter().map(|&path| tilings(path, problem, units));
+    found.find(|tilings| !tilings.is_empty()).ok_or_else(|| {
         let needs = match path {
+            Some(FewRows | WorkgroupMatrices) if problem.has_windows => {
+                "a product, not a convolution"
+            }
+            Some(FewRows) => "operands of at most 32 bits",
             Some(WorkgroupMatrices) => "f16 or bf16 operands and VK_NV_cooperative_matrix2",
             Some(SubgroupMatrices) => "f16 or bf16 operands and VK_KHR_cooperative_matrix",
             _ => "workgroups of 128 invocations",
@@ -216,24 +112,50 @@ pub(super) fn choose(problem: &Problem, units: &Units, path: Option<MatmulPath>)
             "this device has no path {:?} for these operands; it needs {needs}",
             paths[paths.len() - 1]
         )
-    })?;
-    let max_k = CPU_STEPS * tiling.k;
-    ensure!(
-        !units.is_cpu || problem.k <= max_k,
-        LimitExceeded,
-        "the product sums {} terms, but on a CPU device this one can sum at most {max_k}; add the \
-         products of slices",
-        problem.k
-    );
-    Ok(tiling)
+    })
+}
+
+/// Every plan for the problem with its time, in an order that is always the same. There is one.
+pub(super) fn plans(
+    problem: &Problem,
+    units: &Units,
+    path: Option<MatmulPath>,
+) -> Result<Vec<(Plan, f64)>> {
+    let mut plans = Vec::new();
+    for tiling in best_path(problem, units, path)? {
+        let can_split = !matches!(tiling.method, Method::Workgroup { .. } | Method::Double);
+        let is_useful = |plan: &Plan| {
+            can_split
+                && problem.k.div_ceil(plan.part_length(problem.k)) > plan.parts * 3 / 4
+                && problem.tiles(&tiling) * plan.parts <= 16 * units.compute_units
+                && problem.partial_sums() * plan.parts <= units.max_partial_sums
+        };
+        let all = PARTS.into_iter().map(|parts| Plan { tiling, parts });
+        let useful = all.filter(|plan| plan.parts == 1 || is_useful(plan));
+        plans.extend(useful.map(|plan| (plan, plan.time(problem, units))));
+    }
+    Ok(plans)
+}
+
+/// The index of the plan that takes the least time.
+pub(super) fn fastest(plans: &[(Plan, f64)]) -> usize {
+    (0..plans.len()).min_by(|&a, &b| plans[a].1.total_cmp(&plans[b].1)).unwrap_or(0)
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{MatmulPath::*, *};
+    use proptest::prelude::*;
+
+    use super::{super::units::SubgroupUnits, MatmulPath::*, *};
 
     fn plain() -> Units {
-        Units { max_workgroup: 1024, shared_bytes: 48 << 10, ..Units::default() }
+        Units {
+            max_workgroup: 1024,
+            shared_bytes: 48 << 10,
+            compute_units: 132,
+            max_partial_sums: 1 << 30,
+            ..Units::default()
+        }
     }
 
     fn with_subgroups(size: usize) -> Units {
@@ -243,8 +165,21 @@ mod tests {
         }
     }
 
+    fn largest() -> Units {
+        Units { takes_largest_tiles: true, ..with_subgroups(32) }
+    }
+
+    fn problem([m, n, k]: [usize; 3]) -> Problem {
+        Problem { batch: 1, m, n, k, b_row_major: false, sizes: [2; 3], has_windows: false }
+    }
+
+    fn choice(units: &Units, problem: Problem) -> Plan {
+        let plans = plans(&problem, units, None).unwrap();
+        plans[fastest(&plans)].0
+    }
+
     fn tiling(units: &Units, m: usize, n: usize) -> Tiling {
-        choose(&Problem { batch: 1, m, n, k: 128, b_row_major: true }, units, None).unwrap()
+        choice(units, problem([m, n, 128])).tiling
     }
 
     #[test]
@@ -265,25 +200,64 @@ mod tests {
         assert_eq!(tiling(&least, 4096, 4096).m, 64);
         assert_eq!(tiling(&plain(), 256, 256).m, 32);
         assert_eq!(tiling(&plain(), 20, 1 << 20).m, 32);
+        assert_eq!(tiling(&plain(), 12, 1 << 20).m, 16);
     }
 
     #[test]
     fn only_some_devices_get_the_largest_tile() {
         let sides = |units: &Units| {
-            let tiling = tiling(units, 4096, 4096);
-            [tiling.m, tiling.n, tiling.workgroup]
+            let Plan { tiling, parts } = choice(units, problem([4096; 3]));
+            [tiling.m, tiling.n, tiling.workgroup, parts]
         };
-        assert_eq!(
-            sides(&Units { takes_largest_tiles: true, ..with_subgroups(32) }),
-            [128, 256, 256]
-        );
-        assert_eq!(sides(&with_subgroups(64)), [128, 128, 512]);
+        assert_eq!(sides(&largest()), [128, 256, 256, 1]);
+        assert_eq!(sides(&with_subgroups(64)), [128, 128, 512, 1]);
     }
 
     #[test]
     fn every_subgroup_size_has_a_tile() {
         for size in [8, 16, 32, 64, 128] {
             assert_eq!(tiling(&with_subgroups(size), 32, 32).path(), SubgroupMatrices, "{size}");
+        }
+    }
+
+    #[test]
+    fn k_is_cut_until_the_device_is_full_and_not_for_a_small_product() {
+        let groups = |units: &Units, shape| {
+            let plan = choice(units, problem(shape));
+            problem(shape).tiles(&plan.tiling) * plan.parts
+        };
+        for shape in [[64, 64, 262_144], [32, 4096, 14_336], [512, 2048, 8192], [8, 256, 16_384]] {
+            assert!(groups(&largest(), shape) >= 100, "{shape:?}");
+        }
+        assert!(groups(&Units { compute_units: 8, ..largest() }, [64, 64, 262_144]) <= 64);
+        for shape in [[32, 384, 384], [1, 4096, 4096], [8192, 384, 384]] {
+            assert_eq!(choice(&largest(), problem(shape)).parts, 1, "{shape:?}");
+        }
+    }
+
+    #[test]
+    fn a_growing_batch_of_rows_takes_few_tiles() {
+        let mut tiles = Vec::new();
+        for m in 1..=4096 {
+            let tiling = choice(&largest(), problem([m, 4096, 4096])).tiling;
+            tiles.extend(Some(tiling).filter(|tiling| !tiles.contains(tiling)));
+        }
+        assert!(tiles.len() <= 7, "{tiles:#?}");
+    }
+
+    proptest! {
+        #[test]
+        fn parts_are_whole_steps_and_their_sums_can_be_bound(
+            shape in (1..300usize, 1..3000usize, 1..300_000usize),
+            max_partial_sums in 0..1usize << 22,
+        ) {
+            let (problem, units) = (problem(shape.into()), Units { max_partial_sums, ..largest() });
+            for (plan, _) in plans(&problem, &units, None).unwrap() {
+                let length = plan.part_length(problem.k);
+                prop_assert!(length == problem.k || length.is_multiple_of(plan.tiling.k));
+                prop_assert!(problem.k.div_ceil(length) <= plan.parts);
+                prop_assert!(plan.parts == 1 || problem.partial_sums() * plan.parts <= max_partial_sums);
+            }
         }
     }
 }

@@ -1,38 +1,50 @@
-//! Brings a product into the form that its kernel wants, and dispatches it.
+//! Brings a product into the form that its kernel wants, and into sizes that the device can bind.
 
 use super::{
     MatmulPath,
-    operand::Matrices,
-    plan::{Method, Problem, Tiling, VECTOR, choose},
+    dispatch::Dispatches,
+    epilogue::Epilogue,
+    operand::{Matrices, Windows},
+    plan::{Plan, fastest, plans},
+    tiling::{Problem, Tiling, VECTOR},
+    tune,
     units::Units,
 };
 use crate::{
     Result,
+    error::ensure,
     ops::{
-        Activation,
-        call::{Call, Item, check_length, for_each_piece},
+        call::{check_length, room},
+        copy::{copy_into, fill_with},
         dyn_tensor::DynTensor,
-        elementwise::{contiguous, copy_into, fill_with},
-        function::Function,
-        kernel::Source,
+        kernel::CPU_STEPS,
         op::Op,
         storage::Storage,
-        walk::{MAX_AXES, Walk},
     },
 };
 
-pub(super) struct Product<'a> {
-    pub bias: Option<&'a DynTensor>,
-    pub activation: Option<Activation>,
+pub(in crate::ops) struct Product {
     pub path: Option<MatmulPath>,
+    /// Whether to time its plans first.
+    pub tunes: bool,
 }
 
-impl Product<'_> {
-    pub fn record(
+/// One of a product's three sizes.
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    M,
+    N,
+    K,
+}
+
+impl Product {
+    /// If either operand is `f64`, both are.
+    pub(super) fn record(
         &self,
         op: &Op,
         mut a: DynTensor,
         mut b: DynTensor,
+        epilogue: &Epilogue,
         out: &DynTensor,
     ) -> Result<()> {
         if out.is_empty() {
@@ -41,133 +53,256 @@ impl Product<'_> {
         if a.is_empty() {
             (a, b) = zero_factors(op, a.storage, out.shape())?;
         }
-        let (a, out) = as_one_matrix(&a, &b, out).unwrap_or((a, out.clone()));
-        let Some(result) = Matrices::along(&out, true) else {
-            let dense = DynTensor::uninit(op.ctx, out.storage, out.shape())?;
-            self.record(op, a, b, &dense)?;
-            return copy_into(op, &dense, &out);
+        if let Some((a, epilogue, out)) = as_one_matrix(&a, &b, epilogue, out) {
+            return self.record(op, a, b, &epilogue, &out);
+        }
+        let Some(result) = Matrices::along(out, true) else {
+            let dense = op.temporary(out.storage, out.shape())?;
+            self.record(op, a, b, epilogue, &dense)?;
+            return copy_into(op, &dense, out);
         };
 
-        let k = a.shape()[a.layout.rank() - 1];
-        check_length(k)?;
-        let mut b = Matrices::new(op, &b, false)?;
-        let (batch, m, n) = (result.batch.layout.len(), result.rows(), result.columns());
-        let problem = Problem { batch, m, n, k, b_row_major: b.row_major };
-        let tiling = choose(&problem, &Units::of(op.ctx.physical_device(), a.storage), self.path)?;
-        let mut a = Matrices::new(op, &a, tiling.path() == MatmulPath::FewRows)?;
-        if tiling.uses_matrix_units() {
-            pack(op, &mut a, &mut b, &tiling)?;
+        check_length(a.shape()[a.rank() - 1])?;
+        let (a, b) = (Matrices::new(op, &a, false)?, Matrices::new(op, &b, false)?);
+        let choice = self.choose(op, [&a, &b, &result])?;
+        let plan = choice.plan();
+        if !epilogue.fuses(op, &plan.tiling, out) {
+            return in_two_dispatches(op, a.batch.storage, epilogue, out, |sums| {
+                self.record(op, a.view(), b.view(), &Epilogue::default(), sums)
+            });
         }
-        self.dispatch(op, &tiling, [&a, &b, &result])
+        match side_to_cut(op, plan, [&a, &b, &result], epilogue) {
+            Some(Side::K) => self.cut_sums(op, [a.view(), b.view()], epilogue, out),
+            Some(side) => self.cut_result(op, side, [a.view(), b.view()], epilogue, out),
+            None => self.run(op, &choice, [&a, &b, &result], epilogue),
+        }
     }
 
-    fn dispatch(&self, op: &Op, tiling: &Tiling, matrices: [&Matrices; 3]) -> Result<()> {
-        let [a, b, result] = matrices;
-        let (m, n, k) = (result.rows(), result.columns(), a.columns());
-        let bias = self.bias.map(|bias| contiguous(op, bias)).transpose()?;
-        let walk = Walk::new(result.batch.shape(), matrices.map(|it| Some(&it.batch.layout)));
-        let (tensors, spans) = (matrices.map(|m| Some(&m.batch)), matrices.map(Matrices::span));
-        let activation = self.activation.map_or(Function::Identity, Activation::function) as usize;
+    /// For a convolution, with a matrix for each group. `firsts` is where the windows of each start.
+    /// `out` is dense but for the groups, the bias has every group's columns, and both fit a binding.
+    pub fn record_windows(
+        &self,
+        op: &Op,
+        firsts: DynTensor,
+        windows: Windows,
+        b: &DynTensor,
+        epilogue: &Epilogue,
+        out: &DynTensor,
+    ) -> Result<()> {
+        let a = Matrices::of_windows(firsts.clone(), windows);
+        let (weights, result) = (Matrices::new(op, b, false)?, Matrices::new(op, out, true)?);
+        let choice = self.choose(op, [&a, &weights, &result])?;
+        let plan = choice.plan();
+        ensure!(
+            side_to_cut(op, plan, [&a, &weights, &result], epilogue).is_none(),
+            LimitExceeded,
+            "`{op}` is too large for {}: a group's weights, and the lines under a window, must each \
+             fit one binding (maxStorageBufferRange); work on slices",
+            op.device().name()
+        );
+        // A walk that is divided among bindings would lose its place in the bias.
+        let is_whole = b.layout.span() <= room(op, b.storage) / 2 || b.shape()[0] == 1;
+        if epilogue.fuses(op, &plan.tiling, out) && (is_whole || epilogue.bias.is_none()) {
+            return self.run(op, &choice, [&a, &weights, &result], epilogue);
+        }
+        let by_group = |bias: &DynTensor| bias.reshape(&[out.shape()[0], 1, out.shape()[2]]);
+        let bias = epilogue.bias.as_ref().map(by_group).transpose()?;
+        in_two_dispatches(op, b.storage, &Epilogue { bias, ..epilogue.clone() }, out, |sums| {
+            self.record_windows(op, firsts, windows, b, &Epilogue::default(), sums)
+        })
+    }
 
-        for_each_piece(op, walk, tensors, Item { noun: "matrix", spans }, MAX_AXES, |piece| {
-            let mut call = Call::new(op, source(tiling.path()), piece, tensors, spans)?;
-            let bias_quads = n.is_multiple_of(4) && tiling.path() != MatmulPath::WorkgroupMatrices;
-            let bias_origin = call.bind_vector(bias.as_ref(), bias_quads)?;
-            call.constant("WORKGROUP", tiling.workgroup)
-                .constant("TILE_M", tiling.m)
-                .constant("TILE_N", tiling.n)
-                .constant("TILE_K", tiling.k)
-                .constant("WHOLE_STEPS", k.is_multiple_of(tiling.k))
-                .constant("A_ALONG_K", a.row_major)
-                .constant("B_ALONG_K", !b.row_major)
-                .constant("HAS_BIAS", bias.is_some())
-                .constant("ACTIVATION", activation);
-            specialize(&mut call, tiling, matrices);
-            let groups = piece.count() * m.div_ceil(tiling.m) * n.div_ceil(tiling.n);
-            let pitches = matrices.map(|matrices| matrices.pitch);
-            call.run(
-                groups,
-                &[&pitches[..], &[k, m, n, a.rows(), b.columns(), bias_origin]].concat(),
-            )
+    fn choose(&self, op: &Op, [a, b, result]: [&Matrices; 3]) -> Result<Choice> {
+        let types = [a, b, result].map(|matrices| matrices.batch.storage);
+        let problem = Problem {
+            batch: result.batch.layout.len(),
+            m: result.rows(),
+            n: result.columns(),
+            k: a.columns(),
+            b_row_major: b.row_major,
+            sizes: types.map(Storage::size),
+            has_windows: a.windows.is_some(),
+        };
+        let plans = plans(&problem, &Units::of(op, [types[0], types[1]]), self.path)?;
+        let subject = tune::Subject { problem, types, a_row_major: a.row_major, path: self.path };
+        let tuned = op.ctx.adapter().tuned(|| subject.key());
+        Ok(Choice { index: tuned.unwrap_or_else(|| fastest(&plans)), plans, subject })
+    }
+
+    fn run(
+        &self,
+        op: &Op,
+        choice: &Choice,
+        matrices: [&Matrices; 3],
+        epilogue: &Epilogue,
+    ) -> Result<()> {
+        let run = |op: &Op, plan: Plan| {
+            let [a, b] = for_kernel(op, &plan.tiling, [matrices[0], matrices[1]])?;
+            Dispatches::record(op, plan, [&a, &b, matrices[2]], epilogue)
+        };
+        run(op, choice.plan())?;
+        if !self.tunes {
+            return Ok(());
+        }
+        let fits = |plan| side_to_cut(op, plan, matrices, epilogue).is_none();
+        choice.subject.tune(op, &choice.plans, fits, run, &matrices[2].view())
+    }
+
+    /// Computes each half of the result's rows or columns on its own.
+    fn cut_result(
+        &self,
+        op: &Op,
+        side: Side,
+        [a, b]: [DynTensor; 2],
+        epilogue: &Epilogue,
+        out: &DynTensor,
+    ) -> Result<()> {
+        let axis = out.rank() - if side == Side::M { 2 } else { 1 };
+        halves(out.shape()[axis]).into_iter().try_for_each(|half| {
+            let (a, b) = match side {
+                Side::M => (a.slice(a.rank() - 2, half.clone())?, b.clone()),
+                _ => (a.clone(), b.slice(b.rank() - 1, half.clone())?),
+            };
+            let epilogue = epilogue.slice(out.rank(), axis, half.clone())?;
+            self.record(op, a, b, &epilogue, &out.slice(axis, half)?)
+        })
+    }
+
+    /// Adds the product over the second half of `k` to that over the first.
+    fn cut_sums(
+        &self,
+        op: &Op,
+        [a, b]: [DynTensor; 2],
+        epilogue: &Epilogue,
+        out: &DynTensor,
+    ) -> Result<()> {
+        if !epilogue.is_sum() || out.storage != a.storage.widened() {
+            return in_two_dispatches(op, a.storage, epilogue, out, |sums| {
+                self.record(op, a.clone(), b.clone(), &Epilogue::default(), sums)
+            });
+        }
+        let so_far = Epilogue { residual: Some(out.clone()), ..Epilogue::default() };
+        let mut parts = halves(b.shape()[b.rank() - 2]).into_iter().zip([epilogue, &so_far]);
+        parts.try_for_each(|(half, epilogue)| {
+            let (a, b) = (a.slice(a.rank() - 1, half.clone())?, b.slice(b.rank() - 2, half)?);
+            self.record(op, a, b, epilogue, out)
         })
     }
 }
 
-fn source(path: MatmulPath) -> Source {
-    match path {
-        MatmulPath::FewRows => Source::MatmulRows,
-        MatmulPath::Registers => Source::MatmulTiled,
-        MatmulPath::SubgroupMatrices => Source::MatmulSubgroup,
-        MatmulPath::WorkgroupMatrices => Source::MatmulWorkgroup,
+struct Choice {
+    plans: Vec<(Plan, f64)>,
+    index: usize,
+    subject: tune::Subject,
+}
+
+impl Choice {
+    fn plan(&self) -> Plan {
+        self.plans[self.index].0
     }
 }
 
-/// Sets the constants that are the method's own.
-fn specialize(call: &mut Call, tiling: &Tiling, matrices: [&Matrices; 3]) {
+/// Has `multiply` write the plain sums for operands of type `operands`, and then finishes them.
+fn in_two_dispatches(
+    op: &Op,
+    operands: Storage,
+    epilogue: &Epilogue,
+    out: &DynTensor,
+    multiply: impl FnOnce(&DynTensor) -> Result<()>,
+) -> Result<()> {
+    let sums = op.temporary(operands.widened(), out.shape())?;
+    multiply(&sums)?;
+    epilogue.apply(op, &sums, out)
+}
+
+/// A cut at a power of two keeps the second half as well aligned as the first.
+fn halves(size: usize) -> [std::ops::Range<usize>; 2] {
+    let cut = size.next_power_of_two() / 2;
+    [0..cut, cut..size]
+}
+
+/// The size to halve, if a matrix or its packed copy would span more than a binding, or if a
+/// workgroup would take more steps than a CPU device allows.
+fn side_to_cut(op: &Op, plan: Plan, matrices: [&Matrices; 3], epilogue: &Epilogue) -> Option<Side> {
     let [a, b, result] = matrices;
-    if !matches!(tiling.method, Method::Workgroup { .. }) {
-        for (slot, matrices) in matrices.into_iter().enumerate() {
-            call.set_aligned(slot, matrices.has_vectors(4));
+    let k = a.columns();
+    let [a_packed, b_packed] = packed_sizes(&plan.tiling, a, b);
+    let addends = epilogue.bias.iter().chain(&epilogue.residual).map(|it| it.storage);
+    let largest = addends.chain([result.batch.storage]).max_by_key(|storage| storage.size());
+    let each = [
+        (a, a_packed, a.batch.storage, [Side::M, Side::K]),
+        (b, b_packed, b.batch.storage, [Side::K, Side::N]),
+        (result, None, largest.unwrap_or(Storage::F32), [Side::M, Side::N]),
+    ];
+    let too_large = each.into_iter().find_map(|(matrices, packed, storage, [rows, columns])| {
+        let room = room(op, storage);
+        if matrices.span() > room {
+            let cuts_lines = matrices.lines > 1 && matrices.line_length <= room / 2;
+            return Some(if cuts_lines == matrices.row_major { rows } else { columns });
         }
-    }
-    match tiling.method {
-        Method::FewRows { lanes } => {
-            call.constant("LANES", lanes).constant("INTERLEAVED", b.row_major);
-        }
-        Method::Registers { quads: [m, n], stages, unroll } => {
-            call.constant("QUADS_M", m).constant("QUADS_N", n).constant("STAGES", stages);
-            call.constant("UNROLL", unroll);
-        }
-        Method::Subgroup { grid: [m, n], fragment, required_size } => {
-            call.constant("SUBGROUPS_M", m).constant("SUBGROUPS_N", n);
-            call.constant("FRAGMENT", fragment).require_subgroup_size(required_size);
-        }
-        Method::Workgroup { unroll } => {
-            let whole_tiles = a.rows().is_multiple_of(tiling.m)
-                && b.columns().is_multiple_of(tiling.n)
-                && a.columns().is_multiple_of(tiling.k * unroll);
-            call.constant("UNROLL", unroll).constant("WHOLE_TILES", whole_tiles);
-            let store_tile = result.has_vectors(VECTOR) && result.batch.storage != Storage::Bf16;
-            call.constant("STORE_TILE", store_tile);
-        }
-    }
+        let is_tall = matrices.rows() > matrices.columns();
+        let side = if is_tall { rows } else { columns };
+        let can_shrink = matrices.lines * matrices.line_length > 1;
+        packed.filter(|[height, width]| height * width > room && can_shrink).map(|_| side)
+    });
+    let too_deep = !op.device().is_gpu() && plan.part_length(k) > CPU_STEPS * plan.tiling.k;
+    too_large.or(too_deep.then_some(Side::K))
 }
 
 /// A product with `k` = 0 is computed as the product of a column of zeros and a row of zeros.
 fn zero_factors(op: &Op, storage: Storage, result: &[usize]) -> Result<(DynTensor, DynTensor)> {
-    let zero = DynTensor::uninit(op.ctx, storage, &[])?;
+    let zero = op.temporary(storage, &[])?;
     fill_with(op, 0, &zero)?;
     let (m, n) = (result[result.len() - 2], result[result.len() - 1]);
     Ok((zero.broadcast(&[m, 1])?, zero.broadcast(&[1, n])?))
 }
 
 /// A batch whose matrices share one `b` is merged into one taller product where the strides allow,
-/// because that fills more tiles. Above this many elements it stays a batch, which can be split to
-/// fit any device.
-const MAX_MERGED: usize = 1 << 24;
-
-fn as_one_matrix(a: &DynTensor, b: &DynTensor, out: &DynTensor) -> Option<(DynTensor, DynTensor)> {
+/// because that fills more tiles.
+fn as_one_matrix(
+    a: &DynTensor,
+    b: &DynTensor,
+    epilogue: &Epilogue,
+    out: &DynTensor,
+) -> Option<(DynTensor, Epilogue, DynTensor)> {
+    if b.rank() > 2 || a.rank() == 2 {
+        return None;
+    }
     let merge = |view: &DynTensor| {
         let columns = *view.shape().last()?;
-        let merged = view.layout.reshape(&[view.layout.len() / columns, columns]).ok()?;
-        (merged.span() <= MAX_MERGED).then(|| view.with(merged))
+        view.reshape(&[view.layout.len() / columns, columns]).ok()
     };
-    let is_batch = b.layout.rank() == 2 && a.layout.rank() > 2;
-    is_batch.then(|| merge(a).zip(merge(out)))?
+    let residual = match &epilogue.residual {
+        Some(residual) => Some(merge(residual)?),
+        None => None,
+    };
+    Some((merge(a)?, Epilogue { residual, ..epilogue.clone() }, merge(out)?))
 }
 
-/// Replaces operands that the matrix units cannot load by copies that are whole tiles.
-fn pack(op: &Op, a: &mut Matrices, b: &mut Matrices, tiling: &Tiling) -> Result<()> {
-    let k = a.columns();
-    let ragged = |operand: &Matrices| !operand.has_vectors(VECTOR);
+/// The rows and columns of the copy that replaces an operand which the matrix units cannot load.
+/// It is whole tiles.
+fn packed_sizes(tiling: &Tiling, a: &Matrices, b: &Matrices) -> [Option<[usize; 2]>; 2] {
+    let ragged = |operand: &Matrices| tiling.uses_matrix_units() && !operand.has_vectors(VECTOR);
     // Both operands must have the same k, so both are packed if padding increases it.
-    let grows = !k.is_multiple_of(VECTOR) && (ragged(a) || ragged(b));
-    let k = if grows { k.next_multiple_of(tiling.k) } else { k };
-    if grows || ragged(a) {
-        *a = a.packed(op, a.rows().next_multiple_of(tiling.m), k)?;
+    let grows = !a.columns().is_multiple_of(VECTOR) && (ragged(a) || ragged(b));
+    let k = if grows { a.columns().next_multiple_of(tiling.k) } else { a.columns() };
+    [
+        (grows || ragged(a)).then(|| [a.rows().next_multiple_of(tiling.m), k]),
+        (grows || ragged(b)).then(|| [k, b.columns().next_multiple_of(tiling.n)]),
+    ]
+}
+
+/// The operands, or copies of them, as the kernel of `tiling` can read them.
+fn for_kernel(op: &Op, tiling: &Tiling, [a, b]: [&Matrices; 2]) -> Result<[Matrices; 2]> {
+    if tiling.path() == MatmulPath::FewRows && !a.row_major {
+        return Ok([Matrices::new(op, &a.view(), true)?, b.clone()]);
     }
-    if grows || ragged(b) {
-        *b = b.packed(op, k, b.columns().next_multiple_of(tiling.n))?;
-    }
-    Ok(())
+    let packed = |operand: &Matrices, size: Option<[usize; 2]>| {
+        size.map_or_else(
+            || Ok(operand.clone()),
+            |[rows, columns]| operand.packed(op, rows, columns),
+        )
+    };
+    let [a_size, b_size] = packed_sizes(tiling, a, b);
+    Ok([packed(a, a_size)?, packed(b, b_size)?])
 }

@@ -1,18 +1,23 @@
 //! What a device offers for a matrix product.
 
 use crate::{
-    CooperativeMatrix, DeviceKind, Feature, MatrixScope, PhysicalDevice, ScalarType,
+    CooperativeMatrix, DeviceKind, Feature, MatrixScope, ScalarType,
     ops::{
-        kernel::{takes_largest_tiles, workgroup_size},
+        call::room,
+        kernel::{compute_units, takes_largest_tiles, workgroup_size},
+        op::Op,
         storage::Storage,
     },
 };
 
-/// What a device offers for operands of one type.
+/// What a device offers for operands of some types.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Units {
     pub max_workgroup: usize,
     pub shared_bytes: usize,
+    pub compute_units: usize,
+    /// The `f32` that one binding can hold.
+    pub max_partial_sums: usize,
     pub is_cpu: bool,
     pub takes_largest_tiles: bool,
     pub subgroup: Option<SubgroupUnits>,
@@ -30,17 +35,21 @@ pub(super) struct SubgroupUnits {
 }
 
 impl Units {
-    pub fn of(device: &PhysicalDevice, storage: Storage) -> Self {
+    /// The matrix units need two operands of one type.
+    pub fn of(op: &Op, operands: [Storage; 2]) -> Self {
         use Feature::*;
+        let device = op.device();
         let has = |features: &[Feature]| features.iter().all(|&feature| device.has(feature));
         let mut units = Self {
             max_workgroup: workgroup_size(device.limits(), 1024),
             shared_bytes: device.limits().max_compute_shared_memory_size as usize,
+            compute_units: compute_units(device),
+            max_partial_sums: room(op, Storage::F32),
             is_cpu: device.kind() == DeviceKind::Cpu,
             takes_largest_tiles: takes_largest_tiles(device),
             ..Self::default()
         };
-        let operand = match storage {
+        let operand = match operands {
             _ if !has(&[
                 CooperativeMatrix,
                 ComputeFullSubgroups,
@@ -50,8 +59,10 @@ impl Units {
             {
                 return units;
             }
-            Storage::F16 => ScalarType::F16,
-            Storage::Bf16 if has(&[ShaderBFloat16Type, ShaderBFloat16CooperativeMatrix]) => {
+            [Storage::F16, Storage::F16] => ScalarType::F16,
+            [Storage::Bf16, Storage::Bf16]
+                if has(&[ShaderBFloat16Type, ShaderBFloat16CooperativeMatrix]) =>
+            {
                 ScalarType::Bf16
             }
             _ => return units,

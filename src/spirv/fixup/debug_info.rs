@@ -13,7 +13,7 @@ use crate::spirv::{
 const TEXT_BYTES: usize = 1 << 17;
 
 /// Removes the source text, its lines and the names of what is local. The source language and the
-/// interface's names stay, because reflection reads them.
+/// interface's names stay, because reflection reads them, and so do those of functions, for linking.
 pub(crate) fn strip(module: &mut Sections) {
     let language = language(module);
     let is_line = |i: Instruction| matches!(i.op(), Some(Op::Line | Op::NoLine));
@@ -22,7 +22,10 @@ pub(crate) fn strip(module: &mut Sections) {
     let files: HashSet<u32> = (code.filter(|&i| is_line(i)).filter_map(|i| i.operand(0)))
         .chain(sources.filter_map(|i| i.operand(2)))
         .collect();
-    let globals: HashSet<u32> = module.iter(Section::Globals).filter_map(result_id).collect();
+    let functions = module.iter(Section::Functions).filter(|i| i.op() == Some(Op::Function));
+    let globals: HashSet<u32> = (module.iter(Section::Globals).filter_map(result_id))
+        .chain(functions.filter_map(|i| i.operand(1)))
+        .collect();
     let names =
         |ids: &HashSet<u32>, i: Instruction| i.operand(0).is_some_and(|id| ids.contains(&id));
 

@@ -7,7 +7,9 @@
 //! | [`debug_info`] | All source in GLSL or HLSL |
 //! | [`compatibility`] | Every module, when it is loaded |
 //! | [`float_controls`] | The built-in shaders, when a kernel is made |
+//! | [`bindings`] | The built-in shaders, on a device with few bindings |
 
+pub(crate) mod bindings;
 pub(crate) mod compatibility;
 pub(crate) mod debug_info;
 pub(crate) mod float_controls;

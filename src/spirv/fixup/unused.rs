@@ -5,16 +5,13 @@
 //! what it keeps, so the dropped declarations can be copied over from the unoptimised module. The
 //! result is ordinary SPIR-V.
 
-use std::{
-    collections::{HashMap, HashSet},
-    ops::Range,
-};
+use std::collections::{HashMap, HashSet};
 
 use spirv::{Op, StorageClass};
 
 use crate::spirv::{
     binary::{BOUND, Instruction},
-    sections::{Section, Sections, is_type, result_id},
+    sections::{Section, Sections, is_type, references, result_id},
 };
 
 /// `plain` is the module that `optimized` was made from.
@@ -106,24 +103,4 @@ fn is_unique_type(instruction: Instruction) -> bool {
                 TypeArray | TypeRuntimeArray | TypeStruct | TypePointer | TypeForwardPointer
             )
     })
-}
-
-/// Which words of a declaration refer to other declarations.
-fn references(instruction: Instruction) -> impl Iterator<Item = usize> {
-    use Op::*;
-    let len = instruction.words().len();
-    let (ty, rest): (Option<usize>, Range<usize>) = match instruction.op() {
-        Some(TypeVector | TypeMatrix | TypeImage | TypeSampledImage) => (None, 2..3),
-        Some(TypeArray | TypeRuntimeArray | TypeStruct) => (None, 2..len),
-        Some(TypePointer) => (None, 3..4),
-        Some(ConstantComposite | SpecConstantComposite) => (Some(1), 3..len),
-        Some(SpecConstantOp) => match instruction.operand(2).and_then(Op::from_u32) {
-            Some(CompositeExtract) => (Some(1), 4..5),
-            Some(CompositeInsert | VectorShuffle) => (Some(1), 4..6),
-            _ => (Some(1), 4..len),
-        },
-        Some(op) if !is_type(op) => (Some(1), 0..0),
-        _ => (None, 0..0),
-    };
-    ty.into_iter().chain(rest).filter(move |&word| word < len)
 }

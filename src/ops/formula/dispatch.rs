@@ -1,0 +1,173 @@
+//! Runs a formula that fits one kernel.
+
+use super::{
+    Action, Formula, Function, Offsets, Source, Store,
+    program::{FIXED_WORDS, MAX_STEPS, Program},
+};
+use crate::{
+    Result,
+    error::error,
+    ops::{
+        call::{Item, Tensors, for_each_piece},
+        dyn_tensor::DynTensor,
+        kernel::{max_bindings, workgroup_size},
+        launch::{Binding, MAX_PUSH_WORDS, launch},
+        layout::Layout,
+        op::Op,
+        walk::{Axis, Walk},
+    },
+};
+
+const WORKGROUP: usize = 256;
+
+/// The slots of a walk, with the result's. Most formulas have two sources, and cost less for it.
+const FEW_SLOTS: usize = 3;
+const MANY_SLOTS: usize = 12;
+
+/// A formula of more steps has enough work for each byte, and is not repeated for a second quad.
+const SHORT: usize = 8;
+
+impl Formula<'_> {
+    /// Queues it, and stores into `out`, to whose shape the sources broadcast. Every step must be
+    /// one that `store` needs.
+    #[inline]
+    pub fn run(&self, op: &Op, store: Store, out: &DynTensor) -> Result<()> {
+        if out.is_empty() {
+            return Ok(());
+        }
+        let op = &Op { is_checked: op.is_checked && self.should_stay_finite(), ..*op };
+        let is_simple = self.sources.len() < FEW_SLOTS && self.steps.len() <= FEW_SLOTS;
+        if is_simple {
+            self.dispatch::<FEW_SLOTS>(op, store, out)
+        } else if self.fits(op, store, &out.layout) {
+            self.dispatch_any(op, store, out)
+        } else {
+            self.clone().run_in_parts(op, store, out)
+        }
+    }
+
+    /// Whether one kernel can compute it, for a result with this layout.
+    pub(super) fn fits(&self, op: &Op, store: Store, result: &Layout) -> bool {
+        self.steps.len() <= MAX_STEPS
+            && self.sources.len() < MANY_SLOTS
+            && self.tensors().count() < max_bindings(op.device())
+            && Program::<MANY_SLOTS>::new(self, &self.walk(store, result)).is_some()
+    }
+
+    /// For a formula that fits, or that is one step and what that reads.
+    pub(super) fn dispatch_any(&self, op: &Op, store: Store, out: &DynTensor) -> Result<()> {
+        self.dispatch::<MANY_SLOTS>(op, store, out)
+    }
+
+    #[inline]
+    fn walk<const N: usize>(&self, store: Store, result: &Layout) -> Walk<N> {
+        let mut layouts = std::array::from_fn(|slot| self.sources.get(slot).map(Source::layout));
+        layouts[N - 1] = Some(result);
+        match store.offset {
+            None => Walk::new(&result.shape, layouts),
+            Some(_) => Walk::row_major(&result.shape, layouts),
+        }
+    }
+
+    #[inline]
+    fn dispatch<const N: usize>(&self, op: &Op, store: Store, out: &DynTensor) -> Result<()> {
+        let mut slots = Slots { tensors: [None; N], offsets: [Offsets::default(); N] };
+        for (slot, source) in self.sources.iter().enumerate() {
+            if let Source::Tensor(tensor, offsets) = source {
+                (slots.tensors[slot], slots.offsets[slot]) = (Some(&**tensor), *offsets);
+            }
+        }
+        (slots.tensors[N - 1], slots.offsets[N - 1]) = (Some(out), store.offsets);
+
+        let walk = self.walk::<N>(store, &out.layout);
+        // With these few, a single step fits whatever its strides are.
+        let safe_axes = (MAX_PUSH_WORDS - FIXED_WORDS - 2 * 3) / (self.sources.len() + 2);
+        let has_room = walk.axes.len() <= safe_axes || Program::new(self, &walk).is_some();
+        let max_axes = if has_room { usize::MAX } else { safe_axes };
+        let item = Item { noun: "table", spans: slots.offsets.map(|it| it.last + 1) };
+        for_each_piece(op, walk, slots.tensors, item, max_axes, |piece| {
+            self.dispatch_piece(op, store, &slots, piece)
+        })
+    }
+
+    #[inline]
+    fn dispatch_piece<const N: usize>(
+        &self,
+        op: &Op,
+        store: Store,
+        slots: &Slots<N>,
+        walk: &Walk<N>,
+    ) -> Result<()> {
+        let (mut program, mut arguments) = Program::new(self, walk)
+            .ok_or_else(|| error!(LimitExceeded, "`{op}` needs too many push constants"))?;
+        let row = walk.axes.first().unwrap_or(&Axis::UNIT);
+        program.aligned = self.aligned(store, slots, walk, row);
+        program.quads = self.quads(slots);
+
+        // The result is binding 0, and the tensors that are read follow it.
+        let mut bindings: [Option<Binding>; N] = [const { None }; N];
+        let mut count = 0;
+        for slot in [N - 1].into_iter().chain(0..self.sources.len()) {
+            let Some(tensor) = slots.tensors[slot] else { continue };
+            let len = walk.reach(slot) + slots.offsets[slot].last + 1;
+            let (binding, origin) = Binding::new(op, tensor, walk.origin[slot], len)?;
+            arguments.words[1 + count / 4] |= (origin as u32) << (count % 4 * 8);
+            bindings[count] = Some(binding);
+            count += 1;
+        }
+        let quads = walk.count() / row.size * row.size.div_ceil(4);
+        arguments.words[0] = quads as u32;
+
+        let result = self.storage(store.value);
+        let workgroup = workgroup_size(op.device().limits(), WORKGROUP);
+        let kernel = op.ctx.adapter().keyed_kernel(program.digest(self, store, result), || {
+            program.build(op.ctx.adapter(), self, store, workgroup)
+        })?;
+        let bindings = (0..).zip(bindings.iter().flatten());
+        launch(op, &kernel, bindings, &arguments.words, quads.div_ceil(workgroup * program.quads))
+    }
+
+    /// An invocation takes four neighbours only if the result is in aligned quads. A tensor that is
+    /// accessed at an offset is so only if the offset is the same all along a row.
+    #[inline]
+    fn aligned<const N: usize>(
+        &self,
+        store: Store,
+        slots: &Slots<N>,
+        walk: &Walk<N>,
+        row: &Axis<N>,
+    ) -> [bool; N] {
+        let mut aligned: [bool; N] = std::array::from_fn(|slot| {
+            row.strides[slot] == 1
+                && slots.offsets[slot].step.is_multiple_of(4)
+                && walk.axes.iter().skip(1).all(|axis| axis.strides[slot].is_multiple_of(4))
+                && slots.tensors[slot].is_some_and(|it| it.is_aligned(walk.origin[slot], 4))
+        });
+        // A bit for each step whose value changes along a row.
+        let mut varying = 0u64;
+        for (id, step) in self.steps.iter().enumerate() {
+            let mut varies = step.operands().iter().any(|operand| varying >> operand & 1 != 0);
+            if let Action::Read { source, .. } = step.action {
+                aligned[source as usize] &= !varies;
+                varies |= row.strides[source as usize] != 0;
+            }
+            varying |= u64::from(varies) << id;
+        }
+        let is_even = store.steps().skip(1).all(|step| varying >> step & 1 == 0);
+        if aligned[N - 1] && is_even && row.size.is_multiple_of(4) { aligned } else { [false; N] }
+    }
+
+    /// Two quads keep as many bytes in flight for a narrow type as one does for the others. Sigmoid
+    /// needs so many registers that fewer invocations fit, which two quads make up for.
+    #[inline]
+    fn quads<const N: usize>(&self, slots: &Slots<N>) -> usize {
+        let is_narrow = slots.tensors.iter().flatten().all(|tensor| tensor.storage.size() <= 2);
+        let is_sigmoid = matches!(&self.steps[..], [_, step] if matches!(step.action, Action::Apply(Function::Sigmoid, _)));
+        if is_narrow && self.steps.len() <= SHORT || is_sigmoid { 2 } else { 1 }
+    }
+}
+
+struct Slots<'a, const N: usize> {
+    tensors: Tensors<'a, N>,
+    offsets: [Offsets; N],
+}

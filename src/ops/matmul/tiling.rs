@@ -1,0 +1,193 @@
+//! The kernels of the product, and the tiles that each can have. Plain data.
+
+use super::units::{SubgroupUnits, Units};
+use crate::ops::kernel::CPU_STEPS;
+
+/// The 16-bit elements that the matrix units' kernels load at once.
+pub(in crate::ops) const VECTOR: usize = 8;
+
+/// Up to this many rows, a product costs little more than reading `b`.
+pub(super) const FEW_ROWS: usize = 4;
+
+/// The fragments of sums that a subgroup keeps, unless the device takes the largest tiles. With 16,
+/// RDNA 3 spills up to 96 registers, because each operand fragment is held several times over.
+const MAX_SUMS: usize = 8;
+
+/// A way to compute a matrix product.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum MatmulPath {
+    /// Streams `b` once for every few rows of `a`. Every device has it.
+    FewRows,
+    /// Tiles in registers and shared memory. Every device has it.
+    Registers,
+    /// The matrix units through `VK_KHR_cooperative_matrix`, for `f16` and `bf16`.
+    SubgroupMatrices,
+    /// The matrix units through `VK_NV_cooperative_matrix2`, for `f16` and `bf16`.
+    WorkgroupMatrices,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Problem {
+    pub batch: usize,
+    pub m: usize,
+    pub n: usize,
+    pub k: usize,
+    pub b_row_major: bool,
+    /// The bytes of an element of `a`, of `b` and of the result.
+    pub sizes: [usize; 3],
+    /// Whether `a` is the windows of a convolution.
+    pub has_windows: bool,
+}
+
+/// A kernel, and the constants that are its own.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Method {
+    FewRows { lanes: usize },
+    Registers { quads: [usize; 2], stages: usize, unroll: bool },
+    Subgroup { grid: [usize; 2], fragment: usize, required_size: Option<u32> },
+    Workgroup { unroll: usize },
+    Double,
+}
+
+/// A workgroup computes `m × n` of the result, `k` terms at a time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Tiling {
+    pub m: usize,
+    pub n: usize,
+    pub k: usize,
+    pub workgroup: usize,
+    pub method: Method,
+}
+
+impl Tiling {
+    fn few_rows(problem: &Problem, units: &Units) -> Self {
+        let max_workgroup = units.max_workgroup;
+        // If `b` is row-major, enough teams must work side by side to read whole cache lines.
+        let least_teams = if problem.b_row_major { 16 } else { 1 };
+        let most_lanes = (max_workgroup / least_teams).clamp(1, 256);
+        // The values of attention are such a `b`, and their `k` grows with the sequence. While the
+        // device has room for idle lanes, every `k` gets the same kernel.
+        let tiles = problem.batch * problem.n.div_ceil(4 * least_teams);
+        let has_room = problem.b_row_major && tiles <= 2 * units.compute_units;
+        let wanted = if has_room { most_lanes } else { problem.k.div_ceil(32).next_power_of_two() };
+        let lanes = wanted.max(8).min(most_lanes);
+        let workgroup = (lanes * least_teams).max(256).min(max_workgroup);
+        let m = if problem.m == 1 { 1 } else { FEW_ROWS };
+        Self {
+            m,
+            n: workgroup / lanes * 4,
+            k: lanes * 8,
+            workgroup,
+            method: Method::FewRows { lanes },
+        }
+    }
+
+    fn registers([m, n, k]: [usize; 3], quads: [usize; 2], stages: usize, unroll: bool) -> Self {
+        let workgroup = m * n / (16 * quads[0] * quads[1]);
+        Self { m, n, k, workgroup, method: Method::Registers { quads, stages, unroll } }
+    }
+
+    /// The tile's sides are counted in fragments.
+    fn subgroups(units: SubgroupUnits, tile: [usize; 3], grid: [usize; 2]) -> Self {
+        let SubgroupUnits { fragment, size, must_require } = units;
+        let [m, n, k] = tile.map(|fragments| fragments * fragment);
+        let required_size = must_require.then_some(size as u32);
+        let method = Method::Subgroup { grid, fragment, required_size };
+        Self { m, n, k, workgroup: grid[0] * grid[1] * size, method }
+    }
+
+    /// Only whole runs of unrolled steps are fast, so a shallow product unrolls fewer.
+    fn workgroups([m, n, k]: [usize; 3], workgroup: usize, depth: usize) -> Self {
+        let unroll = [16, 4].into_iter().find(|steps| steps * k <= depth).unwrap_or(1);
+        Self { m, n, k, workgroup, method: Method::Workgroup { unroll } }
+    }
+
+    pub fn path(&self) -> MatmulPath {
+        match self.method {
+            Method::FewRows { .. } => MatmulPath::FewRows,
+            Method::Registers { .. } | Method::Double => MatmulPath::Registers,
+            Method::Subgroup { .. } => MatmulPath::SubgroupMatrices,
+            Method::Workgroup { .. } => MatmulPath::WorkgroupMatrices,
+        }
+    }
+
+    pub fn uses_matrix_units(&self) -> bool {
+        matches!(self.method, Method::Subgroup { .. } | Method::Workgroup { .. })
+    }
+
+    /// The shared memory that the kernel declares, for the worst layout of the operands.
+    fn shared_bytes(&self) -> usize {
+        let Self { m, n, k, .. } = *self;
+        let padded = |outer: usize| (outer * (k + VECTOR)).max(k * (outer + VECTOR));
+        match self.method {
+            Method::FewRows { .. } => self.workgroup * 16,
+            Method::Registers { stages, .. } => stages * k * (m + n + 4) * 4,
+            Method::Subgroup { .. } => (padded(m) + padded(n)) * 2,
+            Method::Workgroup { .. } => 0,
+            Method::Double => k * (m + n + 1) * 8,
+        }
+    }
+
+    fn runs_on(&self, units: &Units) -> bool {
+        let Self { m, n, k, workgroup, .. } = *self;
+        let shape_suits = match self.method {
+            // Every invocation must load the same number of vectors. A CPU driver expands each
+            // fragment's arithmetic into plain instructions, and takes minutes to compile a large
+            // tile.
+            Method::Subgroup { grid: [down, across], fragment, .. } => {
+                let sums = m * n / (down * across * fragment * fragment);
+                (m.min(n) * k / VECTOR).is_multiple_of(workgroup)
+                    && (!units.is_cpu || n <= 4 * fragment)
+                    && (units.takes_largest_tiles || sums <= MAX_SUMS)
+            }
+            Method::Workgroup { .. } => units.workgroup.iter().any(|&(size, steps)| {
+                size == workgroup
+                    && [m, n, k].iter().zip(steps).all(|(side, step)| side.is_multiple_of(step))
+            }),
+            _ => true,
+        };
+        shape_suits && workgroup <= units.max_workgroup && self.shared_bytes() <= units.shared_bytes
+    }
+}
+
+/// The tilings of `path` that the device can run, largest first.
+pub(super) fn tilings(path: MatmulPath, problem: &Problem, units: &Units) -> Vec<Tiling> {
+    // Unrolled code costs a CPU driver seconds to compile.
+    let unroll = !units.is_cpu || problem.k > CPU_STEPS;
+    let double =
+        |[m, n, k]: [usize; 3]| Tiling { m, n, k, workgroup: m * n / 16, method: Method::Double };
+    let mut all = match (path, units.subgroup) {
+        (MatmulPath::Registers, _) if problem.sizes[0] == 8 => {
+            vec![double([64, 64, 8]), double([32, 32, 8])]
+        }
+        _ if problem.sizes[0] == 8 => vec![],
+        (MatmulPath::FewRows | MatmulPath::WorkgroupMatrices, _) if problem.has_windows => vec![],
+        (MatmulPath::FewRows, _) => vec![Tiling::few_rows(problem, units)],
+        (MatmulPath::Registers, _) => vec![
+            Tiling::registers([128, 128, 8], [2, 4], 2, unroll),
+            Tiling::registers([64, 64, 16], [2, 1], 1, unroll),
+            Tiling::registers([16, 128, 32], [1, 1], 1, unroll),
+            Tiling::registers([32, 32, 32], [1, 1], 1, unroll),
+        ],
+        (MatmulPath::SubgroupMatrices, None) => vec![],
+        (MatmulPath::SubgroupMatrices, Some(units)) => vec![
+            Tiling::subgroups(units, [8, 16, 2], [2, 4]),
+            Tiling::subgroups(units, [8, 8, 2], [2, 2]),
+            Tiling::subgroups(units, [8, 8, 2], [2, 4]),
+            Tiling::subgroups(units, [4, 8, 4], [2, 2]),
+            Tiling::subgroups(units, [2, 8, 4], [1, 4]),
+            Tiling::subgroups(units, [4, 4, 4], [2, 2]),
+            Tiling::subgroups(units, [2, 2, 4], [2, 2]),
+        ],
+        (MatmulPath::WorkgroupMatrices, _) => vec![
+            Tiling::workgroups([128, 256, 32], 256, problem.k),
+            Tiling::workgroups([64, 64, 32], 128, problem.k),
+            Tiling::workgroups([32, 32, 32], 128, problem.k),
+        ],
+    };
+    all.retain(|tiling| tiling.runs_on(units));
+    // Of two that differ only in how they share a tile, the first is faster.
+    all.dedup_by_key(|tiling| [tiling.m, tiling.n]);
+    all
+}

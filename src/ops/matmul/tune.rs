@@ -1,0 +1,106 @@
+//! Finds the fastest plan for a product by timing, and remembers it.
+
+use std::time::Duration;
+
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::{
+    plan::Plan,
+    tiling::{MatmulPath, Problem},
+};
+use crate::{
+    Context, Result,
+    bench::{Bench, Tuner, Workload},
+    error::ensure,
+    ops::{
+        copy::{converted, fill_with},
+        dyn_tensor::DynTensor,
+        formula::{Builder, Function},
+        op::Op,
+        reduce::{Reduction, reduce_rows},
+        storage::Storage,
+    },
+};
+
+/// Only the plans that the model likes best are timed.
+const CANDIDATES: usize = 12;
+const WARM_UP: Duration = Duration::from_millis(20);
+const MAX_TIME: Duration = Duration::from_millis(100);
+
+/// A plan may differ from the model's choice by this share of the largest element. The order of a
+/// sum and the rounding to `bf16` move it by much less, and a missing part or tile by much more.
+const TOLERANCE: f64 = 0.02;
+
+/// All that a winner depends on, but for the device.
+#[derive(Debug)]
+pub(super) struct Subject {
+    pub problem: Problem,
+    pub types: [Storage; 3],
+    pub a_row_major: bool,
+    pub path: Option<MatmulPath>,
+}
+
+impl Subject {
+    pub fn key(&self) -> u128 {
+        let Problem { batch, m, n, k, b_row_major, has_windows, .. } = self.problem;
+        let [a, b, result] = self.types.map(|storage| storage as usize);
+        let layouts = [self.a_row_major, b_row_major, has_windows].map(usize::from);
+        let path = self.path.map_or(0, |path| 1 + path as usize);
+        let words = [[batch, m, n], [k, path, 0], [a, b, result], layouts];
+        xxh3_128(bytemuck::bytes_of(&words))
+    }
+
+    /// `run` queues a plan, which writes `out`. That holds the right result at first.
+    pub fn tune(
+        &self,
+        op: &Op,
+        plans: &[(Plan, f64)],
+        fits: impl Fn(Plan) -> bool,
+        run: impl Fn(&Op, Plan) -> Result<()>,
+        out: &DynTensor,
+    ) -> Result<()> {
+        let mut ranked = Vec::from_iter(plans.iter().filter(|(plan, _)| fits(*plan)));
+        ranked.sort_by(|a, b| a.1.total_cmp(&b.1));
+        let candidates = Vec::from_iter(ranked.iter().take(CANDIDATES).map(|(plan, _)| *plan));
+        let (op, run) = (&op.unchecked(), &run);
+        let right = converted(op, out, out.storage)?;
+
+        let tuner = Tuner::new(op.ctx, "matmul").problem(format_args!("{self:?}"));
+        let bench = Bench::new().warm_up(WARM_UP).max_time(MAX_TIME);
+        let tuned = tuner.bench(bench).tune(&candidates, |&plan| {
+            fill_with(op, out.storage.register(f64::NAN), out)?;
+            run(op, plan)?;
+            check(op, out, &right)?;
+            Ok(Workload::new(op.ctx, move |ctx: &Context| run(&Op { ctx, ..*op }, plan)))
+        })?;
+        for (plan, trial) in candidates.iter().zip(tuned.trials()) {
+            match trial {
+                Ok(time) => {
+                    log::debug!("`{op}` takes {:.0} ns with {plan:?}", time.time_ns().median())
+                }
+                Err(error) => log::warn!("`{op}` fails with {plan:?}: {error}"),
+            }
+        }
+        let index = plans.iter().position(|(plan, _)| plan == tuned.winner());
+        index.into_iter().for_each(|index| op.ctx.adapter().remember_tuned(self.key(), index));
+        Ok(())
+    }
+}
+
+/// Compares the elements that are finite in `right`.
+fn check(op: &Op, found: &DynTensor, right: &DynTensor) -> Result<()> {
+    let terms = Builder::default();
+    let [found_value, value] = [found, right].map(|it| terms.read(it).cast(Storage::F32));
+    let peaks = op.temporary(Storage::F32, &[2])?;
+    for (index, term) in [found_value - value, value].into_iter().enumerate() {
+        let size = value
+            .apply(Function::IsFinite)
+            .select(term.apply(Function::Abs), terms.zero(Storage::F32));
+        let sizes = size.evaluate(op, right.shape())?.reshape(&[right.layout.len()])?;
+        reduce_rows(op, Reduction::Max, &sizes, &peaks.select(0, index)?)?;
+    }
+    let peaks = peaks.bytes.cast::<f32>()?.to_vec()?;
+    let (error, largest) = (f64::from(peaks[0]), f64::from(peaks[1]));
+    ensure!(error <= TOLERANCE * largest, Validation, "it is off by {error}, of at most {largest}");
+    Ok(())
+}
