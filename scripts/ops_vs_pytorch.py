@@ -23,16 +23,20 @@ ROWS, COLUMNS = 32_768, 4096
 BYTES = ROWS * COLUMNS * 4
 BATCHES = [(1, 32), (64, 128)]
 
-# As in benches/ops.rs and crates/minilm/examples/latency.rs.
+# As in benches/ops and crates/minilm/examples/latency.rs.
 RUNS, SAMPLES = 10, 15
 WARM_UP_SECONDS, REST_SECONDS = 0.5, 0.25
 MODEL_SAMPLES = 101
 LEAST_COSINE = 0.999
 
+# A product's ideal time is the longer of its bytes at the add's bandwidth and its arithmetic at
+# this rate. Its overhead is what is left of its time after this allowance for a dispatch.
+IDEAL_FLOPS, DISPATCH_SECONDS = 340e12, 8e-6
+
 
 @dataclass
 class Case:
-    """A workload of benches/ops.rs. `work` over seconds gives `unit`."""
+    """A workload of benches/ops. `work` over seconds gives `unit`."""
 
     name: str
     work: float
@@ -84,6 +88,33 @@ def product_cases() -> Iterator[Case]:
             yield Case(name, 2 * m * n * k / 1e12, "TFLOP/s", run)
 
 
+def peer_of(line: dict[str, Any]) -> Case:
+    """PyTorch's side of a case that gives its own shape."""
+    name, shape = line["name"], line["shape"]
+    label = f"{name} {' x '.join(map(str, shape))}"
+    if name == "product":
+        m, n, k = shape
+        a, b = random(m, k, dtype=torch.float16), random(n, k, dtype=torch.float16).T
+        product = partial(torch.mm, a, b, out=random(m, n, dtype=torch.float16))
+        return Case(label, 2 * m * n * k / 1e12, "TFLOP/s", product)
+    if name == "conv":
+        channels = shape[3]
+        x, weight = (
+            random(*it, dtype=torch.float16).permute(0, 3, 1, 2)
+            for it in (shape, [channels, 3, 3, channels])
+        )
+        convolve = partial(torch.nn.functional.conv2d, x, weight, padding=1)
+        return Case(label, 2 * x.numel() * 9 * channels / 1e12, "TFLOP/s", convolve)
+    x = random(*shape)
+    if name == "fused":
+        b, c = random(*shape), random(*shape)
+        silu = torch.nn.functional.silu
+        return Case(label, 4 * x.nbytes / 1e9, "GB/s", lambda: torch.addcmul(c, silu(x), b))
+    if name == "sort":
+        return Case(label, x.numel() / 1e9, "G keys/s", partial(torch.sort, x, descending=True))
+    return Case(label, x.numel() / 1e9, "G keys/s", partial(torch.topk, x, line["kept"]))
+
+
 def warm_up(run: Callable[[], object]) -> None:
     end = time.perf_counter() + WARM_UP_SECONDS
     while time.perf_counter() < end:
@@ -123,16 +154,51 @@ def json_lines(command: list[str], stdin: str = "") -> list[dict[str, Any]]:
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
+def print_row(case: Case, seconds: float) -> None:
+    rates = case.work / seconds, case.work / device_seconds(case.run)
+    shown = " | ".join(f"{rate:,.{int(rate < 100)}f}" for rate in rates)
+    print(f"| {case.name} | {case.unit} | {shown} | {rates[0] / rates[1]:.2f} |")
+
+
+def print_spread(name: str, figures: list[tuple[float, list[int]]]) -> None:
+    """From the best figure to the worst."""
+    picks = [figures[(len(figures) - 1) * percent // 100][0] for percent in (0, 50, 90, 100)]
+    print(f"| {name} | {' | '.join(f'{it:.2f}' for it in picks)} | {figures[-1][1]} |")
+
+
+def print_spreads(lines: list[dict[str, Any]], bandwidth: float) -> None:
+    def over_ideal(line: dict[str, Any]) -> float:
+        m, n, k = line["shape"]
+        ideal = max(2 * (m * k + k * n + m * n) / bandwidth, 2 * m * n * k / IDEAL_FLOPS)
+        return float((line["seconds"] - DISPATCH_SECONDS) / ideal)
+
+    def share_of_bandwidth(line: dict[str, Any]) -> float:
+        outer, length, inner = line["shape"]
+        written = 1 if line["name"] == "axis sum" else length
+        return float(4 * outer * inner * (length + written) / line["seconds"] / bandwidth)
+
+    print("\n| Cases | Best | Median | 90th percentile | Worst | Its shape |")
+    print("| --- | --: | --: | --: | --: | --- |")
+    products = [(over_ideal(it), it["shape"]) for it in lines if it["name"] == "random product"]
+    print_spread("random products, time over the ideal", sorted(products))
+    for name in ("axis sum", "axis scan", "axis softmax"):
+        shares = [(share_of_bandwidth(it), it["shape"]) for it in lines if it["name"] == name]
+        print_spread(f"{name}, share of the add's bandwidth", sorted(shares, reverse=True))
+
+
 def compare_kernels(command: list[str]) -> None:
-    ours = {line["name"]: line for line in json_lines(command)}
+    lines = json_lines(command)
+    ours = {line["name"]: line for line in lines}
     print(f"vkrun on {ours['add']['device']}")
     print(f"PyTorch {torch.__version__} on {torch.cuda.get_device_name()}\n")
     print("| Kernel | Unit | vkrun | PyTorch | Ratio |\n| --- | --- | --: | --: | --: |")
     for cases in (memory_cases(), product_cases()):
         for case in (case for case in cases if case.name in ours):
-            rates = case.work / ours[case.name]["seconds"], case.work / device_seconds(case.run)
-            shown = " | ".join(f"{rate:,.{int(rate < 100)}f}" for rate in rates)
-            print(f"| {case.name} | {case.unit} | {shown} | {rates[0] / rates[1]:.2f} |")
+            print_row(case, ours[case.name]["seconds"])
+    for line in lines:
+        if line["name"] in ("product", "fused", "conv", "sort", "top k"):
+            print_row(peer_of(line), line["seconds"])
+    print_spreads(lines, 3 * BYTES / ours["add"]["seconds"])
 
 
 def embed(model: torch.nn.Module, ids: torch.Tensor) -> torch.Tensor:
@@ -158,7 +224,7 @@ def compare_model(command: list[str], folder: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kernels", help="benches/ops.rs, already built (default: use cargo)")
+    parser.add_argument("--kernels", help="benches/ops, already built (default: use cargo)")
     parser.add_argument("--latency", help="minilm's latency example, likewise")
     parser.add_argument("--model", help="the model's folder (default: download it)")
     arguments = parser.parse_args()
@@ -167,6 +233,7 @@ def main() -> None:
     files = ["config.json", "vocab.txt", "model.safetensors"]
 
     torch.manual_seed(1)
+    torch.backends.cudnn.benchmark = True
     torch.set_float32_matmul_precision("highest")
     compare_kernels([arguments.kernels] if arguments.kernels else kernels)
     folder = arguments.model or snapshot_download(MODEL, allow_patterns=files)

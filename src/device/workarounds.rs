@@ -9,6 +9,9 @@
 //! | --- | --- | --- |
 //! | Loaders and drivers in general | They load libraries and set up globals with no lock. | Instances and devices are created and destroyed one at a time (`raw::lock_lifecycle`). |
 //! | Drivers in general | They leave thread-local destructors and exit handlers behind. | The loader is never unloaded (`raw::Loader::open`). |
+//! | lavapipe 22.3 and 26.2 | A choice between two vectors of specialisation constants comes out wrong. | The built-in shaders that run there choose each component. |
+//! | lavapipe 26.2 | `roundEven` of a double returns its operand. | `ops::round` builds on `floor`. |
+//! | Layer 1.4.341 | It can fold a specialisation constant times a vector into invalid code, and reports that. | The built-in shaders multiply at run time (`spaced`). |
 //! | NVIDIA 580 | It no longer starts once a process has unloaded it too often. | Its libraries stay loaded (`raw::loader::keep_drivers_loaded`). |
 //! | SwiftShader 5.0 | It leaks a file descriptor each time it is loaded. | The same |
 //! | Loader 1.3.239 | It refuses `VK_EXT_layer_settings`, even when the layer offers it. | The instance is created again without that extension (`runtime::instance`). |

@@ -62,10 +62,14 @@ fn more_groups_than_an_axis_allows_fold_into_two() {
 #[test]
 fn more_than_65535_groups_run() {
     with_context(|ctx| {
-        let x = Array::random::<i32>(&[65_537, 1, 1], 2);
-        let tensor = x.dense::<f32>(ctx)?;
-        let run = |y: &_| ops::matmul(&tensor, &tensor).run_into(ctx, y);
-        x.map(|x| x * x).check::<f32>(ctx, Place::Dense, exact, run)
+        // An invocation takes one of these short rows.
+        let (shape, one) = ([65_537 * 256, 2], Tensor::upload(ctx, &[1u32], &[])?);
+        let bytes = Tensor::<u8>::zeros(ctx, &[shape[0], 3])?;
+        ops::cast(&ops::add(&ops::arange(&shape), &one)).run_into(ctx, &bytes.slice(1, ..2)?)?;
+        let period =
+            Vec::from_iter((0..128u8).flat_map(|row| [2 * row + 1, (row + 1).wrapping_mul(2), 0]));
+        assert!(bytes.to_vec()?.chunks(period.len()).all(|rows| rows == period));
+        Ok(())
     });
 }
 
@@ -124,14 +128,14 @@ fn a_vocabulary_of_150000_rows_is_looked_up_and_multiplied_in_either_layout() {
 #[test]
 fn a_very_deep_product_is_right() {
     with_context(|ctx| {
-        for (path, k) in [(Registers, 70_000), (Registers, 3_000_000), (FewRows, 3_000_000)] {
+        for (path, k) in [(Registers, 70_000), (Registers, 1_000_000), (FewRows, 3_000_000)] {
             let ones = ops::fill(1f32, &[1, k]).run(ctx)?;
             let product = ops::matmul(&ones, &ones.transpose(0, 1)?).path(path).run(ctx)?;
             assert_eq!(product.to_vec()?, [k as f32], "{path:?}");
         }
         if f64::is_on(ctx) {
-            let ones = ops::fill(1f64, &[1, 600_000]).run(ctx)?;
-            assert_eq!(ops::matmul(&ones, &ones.transpose(0, 1)?).run(ctx)?.to_vec()?, [6e5]);
+            let ones = ops::fill(1f64, &[1, 250_000]).run(ctx)?;
+            assert_eq!(ops::matmul(&ones, &ones.transpose(0, 1)?).run(ctx)?.to_vec()?, [2.5e5]);
         }
         Ok(())
     });

@@ -41,6 +41,14 @@ fn the_reductions_and_the_scan_are_clean() {
 }
 
 #[test]
+fn the_scan_of_columns_the_sort_and_the_window_are_clean() {
+    assert_unchanged(|ctx, x| {
+        let (columns, sorted) = (ops::prefix_sum(x).axis(0), ops::sort(x));
+        Ok(vec![columns.run(ctx)?, sorted.run(ctx)?, ops::max_pool2d(x, [3, 2]).run(ctx)?])
+    });
+}
+
+#[test]
 fn the_norms_are_clean() {
     assert_unchanged(|ctx, x| Ok(vec![ops::softmax(x).run(ctx)?]));
 }

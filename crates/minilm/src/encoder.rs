@@ -61,10 +61,13 @@ impl<T: Float> Norm<T> {
         Ok(Self { weight: get("weight")?, bias: get("bias")?, epsilon: config.layer_norm_eps })
     }
 
-    /// The norm of `x + residual`. It overwrites `x`.
-    fn of_sum(&self, ctx: &Context, x: Tensor<T>, residual: &Tensor<T>) -> Result<Tensor<T>> {
-        ops::add(&x, residual).run_into(ctx, &x)?;
-        ops::layer_norm(&x, self.epsilon).weight(&self.weight).bias(&self.bias).run(ctx)
+    /// Works in place.
+    fn of(&self, ctx: &Context, x: Tensor<T>) -> Result<Tensor<T>> {
+        ops::layer_norm(&x, self.epsilon)
+            .weight(&self.weight)
+            .bias(&self.bias)
+            .run_into(ctx, &x)?;
+        Ok(x)
     }
 }
 
@@ -96,7 +99,8 @@ impl<T: Float> Layer<T> {
         })
     }
 
-    /// The heads are views of one product, and write into views of one result.
+    /// `x`, plus what it attends to. The heads are views of one product, and write into views of one
+    /// result.
     fn attend(&self, ctx: &Context, x: &Tensor<T>, mask: &Tensor<f32>) -> Result<Tensor<T>> {
         let (batch, length, width) = (x.shape()[0], x.shape()[1], x.shape()[2] / self.heads);
         let projected = self.query_key_value.of(x).run(ctx)?;
@@ -109,13 +113,13 @@ impl<T: Float> Layer<T> {
             ops::softmax(&scores).scale((width as f32).sqrt().recip()).mask(mask).run(ctx)?;
         let joined = Tensor::zeros(ctx, &[batch, length, self.heads, width])?;
         ops::matmul(&shares, &values).run_into(ctx, &joined.transpose(1, 2)?)?;
-        self.mix.of(&joined.reshape(x.shape())?).run(ctx)
+        self.mix.of(&joined.reshape(x.shape())?).residual(x).run(ctx)
     }
 
     fn forward(&self, ctx: &Context, x: &Tensor<T>, mask: &Tensor<f32>) -> Result<Tensor<T>> {
-        let x = self.attention_norm.of_sum(ctx, self.attend(ctx, x, mask)?, x)?;
+        let x = self.attention_norm.of(ctx, self.attend(ctx, x, mask)?)?;
         let inner = self.expand.of(&x).activation(Activation::Gelu).run(ctx)?;
-        self.output_norm.of_sum(ctx, self.contract.of(&inner).run(ctx)?, &x)
+        self.output_norm.of(ctx, self.contract.of(&inner).residual(&x).run(ctx)?)
     }
 }
 
@@ -166,14 +170,15 @@ impl<T: Float> Encoder<T> {
         let mask =
             ops::gather(&self.mask_values, present).run(ctx)?.reshape(&[batch, 1, 1, length])?;
         let words = ops::gather(&self.words, ids).run(ctx)?;
-        let mut x = self.norm.of_sum(ctx, words, &self.positions.slice(0, ..length)?)?;
+        ops::add(&words, &self.positions.slice(0, ..length)?).run_into(ctx, &words)?;
+        let mut x = self.norm.of(ctx, words)?;
         for layer in &self.layers {
             x = layer.forward(ctx, &x, &mask)?;
         }
 
         // The sum over the tokens points the same way as their mean.
         let counted = ops::cast::<T>(present).run(ctx)?.reshape(&[batch, 1, length])?;
-        let sums = ops::cast::<f32>(&ops::matmul(&counted, &x).run(ctx)?).run(ctx)?;
+        let sums = ops::matmul_mixed::<f32>(&counted, &x).run(ctx)?;
         let unit_rms = ops::rms_norm(&sums, 1e-12).run(ctx)?;
         ops::div(&unit_rms, (x.shape()[2] as f32).sqrt()).run(ctx)
     }

@@ -101,7 +101,9 @@ impl Product {
             op.device().name()
         );
         // A walk that is divided among bindings would lose its place in the bias.
-        let is_whole = b.layout.span() <= room(op, b.storage) / 2 || b.shape()[0] == 1;
+        let is_whole = [&a, &weights, &result]
+            .into_iter()
+            .all(|it| it.batch.layout.span() - 1 + it.span() <= room(op, it.batch.storage));
         if epilogue.fuses(op, &plan.tiling, out) && (is_whole || epilogue.bias.is_none()) {
             return self.run(op, &choice, [&a, &weights, &result], epilogue);
         }

@@ -157,6 +157,8 @@ pub(super) fn tilings(path: MatmulPath, problem: &Problem, units: &Units) -> Vec
     let unroll = !units.is_cpu || problem.k > CPU_STEPS;
     let double =
         |[m, n, k]: [usize; 3]| Tiling { m, n, k, workgroup: m * n / 16, method: Method::Double };
+    // With four fragments of `k` in flight, the tile of 4 × 8 spills on RDNA 3.
+    let depth = if units.takes_largest_tiles { 4 } else { 2 };
     let mut all = match (path, units.subgroup) {
         (MatmulPath::Registers, _) if problem.sizes[0] == 8 => {
             vec![double([64, 64, 8]), double([32, 32, 8])]
@@ -175,7 +177,7 @@ pub(super) fn tilings(path: MatmulPath, problem: &Problem, units: &Units) -> Vec
             Tiling::subgroups(units, [8, 16, 2], [2, 4]),
             Tiling::subgroups(units, [8, 8, 2], [2, 2]),
             Tiling::subgroups(units, [8, 8, 2], [2, 4]),
-            Tiling::subgroups(units, [4, 8, 4], [2, 2]),
+            Tiling::subgroups(units, [4, 8, depth], [2, 2]),
             Tiling::subgroups(units, [2, 8, 4], [1, 4]),
             Tiling::subgroups(units, [4, 4, 4], [2, 2]),
             Tiling::subgroups(units, [2, 2, 4], [2, 2]),

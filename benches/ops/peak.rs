@@ -1,8 +1,4 @@
-//! Times the built-in kernels on random data, after checking their results against `f64`.
-//!
-//! Prints one JSON object a line. `scripts/ops_vs_pytorch.py` sets them beside PyTorch's times.
-
-use std::time::{Duration, Instant};
+//! Each kernel on a shape that suits it.
 
 use serde_json::json;
 use vkrun::{
@@ -10,64 +6,27 @@ use vkrun::{
     ops::{self, Element, Float, MatmulPath},
 };
 
+use crate::measure::{Method, random};
+
 /// 128M elements: far more than any cache holds.
 const ROWS: usize = 32_768;
 const COLUMNS: usize = 4096;
 const ELEMENTS: usize = ROWS * COLUMNS;
 
-/// A sample is the mean of this many runs in a row, and the figure is the median sample.
-const RUNS: u32 = 10;
-const SAMPLES: usize = 15;
-/// Work raises an idle GPU's clocks. The rest after it lets a power limit lift again.
-const WARM_UP: Duration = Duration::from_millis(500);
-const REST: Duration = Duration::from_millis(250);
-/// The elements of a result that are checked.
-const CHECKED: usize = 2000;
-
-/// Values from −1 to 1, on the host and on the device.
-fn random<T: Float + Into<f64>>(ctx: &Context, shape: &[usize]) -> Result<(Vec<T>, Tensor<T>)> {
-    let values: Vec<f32> =
-        (0..shape.iter().product()).map(|_| fastrand::f32() * 2.0 - 1.0).collect();
-    let tensor = ops::cast::<T>(&Tensor::upload(ctx, &values, shape)?).run(ctx)?;
-    Ok((tensor.to_vec()?, tensor))
+pub fn run(ctx: &Context) -> Result<()> {
+    flat(ctx)?;
+    rows(ctx)?;
+    products(ctx)
 }
 
-/// `expected` gives an element of the result, and how far from it the kernel may be.
 fn measure<T: Element + Into<f64>>(
     ctx: &Context,
     name: &str,
     shape: &[usize],
-    run: impl Fn(&Tensor<T>) -> Result<()>,
+    run: impl Fn(&Context, &Tensor<T>) -> Result<()>,
     expected: impl Fn(usize) -> (f64, f64),
 ) -> Result<()> {
-    let out = Tensor::<T>::zeros(ctx, shape)?;
-    out.buffer().cast::<u8>()?.fill(0xff)?;
-    run(&out)?;
-    let found = out.to_vec()?;
-    let sampled = (0..CHECKED.min(found.len())).map(|_| fastrand::usize(..found.len()));
-    for i in sampled.chain([0, found.len() - 1]) {
-        let (actual, (expected, tolerance)) = (found[i].into(), expected(i));
-        assert!((actual - expected).abs() <= tolerance, "{name}[{i}] is {actual}, not {expected}");
-    }
-
-    let warm_up = Instant::now();
-    while warm_up.elapsed() < WARM_UP {
-        (0..RUNS).try_for_each(|_| run(&out))?;
-        ctx.wait()?;
-    }
-    std::thread::sleep(REST);
-    let sample = |_| {
-        // The first run keeps the device busy while the others are queued.
-        run(&out)?;
-        let start = ctx.timestamp()?;
-        (0..RUNS).try_for_each(|_| run(&out))?;
-        Ok(ctx.timestamp()?.since(&start)? / RUNS)
-    };
-    let mut times = (0..SAMPLES).map(sample).collect::<Result<Vec<Duration>>>()?;
-    let (_, median, _) = times.select_nth_unstable(SAMPLES / 2);
-    let device = ctx.physical_device().name();
-    println!("{}", json!({ "name": name, "seconds": median.as_secs_f64(), "device": device }));
-    Ok(())
+    Method::THOROUGH.measure(ctx, json!({ "name": name }), shape, run, expected)
 }
 
 fn running_sums<T: Copy + Into<f64>>(values: &[T]) -> Vec<f64> {
@@ -80,7 +39,7 @@ fn running_sums<T: Copy + Into<f64>>(values: &[T]) -> Vec<f64> {
 
 fn flat(ctx: &Context) -> Result<()> {
     let ((a, x), (b, y)) = (random::<f32>(ctx, &[ELEMENTS])?, random::<f32>(ctx, &[ELEMENTS])?);
-    let add = |out: &_| ops::add(&x, &y).run_into(ctx, out);
+    let add = |ctx: &_, out: &_| ops::add(&x, &y).run_into(ctx, out);
     measure(ctx, "add", &[ELEMENTS], add, |i| (f64::from(a[i] + b[i]), 0.0))?;
 
     // These sums wander to about 10,000, where f32 has steps of 0.001.
@@ -89,15 +48,15 @@ fn flat(ctx: &Context) -> Result<()> {
         ctx,
         "sum",
         &[],
-        |out| ops::sum(&x).run_into(ctx, out),
+        |ctx, out| ops::sum(&x).run_into(ctx, out),
         |_| (sums[ELEMENTS - 1], 0.02),
     )?;
-    let scan = |out: &_| ops::prefix_sum(&x).run_into(ctx, out);
+    let scan = |ctx: &_, out: &_| ops::prefix_sum(&x).run_into(ctx, out);
     measure(ctx, "prefix sum f32", &[ELEMENTS], scan, |i| (sums[i], 0.2))?;
 
     let counts: Vec<u32> = (0..ELEMENTS).map(|_| fastrand::u32(..16)).collect();
     let (sums, x) = (running_sums(&counts), Tensor::upload(ctx, &counts, &[ELEMENTS])?);
-    let scan = |out: &_| ops::prefix_sum(&x).run_into(ctx, out);
+    let scan = |ctx: &_, out: &_| ops::prefix_sum(&x).run_into(ctx, out);
     measure(ctx, "prefix sum u32", &[ELEMENTS], scan, |i| (sums[i], 0.0))
 }
 
@@ -109,7 +68,7 @@ fn rows(ctx: &Context) -> Result<()> {
     let row = |i: usize| a[i / COLUMNS * COLUMNS..][..COLUMNS].iter().map(|&x| f64::from(x));
 
     let softmax = |i: usize| (f64::from(a[i]).exp() / row(i).map(f64::exp).sum::<f64>(), 1e-9);
-    measure(ctx, "softmax", &shape, |out| ops::softmax(&x).run_into(ctx, out), softmax)?;
+    measure(ctx, "softmax", &shape, |ctx, out| ops::softmax(&x).run_into(ctx, out), softmax)?;
 
     let norm = |i: usize| {
         let mean = row(i).sum::<f64>() / COLUMNS as f64;
@@ -118,11 +77,17 @@ fn rows(ctx: &Context) -> Result<()> {
         (normed * f64::from(w[i % COLUMNS]) + f64::from(b[i % COLUMNS]), 2e-6)
     };
     let operation = ops::layer_norm(&x, 1e-5).weight(&weight).bias(&bias);
-    measure(ctx, "layer norm", &shape, |out| operation.run_into(ctx, out), norm)?;
+    measure(ctx, "layer norm", &shape, |ctx, out| operation.run_into(ctx, out), norm)?;
 
     let turned = x.transpose(0, 1)?;
     let source = |i: usize| (a[i % ROWS * COLUMNS + i / ROWS].into(), 0.0);
-    measure(ctx, "transpose", turned.shape(), |out| ops::copy(&turned).run_into(ctx, out), source)
+    measure(
+        ctx,
+        "transpose",
+        turned.shape(),
+        |ctx, out| ops::copy(&turned).run_into(ctx, out),
+        source,
+    )
 }
 
 /// `error` is the relative error of a result of type `T`.
@@ -143,7 +108,7 @@ fn product<T: Float + Into<f64>>(
         (sum, error * sum.abs() + 2e-7 * k as f64)
     };
     let operation = path.into_iter().fold(ops::matmul(&x, &y), ops::Matmul::path);
-    measure(ctx, name, &[m, n], |out| operation.run_into(ctx, out), expected)
+    measure(ctx, name, &[m, n], |ctx, out| operation.run_into(ctx, out), expected)
 }
 
 fn products(ctx: &Context) -> Result<()> {
@@ -165,12 +130,4 @@ fn products(ctx: &Context) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn main() -> Result<()> {
-    fastrand::seed(1);
-    let ctx = Context::new()?;
-    flat(&ctx)?;
-    rows(&ctx)?;
-    products(&ctx)
 }

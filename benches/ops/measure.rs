@@ -1,0 +1,87 @@
+//! Checks a kernel's result, and times it.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use vkrun::{
+    Context, Result, Tensor,
+    ops::{self, Element, Float},
+};
+
+/// A sample is the mean of this many runs in a row, and the figure is the median sample.
+const RUNS: u32 = 10;
+const SAMPLES: usize = 15;
+
+/// Values from −1 to 1, on the host and on the device.
+pub fn random<T: Float + Into<f64>>(ctx: &Context, shape: &[usize]) -> Result<(Vec<T>, Tensor<T>)> {
+    let values: Vec<f32> =
+        (0..shape.iter().product()).map(|_| fastrand::f32() * 2.0 - 1.0).collect();
+    let tensor = ops::cast::<T>(&Tensor::upload(ctx, &values, shape)?).run(ctx)?;
+    Ok((tensor.to_vec()?, tensor))
+}
+
+#[derive(Clone, Copy)]
+pub struct Method {
+    /// Work raises an idle GPU's clocks. The rest after it lets a power limit lift again.
+    warm_up: Duration,
+    rest: Duration,
+    /// The elements of a result that are checked.
+    checked: usize,
+}
+
+impl Method {
+    pub const THOROUGH: Self = Self {
+        warm_up: Duration::from_millis(500),
+        rest: Duration::from_millis(250),
+        checked: 2000,
+    };
+    /// For hundreds of cases in a row, which keep the clocks up.
+    pub const BRIEF: Self =
+        Self { warm_up: Duration::from_millis(20), rest: Duration::ZERO, checked: 50 };
+
+    /// Prints `case` with its time. `expected` gives an element of the result, and how far from it
+    /// the kernel may be.
+    pub fn measure<T: Element + Into<f64>>(
+        self,
+        ctx: &Context,
+        mut case: Value,
+        shape: &[usize],
+        run: impl Fn(&Context, &Tensor<T>) -> Result<()>,
+        expected: impl Fn(usize) -> (f64, f64),
+    ) -> Result<()> {
+        let out = Tensor::<T>::zeros(ctx, shape)?;
+        // A graph keeps the host's time out of a short kernel's.
+        let (graph, ()) = ctx.capture(|ctx| (0..RUNS).try_for_each(|_| run(ctx, &out)))?;
+        out.buffer().cast::<u8>()?.fill(0xff)?;
+        graph.replay()?;
+        let sampled = (0..self.checked.min(out.len())).map(|_| fastrand::usize(..out.len()));
+        for i in sampled.chain([0, out.len() - 1]) {
+            let (actual, (expected, tolerance)) =
+                (out.buffer().slice(i..=i)?.to_vec()?[0].into(), expected(i));
+            assert!(
+                (actual - expected).abs() <= tolerance,
+                "{case}: [{i}] is {actual}, not {expected}"
+            );
+        }
+
+        let warm_up = Instant::now();
+        while warm_up.elapsed() < self.warm_up {
+            graph.replay()?;
+            ctx.wait()?;
+        }
+        std::thread::sleep(self.rest);
+        let sample = |_| {
+            // The first run keeps the device busy while the others are queued.
+            run(ctx, &out)?;
+            let start = ctx.timestamp()?;
+            graph.replay()?;
+            Ok(ctx.timestamp()?.since(&start)? / RUNS)
+        };
+        let mut times = (0..SAMPLES).map(sample).collect::<Result<Vec<Duration>>>()?;
+        let (_, median, _) = times.select_nth_unstable(SAMPLES / 2);
+        case["seconds"] = json!(median.as_secs_f64());
+        case["device"] = json!(ctx.physical_device().name());
+        println!("{case}");
+        Ok(())
+    }
+}
