@@ -1,11 +1,9 @@
 //! The copies, conversions and fills that operations make on their way.
 
-use std::borrow::Cow;
-
 use super::{
     call::{Item, for_each_piece},
     dyn_tensor::DynTensor,
-    formula::{Builder, Formula, Store},
+    formula::{Builder, Formula, Held, Store},
     op::Op,
     storage::Storage,
     transpose::Transpose,
@@ -36,7 +34,7 @@ pub(super) fn copy_into(op: &Op, x: &DynTensor, out: &DynTensor) -> Result<()> {
 
 fn copy_elements(op: &Op, x: &DynTensor, out: &DynTensor) -> Result<()> {
     let mut formula = Formula::default();
-    let value = formula.read(Cow::Borrowed(x));
+    let value = formula.read(Held::Borrowed(x));
     formula.run(op, Store::of(value), out)
 }
 

@@ -2,11 +2,7 @@
 
 use std::ops::Range;
 
-use super::{
-    layout::{Layout, count},
-    overlap::Footprint,
-    storage::Storage,
-};
+use super::{layout::Layout, overlap::Footprint, storage::Storage};
 use crate::{
     Buffer, Context,
     error::{Result, ensure, error},
@@ -24,12 +20,13 @@ impl DynTensor {
     /// New memory for an intermediate result. A kernel must write it before anything reads it.
     #[track_caller]
     pub fn uninit(ctx: &Context, storage: Storage, shape: &[usize]) -> Result<Self> {
-        let size = count(shape)?.checked_mul(storage.size());
+        let layout = Layout::contiguous(shape)?;
+        let size = layout.len().checked_mul(storage.size());
         let size = size.ok_or_else(|| error!(LimitExceeded, "shape {shape:?} is too large"))?;
         // SAFETY: an operation writes each intermediate result in whole before it reads it, and
         // `Tensor::uninit` passes the duty on to its caller.
         let bytes = unsafe { ctx.uninit(size)? };
-        Ok(Self { bytes, storage, layout: Layout::contiguous(shape)? })
+        Ok(Self { bytes, storage, layout })
     }
 
     pub fn shape(&self) -> &[usize] {

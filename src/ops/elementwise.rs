@@ -1,6 +1,6 @@
 //! Descriptions of operations that compute each element on its own, and how they nest.
 
-use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref};
+use std::{fmt, marker::PhantomData, ops::Deref};
 
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
@@ -9,7 +9,7 @@ use super::{
     Element, Float,
     copy::copy_into,
     dyn_tensor::DynTensor,
-    formula::{Formula, Function, StepId, Store},
+    formula::{Formula, Function, Held, StepId, Store},
     layout::{Dims, Layout, common_shape},
     op::Op,
     storage::Storage,
@@ -244,10 +244,10 @@ impl<'a> Flattened<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn broadcast_with(&mut self, shape: &[usize]) -> Result<()> {
         if self.shape.is_empty() {
-            self.shape.extend_from_slice(shape);
+            self.shape = Dims::from_slice(shape);
         } else if !shape.is_empty() && self.shape[..] != *shape {
             self.shape = common_shape(&self.shape, shape)?;
         }
@@ -263,7 +263,7 @@ impl<'a> Flattened<'a> {
                 Input::Tensor(tensor) => {
                     self.broadcast_with(tensor.shape())?;
                     self.tensors.push(Some(tensor));
-                    self.formula.read(Cow::Borrowed(tensor))
+                    self.formula.read(Held::Borrowed(tensor))
                 }
                 Input::Number(storage, register) => self.formula.number(storage, register),
                 Input::Index => self.formula.index(indices(node.shape)?),

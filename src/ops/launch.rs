@@ -19,8 +19,8 @@ impl<'a> Binding<'a> {
     #[inline(always)]
     pub fn new(op: &Op, tensor: &'a DynTensor, start: usize, len: usize) -> Result<(Self, usize)> {
         let DynTensor { bytes, storage, .. } = tensor;
-        let by_words = storage.size() == 1 && !op.device().has(Feature::StorageBuffer8BitAccess);
-        let floats = storage.scalar_type().filter(|_| op.is_checked && storage.is_float());
+        let by_words = storage.size() == 1 && lacks_bytes(op);
+        let floats = if op.is_checked && storage.is_float() { storage.scalar_type() } else { None };
         if bytes.offset_bytes() == 0 && len * storage.size() == bytes.len() && !by_words {
             return Ok((Self { bytes: Cow::Borrowed(bytes), floats }, 0));
         }
@@ -33,6 +33,11 @@ impl<'a> Binding<'a> {
     pub fn unchecked(bytes: &'a Buffer<u8>) -> Self {
         Self { bytes: Cow::Borrowed(bytes), floats: None }
     }
+}
+
+#[inline(never)]
+fn lacks_bytes(op: &Op) -> bool {
+    !op.device().has(Feature::StorageBuffer8BitAccess)
 }
 
 #[inline]

@@ -21,6 +21,7 @@ pub(super) struct Op<'a> {
 }
 
 impl<'a> Op<'a> {
+    #[inline]
     #[track_caller]
     pub fn new(
         ctx: &'a Context,
@@ -28,7 +29,8 @@ impl<'a> Op<'a> {
         inputs: &'a [Option<&'a DynTensor>],
         output: &'a DynTensor,
     ) -> Self {
-        Self { ctx, name, inputs, output, caller: Location::caller(), is_checked: true }
+        let is_checked = ctx.adapter().settings().checks.non_finite;
+        Self { ctx, name, inputs, output, caller: Location::caller(), is_checked }
     }
 
     /// For dispatches in which a value that is not finite is no accident.

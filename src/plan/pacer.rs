@@ -10,7 +10,7 @@ use std::{
 };
 
 const FIRST_BATCH: usize = 16;
-const LARGEST_BATCH: usize = 512;
+pub(crate) const LARGEST_BATCH: usize = 512;
 
 /// Batches this large repay the waking of a thread to record them.
 const LONG_RUN: usize = 128;

@@ -43,6 +43,18 @@ pub(super) struct ListedDispatch<'a> {
 }
 
 impl DispatchList {
+    /// With room for so many dispatches of the usual size.
+    pub(super) fn with_capacity(dispatches: usize) -> Self {
+        const PUSH_BYTES: usize = 128;
+        const DESCRIPTORS: usize = 8;
+        Self {
+            commands: vk::CommandBuffer::null(),
+            entries: Vec::with_capacity(dispatches),
+            push_bytes: Vec::with_capacity(dispatches * PUSH_BYTES),
+            descriptors: Vec::with_capacity(dispatches * DESCRIPTORS),
+        }
+    }
+
     pub(super) fn len(&self) -> usize {
         self.entries.len()
     }

@@ -21,6 +21,7 @@ use super::{
     Device,
     dispatch_list::{DispatchList, ListedDispatch},
 };
+use crate::plan::pacer::LARGEST_BATCH;
 
 /// The dispatches that are handed over together, so that they share the cost of the lock.
 const LIST_LEN: usize = 16;
@@ -40,11 +41,19 @@ pub(super) fn stop_all(timeout: Duration) {
     mem::forget(IN_DRIVER.try_write_for(timeout));
 }
 
-#[derive(Default)]
 struct Lists {
     /// In the order in which they must be recorded.
     waiting: VecDeque<DispatchList>,
     spare: Vec<DispatchList>,
+}
+
+impl Lists {
+    /// Enough for a whole batch, so that nothing is allocated however far the thread falls behind.
+    fn new() -> Self {
+        const COUNT: usize = LARGEST_BATCH / LIST_LEN + 1;
+        let spare = (0..COUNT).map(|_| DispatchList::with_capacity(LIST_LEN)).collect();
+        Self { waiting: VecDeque::with_capacity(COUNT), spare }
+    }
 }
 
 struct Shared {
@@ -109,7 +118,7 @@ impl RecordingThread {
         #[cfg(target_os = "linux")]
         super::exit::add_handler();
         let shared = Arc::new(Shared {
-            lists: Mutex::default(),
+            lists: Mutex::new(Lists::new()),
             has_work: AtomicBool::new(false),
             recording: Mutex::new(()),
             is_stopped: AtomicBool::new(false),
@@ -118,7 +127,7 @@ impl RecordingThread {
         let theirs = shared.clone();
         let thread = thread::Builder::new().name("vkrun-record".into()).spawn(move || theirs.run());
         let thread = thread.inspect_err(|error| log::debug!("no recording thread: {error}")).ok();
-        Self { open: DispatchList::default(), is_behind: false, shared, thread }
+        Self { open: DispatchList::with_capacity(LIST_LEN), is_behind: false, shared, thread }
     }
 
     /// Queues a dispatch to be recorded.

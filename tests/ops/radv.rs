@@ -129,6 +129,8 @@ fn run_floats<T: Float>(ctx: &Context) -> Result<()> {
     run_functions::<T>(ctx)?;
     run_rows::<T>(ctx)?;
     run_images::<T>(ctx)?;
+    let deep = Tensor::<T>::zeros(ctx, &[8, 100_000])?;
+    ops::matmul(&deep, &deep.transpose(0, 1)?).activation(Activation::Gelu).run(ctx)?;
     run_products::<T>(ctx, MatmulPath::FewRows)?;
     run_products::<T>(ctx, MatmulPath::Registers)
 }

@@ -82,7 +82,7 @@ macro_rules! integer_test {
                 (|a, b| ops::shr(a, b), |x, y| (i128::from(x) >> count(y)) as $T),
                 (|a, _| ops::not(a), |x, _| !x),
                 (|a, _| ops::neg(a), |x, _| x.wrapping_neg()),
-                (|a, _| ops::abs(a), |x, _| i128::from(x).abs() as $T),
+                (|a, _| ops::abs(a), |x, _| i128::from(x).unsigned_abs() as $T),
                 (|a, _| ops::relu(a), |x, _| x.max(0)),
             ];
             let (least, most) = (i128::from(<$T>::MIN), i128::from(<$T>::MAX));

@@ -2,11 +2,11 @@
 
 use super::{
     Action, Formula, Function, Offsets, Source, Store,
-    program::{FIXED_WORDS, MAX_STEPS, Program},
+    program::{Arguments, FIXED_WORDS, MAX_STEPS, Program},
 };
 use crate::{
     Result,
-    error::error,
+    error::ensure,
     ops::{
         call::{Item, Tensors, for_each_piece},
         dyn_tensor::DynTensor,
@@ -51,7 +51,7 @@ impl Formula<'_> {
         self.steps.len() <= MAX_STEPS
             && self.sources.len() < MANY_SLOTS
             && self.tensors().count() < max_bindings(op.device())
-            && Program::<MANY_SLOTS>::new(self, &self.walk(store, result)).is_some()
+            && Program::<MANY_SLOTS>::fits(self, &self.walk(store, result))
     }
 
     /// For a formula that fits, or that is one step and what that reads.
@@ -82,7 +82,7 @@ impl Formula<'_> {
         let walk = self.walk::<N>(store, &out.layout);
         // With these few, a single step fits whatever its strides are.
         let safe_axes = (MAX_PUSH_WORDS - FIXED_WORDS - 2 * 3) / (self.sources.len() + 2);
-        let has_room = walk.axes.len() <= safe_axes || Program::new(self, &walk).is_some();
+        let has_room = walk.axes.len() <= safe_axes || Program::fits(self, &walk);
         let max_axes = if has_room { usize::MAX } else { safe_axes };
         let item = Item { noun: "table", spans: slots.offsets.map(|it| it.last + 1) };
         for_each_piece(op, walk, slots.tensors, item, max_axes, |piece| {
@@ -98,8 +98,9 @@ impl Formula<'_> {
         slots: &Slots<N>,
         walk: &Walk<N>,
     ) -> Result<()> {
-        let (mut program, mut arguments) = Program::new(self, walk)
-            .ok_or_else(|| error!(LimitExceeded, "`{op}` needs too many push constants"))?;
+        let (mut program, mut arguments) = (Program::default(), Arguments::default());
+        let fits = program.lay_out(self, walk, &mut arguments);
+        ensure!(fits, LimitExceeded, "`{op}` needs too many push constants");
         let row = walk.axes.first().unwrap_or(&Axis::UNIT);
         program.aligned = self.aligned(store, slots, walk, row);
         program.quads = self.quads(slots);
@@ -107,7 +108,7 @@ impl Formula<'_> {
         // The result is binding 0, and the tensors that are read follow it.
         let mut bindings: [Option<Binding>; N] = [const { None }; N];
         let mut count = 0;
-        for slot in [N - 1].into_iter().chain(0..self.sources.len()) {
+        for slot in (0..N).map(|index| (index + N - 1) % N) {
             let Some(tensor) = slots.tensors[slot] else { continue };
             let len = walk.reach(slot) + slots.offsets[slot].last + 1;
             let (binding, origin) = Binding::new(op, tensor, walk.origin[slot], len)?;
@@ -115,20 +116,19 @@ impl Formula<'_> {
             bindings[count] = Some(binding);
             count += 1;
         }
-        let quads = walk.count() / row.size * row.size.div_ceil(4);
+        let quads =
+            walk.axes.iter().skip(1).fold(row.size.div_ceil(4), |all, axis| all * axis.size);
         arguments.words[0] = quads as u32;
 
-        let result = self.storage(store.value);
         let workgroup = workgroup_size(op.device().limits(), WORKGROUP);
-        let kernel = op.ctx.adapter().keyed_kernel(program.digest(self, store, result), || {
+        let kernel = op.ctx.adapter().keyed_kernel(program.digest(self, store), || {
             program.build(op.ctx.adapter(), self, store, workgroup)
         })?;
-        let bindings = (0..).zip(bindings.iter().flatten());
+        let bindings = (0..).zip(bindings.iter().map_while(Option::as_ref));
         launch(op, &kernel, bindings, &arguments.words, quads.div_ceil(workgroup * program.quads))
     }
 
-    /// An invocation takes four neighbours only if the result is in aligned quads. A tensor that is
-    /// accessed at an offset is so only if the offset is the same all along a row.
+    /// An invocation takes four neighbours only if the result is in aligned quads.
     #[inline]
     fn aligned<const N: usize>(
         &self,
@@ -143,6 +143,16 @@ impl Formula<'_> {
                 && walk.axes.iter().skip(1).all(|axis| axis.strides[slot].is_multiple_of(4))
                 && slots.tensors[slot].is_some_and(|it| it.is_aligned(walk.origin[slot], 4))
         });
+        if self.steps.iter().any(|step| matches!(step.action, Action::Read { offset: Some(_), .. }))
+            || store.condition.is_some()
+        {
+            self.forbid_uneven(store, row, &mut aligned);
+        }
+        if aligned[N - 1] && row.size.is_multiple_of(4) { aligned } else { [false; N] }
+    }
+
+    /// A tensor is accessed in quads only if its offset and its condition are the same along a row.
+    fn forbid_uneven<const N: usize>(&self, store: Store, row: &Axis<N>, aligned: &mut [bool; N]) {
         // A bit for each step whose value changes along a row.
         let mut varying = 0u64;
         for (id, step) in self.steps.iter().enumerate() {
@@ -153,8 +163,7 @@ impl Formula<'_> {
             }
             varying |= u64::from(varies) << id;
         }
-        let is_even = store.steps().skip(1).all(|step| varying >> step & 1 == 0);
-        if aligned[N - 1] && is_even && row.size.is_multiple_of(4) { aligned } else { [false; N] }
+        aligned[N - 1] &= store.steps().skip(1).all(|step| varying >> step & 1 == 0);
     }
 
     /// Two quads keep as many bytes in flight for a narrow type as one does for the others. Sigmoid

@@ -11,7 +11,7 @@ mod link;
 mod program;
 mod split;
 
-use std::borrow::Cow;
+use std::{ops::Deref, rc::Rc};
 
 use smallvec::SmallVec;
 
@@ -32,11 +32,29 @@ pub(super) struct Offsets {
     pub last: usize,
 }
 
+/// A tensor behind a pointer, so that a formula is small to move.
+#[derive(Clone, Debug)]
+pub(super) enum Held<'a> {
+    Borrowed(&'a DynTensor),
+    Owned(Rc<DynTensor>),
+}
+
+impl Deref for Held<'_> {
+    type Target = DynTensor;
+
+    fn deref(&self) -> &DynTensor {
+        match self {
+            Self::Borrowed(tensor) => tensor,
+            Self::Owned(tensor) => tensor,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 enum Source<'a> {
-    Tensor(Cow<'a, DynTensor>, Offsets),
+    Tensor(Held<'a>, Offsets),
     /// A `u32` tensor without memory, in which each element is its own place in the layout.
-    Index(Layout),
+    Index(Rc<Layout>),
 }
 
 impl Source<'_> {
@@ -145,7 +163,7 @@ impl<'a> Formula<'a> {
     /// A view that a recent step has read is not read again. An earlier one could not be in the
     /// same dispatch.
     #[inline]
-    pub fn read(&mut self, tensor: Cow<'a, DynTensor>) -> StepId {
+    pub fn read(&mut self, tensor: Held<'a>) -> StepId {
         let is_it = |step: &Step| match step.action {
             Action::Read { source, offset: None } if step.storage == tensor.storage => {
                 self.sources[source as usize].tensor().is_some_and(|other| {
@@ -163,7 +181,7 @@ impl<'a> Formula<'a> {
     }
 
     pub fn index(&mut self, layout: Layout) -> StepId {
-        let source = self.add_source(Source::Index(layout));
+        let source = self.add_source(Source::Index(layout.into()));
         self.push(Action::Read { source, offset: None }, Storage::U32)
     }
 

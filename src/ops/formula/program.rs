@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Action, Formula, Source, Store};
-use crate::ops::{launch::MAX_PUSH_WORDS, storage::Storage, walk::Walk};
+use crate::ops::{launch::MAX_PUSH_WORDS, walk::Walk};
 
 /// The steps of one kernel, at most. A driver takes long to compile more.
 pub(super) const MAX_STEPS: usize = 64;
@@ -29,6 +29,12 @@ pub(super) struct Arguments {
     /// If equal strides and numbers share a word, a bit for each word that holds one. Chance then
     /// decides which kernel is needed, so that is only for when they would not fit otherwise.
     shared: Option<u32>,
+}
+
+impl Default for Arguments {
+    fn default() -> Self {
+        Self { words: [0; MAX_PUSH_WORDS], len: FIXED_WORDS, shared: None }
+    }
 }
 
 impl Arguments {
@@ -79,76 +85,93 @@ pub(super) struct Program<const N: usize> {
     pub quads: usize,
 }
 
+impl<const N: usize> Default for Program<N> {
+    fn default() -> Self {
+        let (axes, numbers) = Default::default();
+        Self { origins: [Word::ZERO; N], axes, numbers, aligned: [false; N], quads: 1 }
+    }
+}
+
 impl<const N: usize> Program<N> {
-    /// `None` if the arguments do not fit. Those of the fixed words are left to the caller.
-    #[inline]
-    pub fn new(formula: &Formula, walk: &Walk<N>) -> Option<(Self, Arguments)> {
-        Self::lay_out(formula, walk, false).or_else(|| Self::lay_out(formula, walk, true))
+    /// Whether the arguments of a formula fit.
+    pub fn fits(formula: &Formula, walk: &Walk<N>) -> bool {
+        Self::default().lay_out(formula, walk, &mut Arguments::default())
     }
 
-    fn lay_out(formula: &Formula, walk: &Walk<N>, shares: bool) -> Option<(Self, Arguments)> {
-        let mut arguments =
-            Arguments { words: [0; MAX_PUSH_WORDS], len: FIXED_WORDS, shared: shares.then_some(0) };
-        let mut program = Self {
-            origins: [Word::ZERO; N],
-            axes: SmallVec::new(),
-            numbers: SmallVec::new(),
-            aligned: [false; N],
-            quads: 1,
-        };
+    /// Places the arguments, other than those of the fixed words, and returns whether they fit.
+    #[inline]
+    pub fn lay_out(
+        &mut self,
+        formula: &Formula,
+        walk: &Walk<N>,
+        arguments: &mut Arguments,
+    ) -> bool {
+        if self.try_layout(formula, walk, arguments) {
+            return true;
+        }
+        (*self, *arguments) =
+            (Self::default(), Arguments { shared: Some(0), ..Arguments::default() });
+        self.try_layout(formula, walk, arguments)
+    }
+
+    fn try_layout(&mut self, formula: &Formula, walk: &Walk<N>, arguments: &mut Arguments) -> bool {
         for (slot, source) in formula.sources.iter().enumerate() {
             if let Source::Index(_) = source {
-                program.origins[slot] = arguments.push(walk.origin[slot]);
+                self.origins[slot] = arguments.push(walk.origin[slot]);
             }
         }
         if walk.axes.is_empty() {
             // A single element is a row, so that it needs no kernel of its own.
-            program.axes.push((arguments.push(1), [Word::ONE; N]));
-            program.axes[0].1[formula.sources.len()..N - 1].fill(Word::ZERO);
+            self.axes.push((arguments.push(1), [Word::ONE; N]));
+            self.axes[0].1[formula.sources.len()..N - 1].fill(Word::ZERO);
         }
         for (index, axis) in walk.axes.iter().enumerate() {
             let is_outermost = index > 0 && index + 1 == walk.axes.len();
             let size = if is_outermost { Word::ZERO } else { arguments.push(axis.size) };
-            program.axes.push((size, axis.strides.map(|stride| arguments.stride(stride))));
+            self.axes.push((size, axis.strides.map(|stride| arguments.stride(stride))));
         }
         for step in &formula.steps {
             if let Action::Number(register) = step.action {
-                program.numbers.push(arguments.share(register as usize));
+                self.numbers.push(arguments.share(register as usize));
                 if step.storage.size() == 8 {
-                    program.numbers.push(arguments.share((register >> 32) as usize));
+                    self.numbers.push(arguments.share((register >> 32) as usize));
                 }
             }
         }
-        (arguments.len <= MAX_PUSH_WORDS).then_some((program, arguments))
+        arguments.len <= MAX_PUSH_WORDS
     }
 
     /// The formula has at most [`MAX_STEPS`] steps, so each one's number takes a byte.
     #[inline]
-    pub fn digest(&self, formula: &Formula, store: Store, result: Storage) -> u128 {
+    pub fn digest(&self, formula: &Formula, store: Store) -> u128 {
         let id = |step: Option<u32>| step.map_or(u8::MAX, |step| step as u8);
-        let pack = u32::from_le_bytes;
-        let mut key = SmallVec::<[u32; 32]>::new();
-        key.push(pack([formula.steps.len(), self.axes.len(), self.quads, N].map(|it| it as u8)));
-        key.push(pack([store.value as u8, id(store.condition), id(store.offset), result as u8]));
+        let pack = |bytes: &[u8]| bytes.iter().fold(0, |all, &byte| all << 8 | u64::from(byte));
+        let mut key = SmallVec::<[u64; 16]>::new();
+        let [steps, axes, quads] =
+            [formula.steps.len(), self.axes.len(), self.quads].map(|it| it as u8);
+        let [value, condition, offset] = [Some(store.value), store.condition, store.offset].map(id);
+        key.push(pack(&[N as u8, steps, axes, quads, value, condition, offset]));
         for step in &formula.steps {
             let (kind, detail) = match step.action {
-                Action::Read { source, offset } => (0, pack([source as u8, id(offset), 0, 0])),
+                Action::Read { source, offset } => (0, pack(&[source as u8, id(offset)])),
                 Action::Number(_) => (1, 0),
-                Action::Literal(value) => (2, value),
+                Action::Literal(value) => (2, value.into()),
                 Action::Apply(function, [x, y, z]) => {
-                    (3, pack([function as u8, x as u8, y as u8, z as u8]))
+                    (3, pack(&[function as u8, x as u8, y as u8, z as u8]))
                 }
             };
-            key.push(pack([kind, step.storage as u8, 0, 0]));
-            key.push(detail);
+            key.push(detail << 16 | pack(&[kind, step.storage as u8]));
         }
-        for slot in 0..N {
-            key.push(pack([self.origins[slot].0, self.aligned[slot].into(), 0, 0]));
-        }
-        for (size, strides) in &self.axes {
-            strides.iter().for_each(|stride| key.push(pack([size.0, stride.0, 0, 0])));
-        }
-        self.numbers.iter().for_each(|number| key.push(number.0.into()));
+        // Seven words and one more byte make a number of the key.
+        let mut push_words = |words: &[Word], byte: u8| {
+            for seven in words.chunks(7) {
+                key.push(seven.iter().fold(byte.into(), |all, word| all << 8 | u64::from(word.0)));
+            }
+        };
+        push_words(&self.origins, 0);
+        push_words(&self.aligned.map(|it| Word(it.into())), 0);
+        self.axes.iter().for_each(|(size, strides)| push_words(strides, size.0));
+        push_words(&self.numbers, 0);
         xxh3_128(bytemuck::cast_slice(&key))
     }
 }

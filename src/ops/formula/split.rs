@@ -3,9 +3,9 @@
 //! The steps are visited in order. When one no longer fits a kernel with all that it needs, its
 //! largest operand is computed into a temporary tensor, which is read from then on.
 
-use std::{borrow::Cow, collections::BTreeSet};
+use std::collections::BTreeSet;
 
-use super::{Action, Formula, Offsets, Source, Step, StepId, Store};
+use super::{Action, Formula, Held, Offsets, Source, Step, StepId, Store};
 use crate::{
     Result,
     ops::{
@@ -90,7 +90,8 @@ impl Formula<'_> {
             let storage = self.storage(id);
             let temporary = op.temporary(storage, &part.shape()?)?;
             part.dispatch_any(op, store, &temporary)?;
-            let source = self.add_source(Source::Tensor(Cow::Owned(temporary), Offsets::default()));
+            let source =
+                self.add_source(Source::Tensor(Held::Owned(temporary.into()), Offsets::default()));
             self.steps[id as usize] =
                 Step { action: Action::Read { source, offset: None }, storage };
         }

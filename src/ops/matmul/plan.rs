@@ -32,6 +32,9 @@ const INVOCATIONS: usize = 2048;
 const OTHER_REGISTERS: usize = 64;
 
 const PARTS: [usize; 17] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 512];
+/// A part takes at least so many steps, and a compute unit gets at most so many of them.
+const MIN_STEPS: usize = 2;
+const MAX_GROUPS: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Plan {
@@ -68,10 +71,13 @@ impl Plan {
         let bandwidth = units.compute_units as f64 * MEMORY_RATE;
         let streaming = (m * k * a + n * k * b + batch * m * n * result) / bandwidth;
         let adding = SECOND_DISPATCH + parts as f64 * batch * m * n * 8.0 / bandwidth;
-        // Of two plans that memory binds, the one with less else to do is better.
-        let busy = waiting.max(working);
-        busy.max(streaming) + 0.1 * busy.min(streaming) + if parts > 1 { adding } else { 0.0 }
+        overlapped(overlapped(waiting, working), streaming) + if parts > 1 { adding } else { 0.0 }
     }
+}
+
+/// The time of two things that happen at once. The shorter is never hidden altogether.
+fn overlapped(a: f64, b: f64) -> f64 {
+    a.max(b) + 0.1 * a.min(b)
 }
 
 impl Problem {
@@ -121,18 +127,19 @@ pub(super) fn plans(
     units: &Units,
     path: Option<MatmulPath>,
 ) -> Result<Vec<(Plan, f64)>> {
-    let mut plans = Vec::new();
+    let mut plans = Vec::with_capacity(2 * PARTS.len());
     for tiling in best_path(problem, units, path)? {
-        let can_split = !matches!(tiling.method, Method::Workgroup { .. } | Method::Double);
-        let is_useful = |plan: &Plan| {
-            can_split
-                && problem.k.div_ceil(plan.part_length(problem.k)) > plan.parts * 3 / 4
-                && problem.tiles(&tiling) * plan.parts <= 16 * units.compute_units
-                && problem.partial_sums() * plan.parts <= units.max_partial_sums
+        let steps = problem.k.div_ceil(tiling.k);
+        let most = match tiling.method {
+            Method::Workgroup { .. } | Method::Double => 1,
+            _ => (steps / MIN_STEPS)
+                .min(MAX_GROUPS * units.compute_units / problem.tiles(&tiling))
+                .min(units.max_partial_sums / problem.partial_sums()),
         };
-        let all = PARTS.into_iter().map(|parts| Plan { tiling, parts });
-        let useful = all.filter(|plan| plan.parts == 1 || is_useful(plan));
-        plans.extend(useful.map(|plan| (plan, plan.time(problem, units))));
+        let all = PARTS.into_iter().take_while(|&parts| parts <= most.max(1));
+        plans.extend(
+            all.map(|parts| Plan { tiling, parts }).map(|it| (it, it.time(problem, units))),
+        );
     }
     Ok(plans)
 }
@@ -232,6 +239,20 @@ mod tests {
         assert!(groups(&Units { compute_units: 8, ..largest() }, [64, 64, 262_144]) <= 64);
         for shape in [[32, 384, 384], [1, 4096, 4096], [8192, 384, 384]] {
             assert_eq!(choice(&largest(), problem(shape)).parts, 1, "{shape:?}");
+        }
+    }
+
+    /// The tests on a device reach each tile through these shapes.
+    #[test]
+    fn a_full_batch_of_one_tile_takes_that_tile() {
+        let for_units = [[32, 32], [32, 128], [64, 64], [64, 128], [128, 128], [128, 256]];
+        let for_registers = [[32, 32], [16, 128], [64, 64], [128, 128]];
+        for (units, tiles) in [(largest(), &for_units[..]), (plain(), &for_registers)] {
+            for &[m, n] in tiles {
+                let batch = Problem { batch: 2 * units.compute_units, ..problem([m, n, 1024]) };
+                let Tiling { m: rows, n: columns, .. } = choice(&units, batch).tiling;
+                assert_eq!([rows, columns], [m, n]);
+            }
         }
     }
 

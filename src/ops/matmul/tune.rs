@@ -101,6 +101,7 @@ fn check(op: &Op, found: &DynTensor, right: &DynTensor) -> Result<()> {
     }
     let peaks = peaks.bytes.cast::<f32>()?.to_vec()?;
     let (error, largest) = (f64::from(peaks[0]), f64::from(peaks[1]));
-    ensure!(error <= TOLERANCE * largest, Validation, "it is off by {error}, of at most {largest}");
+    let is_close = error <= TOLERANCE * largest;
+    ensure!(is_close, Validation, "it is off by {error}, of at most {largest}");
     Ok(())
 }

@@ -4,6 +4,7 @@ use std::{
     alloc::{GlobalAlloc, Layout, System},
     cell::Cell,
     thread,
+    time::Duration,
 };
 
 use vkrun::{Context, Result, RuntimeConfig, Validation};
@@ -150,6 +151,11 @@ fn a_dispatch_in_the_steady_state_allocates_nothing_on_the_heap() {
         // With time standing still, batches are cut by count alone, however busy the machine is.
         seam.rewrite_timestamps(|_| 0);
         kernels.warm_up(ctx)?;
+        // The mock loader allocates at a function's first call, and only a wait that blocks makes one.
+        let stall = seam.stall();
+        buffers[0].fill(0)?;
+        assert!(ctx.wait_timeout(Duration::from_millis(50)).is_err());
+        drop(stall);
         // Each round is alike: stalled, it has as many batches in flight as every other.
         let mut round = || -> Result<usize> {
             let (before, stall) = (ALLOCATIONS.get(), seam.stall());
