@@ -58,8 +58,8 @@ uint part, first_term, depth; // The terms that it sums. `origin` is at the firs
 // Where `a` is contiguous along k, its element is at the sum of these.
 uint a_row(uint row) {
     if (!A_IS_WINDOWS) return row * strides.x;
-    uint line = row / WINDOWS.x;
-    return row % WINDOWS.x * strides.x + line % WINDOWS.y * WINDOWS.z + line / WINDOWS.y * WINDOWS.w;
+    uint line = row / WINDOWS.x, image = line / WINDOWS.y;
+    return row % WINDOWS.x * strides.x + line % WINDOWS.y * WINDOWS.z + image * WINDOWS.w;
 }
 
 uint a_term(uint term) {
@@ -107,6 +107,9 @@ void finish_and_store(uint row, uint column, vec4 sums) {
 
 // Whether k is in parts is an argument, so that one pipeline serves every shape.
 void store_sums(uint row, uint column, vec4 sums) {
-    if (part_length >= k) finish_and_store(row, column, sums);
-    else if (row < size.x && column < size.y) result_quads[part_quad(part, row, column)] = WORDS(sums);
+    if (part_length >= k) {
+        finish_and_store(row, column, sums);
+    } else if (row < size.x && column < size.y) {
+        result_quads[part_quad(part, row, column)] = WORDS(sums);
+    }
 }

@@ -152,7 +152,8 @@ vec2 measure(float farthest) {
     // Unlike `max`, this is defined for a NaN, which it passes over.
     PASS(peaks = mix(peaks, held[i], greaterThan(held[i], peaks)))
     float peak = team_max(max(max(peaks.x, peaks.y), max(peaks.z, peaks.w)));
-    // `exp2` may lose a NaN, and SwiftShader's does. The sum of the distances is NaN just if one is.
+    // `exp2` may lose a NaN, and SwiftShader's does. The sum of the distances is NaN just if one
+    // is.
     vec4 distances = vec4(0);
     PASS(precise vec4 distance = held[i] - peak;
          distances += distance;
@@ -165,8 +166,11 @@ vec2 measure(float farthest) {
 void softmax() {
     float farthest = 256.0 * addend_scale;
     vec2 measures = vec2(0, 1);
-    if (STAGE != WRITE_PARTS) measures = measure(farthest);
-    else if (end > 0) measures = FLOATS(uvec2(row_measures[index], row_measures[walk.count + index]));
+    if (STAGE != WRITE_PARTS) {
+        measures = measure(farthest);
+    } else if (end > 0) {
+        measures = FLOATS(uvec2(row_measures[index], row_measures[walk.count + index]));
+    }
     float peak = measures.x, sum = measures.y;
     if (STAGE == MEASURE_PARTS) {
         if (lane() != 0 || end == 0) return;

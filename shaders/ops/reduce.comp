@@ -22,7 +22,8 @@ layout(constant_id = 5) const bool READS_PAIRS = false;
 layout(constant_id = 6) const bool WRITES_PAIRS = false;
 layout(constant_id = 7) const uint QUADS = 4; // That a lane has in flight.
 
-const bool FINDS_PLACE = KIND == ARGMIN || KIND == ARGMAX, FINDS_LEAST = KIND == MIN || KIND == ARGMIN;
+const bool FINDS_PLACE = KIND == ARGMIN || KIND == ARGMAX;
+const bool FINDS_LEAST = KIND == MIN || KIND == ARGMIN;
 
 INPUT(x, 0)
 layout(binding = 1) readonly buffer Centres { float centres[]; };

@@ -126,7 +126,8 @@ void sort_by_bins() {
     EACH_ITEM bins[i] = slot(i) < count ? bins[i] : LAST_BIN;
     rank_in_teams();
     sum_counts();
-    EACH_ITEM places[i] += starts[bins[i]] + memory[gl_LocalInvocationIndex / TEAM * BINS + bins[i]];
+    uint own = gl_LocalInvocationIndex / TEAM * BINS;
+    EACH_ITEM places[i] += starts[bins[i]] + memory[own + bins[i]];
     MOVE(words)
     MOVE(payloads)
     barrier();
@@ -179,9 +180,11 @@ void main() {
     }
 
     uvec3 row = locate(walk, first_row);
+    uint first_count = first_row * BINS * tiles + tile;
     EACH_ITEM {
-        words[i] = slot(i) < count ? load(row, tile * TILE + slot(i)) : 0;
-        payloads[i] = STAGE == SCATTER && slot(i) < count ? index_at(row, tile * TILE + slot(i)) : 0;
+        uint place = tile * TILE + slot(i);
+        words[i] = slot(i) < count ? load(row, place) : 0;
+        payloads[i] = STAGE == SCATTER && slot(i) < count ? index_at(row, place) : 0;
     }
     EACH_ITEM bins[i] = bin_of(words[i], digit);
     if (STAGE == COUNT) {
@@ -189,12 +192,12 @@ void main() {
         barrier();
         EACH_ITEM if (slot(i) < count) atomicAdd(starts[bins[i]], 1);
         barrier();
-        EACH_BIN counts[(first_row * BINS + OWN_BIN) * tiles + tile] = starts[OWN_BIN];
+        EACH_BIN counts[first_count + OWN_BIN * tiles] = starts[OWN_BIN];
         return;
     }
     // Sorting the tile first makes neighbours write to neighbouring places.
     sort_by_bins();
-    EACH_BIN starts[OWN_BIN] = counts[(first_row * BINS + OWN_BIN) * tiles + tile] - starts[OWN_BIN];
+    EACH_BIN starts[OWN_BIN] = counts[first_count + OWN_BIN * tiles] - starts[OWN_BIN];
     barrier();
     EACH_ITEM if (slot(i) < count) {
         store(row, starts[bin_of(words[i], digit)] + slot(i), words[i], payloads[i]);

@@ -1,5 +1,5 @@
-// Slides a window over planes: for the maximum, the average, or a sum with each plane's own weights,
-// which is a depthwise convolution.
+// Slides a window over planes: for the maximum, the average, or a sum with each plane's own
+// weights, which is a depthwise convolution.
 //
 // An invocation computes BAND outputs, one below the other, so that it loads each weight once for
 // all of them. Neighbouring invocations write neighbouring elements, whether those are in one plane
@@ -33,7 +33,8 @@ layout(push_constant) uniform Arguments {
 
 Value finish(Value total, uint inside, uint bias_at) {
     if (KIND == MAXIMUM) return total;
-    if (KIND != WEIGHTED) return VALUE(REAL(total) / Real(KIND == AVERAGE ? window.x * window.y : inside));
+    if (KIND == AVERAGE) return VALUE(REAL(total) / Real(window.x * window.y));
+    if (KIND == AVERAGE_OF_INSIDE) return VALUE(REAL(total) / Real(inside));
     total = VALUE(REAL(total) + REAL(weights_get(bias_at)));
 #if !LONG && !DOUBLE
     total = activate(ACTIVATION, uvec4(total)).x;
@@ -58,9 +59,13 @@ void main() {
             // A place in the padding before the plane wraps round to a large number.
             uvec2 at = (first + uvec2(i, 0)) * step + tap * dilation - padding;
             bool is_inside = all(lessThan(at, x_size));
-            Value value = is_inside ? x_get(plane.x + at.x * x_strides.x + at.y * x_strides.y) : Value(0);
-            if (KIND != MAXIMUM) totals[i] = VALUE(REAL(totals[i]) + weight * REAL(value));
-            else if (is_inside) totals[i] = inside[i] == 0 ? value : combine(MAX, x_TYPE, totals[i], value);
+            uint index = plane.x + at.x * x_strides.x + at.y * x_strides.y;
+            Value value = is_inside ? x_get(index) : Value(0);
+            if (KIND != MAXIMUM) {
+                totals[i] = VALUE(REAL(totals[i]) + weight * REAL(value));
+            } else if (is_inside) {
+                totals[i] = inside[i] == 0 ? value : combine(MAX, x_TYPE, totals[i], value);
+            }
             inside[i] += uint(is_inside);
         }
         tap = tap.y + 1 < window.y ? tap + uvec2(0, 1) : uvec2(tap.x + 1, 0);

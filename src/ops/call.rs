@@ -11,7 +11,7 @@ use super::{
 use crate::error::{Bytes, Result, ensure};
 
 /// Kernels index with 32 bits, and this leaves them room to round up.
-const MAX_ELEMENTS: usize = 1 << 31;
+pub(super) const MAX_ELEMENTS: usize = 1 << 31;
 
 /// The most that a binding grows by when its start is aligned.
 const ALIGNMENT_SLACK: usize = 256;
@@ -25,7 +25,7 @@ pub(super) fn check_length(length: usize) -> Result<()> {
     ensure!(
         length <= MAX_ELEMENTS,
         LimitExceeded,
-        "an axis has {length} elements, but the kernel works along at most {MAX_ELEMENTS} (2^31); \
+        "a row has {length} elements, but the kernel works along at most {MAX_ELEMENTS} (2^31); \
          slice the tensor"
     );
     Ok(())
@@ -219,7 +219,8 @@ impl<'a, const N: usize> Call<'a, N> {
         whole_quads
     }
 
-    /// Sets a specialisation constant. Every call of one source sets the same ones in the same order.
+    /// Sets a specialisation constant. Every call of one source sets the same ones in the same
+    /// order.
     #[inline]
     pub fn constant(&mut self, name: &'static str, value: impl Into<usize>) -> &mut Self {
         self.names[self.constants] = name;

@@ -14,8 +14,8 @@ pub(super) trait Sealed {
 }
 
 /// A type that a [`Tensor`](crate::Tensor) can hold: `f32`, [`f16`](struct@f16), [`bf16`], `i32`,
-/// `u32`, `i8`, `u8` or [`Bool`], and on devices that have them, `i64` and `f64`. No other crate can
-/// implement it, and later versions may add types.
+/// `u32`, `i8`, `u8` or [`Bool`], and on devices that have them, `i64` and `f64`. No other crate
+/// can implement it, and later versions may add types.
 ///
 /// It has no items of its own:
 ///

@@ -129,7 +129,8 @@ impl<P: Deref<Target: Expression>> SealedExpression for P {
     }
 }
 
-/// An elementwise operation with a result of type `T`, ready to run or to be the operand of another.
+/// An elementwise operation with a result of type `T`, ready to run or to be the operand of
+/// another.
 ///
 /// Operations that are nested so run as one dispatch, with no temporary tensor, and give the same
 /// bits as they would one by one. An expression that is too large for that is divided.

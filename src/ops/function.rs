@@ -6,7 +6,8 @@ use super::{
     formula::Function,
 };
 
-/// A function that a [`Matmul`](super::Matmul) or a [`Conv2d`](super::Conv2d) applies to its result.
+/// A function that a [`Matmul`](super::Matmul) or a [`Conv2d`](super::Conv2d) applies to its
+/// result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Activation {
@@ -55,8 +56,8 @@ macro_rules! binary {
     ($result:ty: $($(#[$doc:meta])* $name:ident<$bound:ident> = $function:ident;)*) => {$(
         $(#[$doc])*
         ///
-        /// Each operand is a tensor, an elementwise operation or a number. Their shapes broadcast as
-        /// in NumPy.
+        /// Each operand is a tensor, an elementwise operation or a number. Their shapes broadcast
+        /// as in NumPy.
         pub fn $name<'a, T: $bound>(
             a: impl Into<Operand<'a, T>>,
             b: impl Into<Operand<'a, T>>,
@@ -140,12 +141,12 @@ binary! {
     maximum<Element> = Maximum;
     /// `a` to the power `b`, with the special cases of C's `pow`.
     pow<Float> = Pow;
-    /// What is left of `a` after a division by `b` that rounds down, as Python's `%`. It has the sign
-    /// of `b`. Integers give 0 where `b` is 0.
+    /// What is left of `a` after a division by `b` that rounds down, as Python's `%`. It has the
+    /// sign of `b`. Integers give 0 where `b` is 0.
     #[doc(alias = "mod")]
     remainder<Element> = Remainder;
-    /// What is left of `a` after a division by `b` that rounds toward zero, as the `%` of Rust and C.
-    /// It is exact, and has the sign of `a`. Integers give 0 where `b` is 0.
+    /// What is left of `a` after a division by `b` that rounds toward zero, as the `%` of Rust and
+    /// C. It is exact, and has the sign of `a`. Integers give 0 where `b` is 0.
     #[doc(alias = "rem")]
     fmod<Element> = Fmod;
     /// `a & b`, of bits or of booleans.
@@ -215,8 +216,8 @@ pub fn fill<T: Element>(value: T, shape: &[usize]) -> Elementwise<'_, T> {
     Elementwise::new("fill", Rule::Apply(Function::Cast), inputs).with_shape(shape)
 }
 
-/// 0, 1, 2 and so on through `shape`, in row-major order, each as a [`cast`] of a `u32`. For another
-/// start or step, nest it in [`mul`] and [`add`].
+/// 0, 1, 2 and so on through `shape`, in row-major order, each as a [`cast`] of a `u32`. For
+/// another start or step, nest it in [`mul`] and [`add`].
 #[doc(alias = "iota")]
 pub fn arange<T: Element>(shape: &[usize]) -> Elementwise<'_, T> {
     Elementwise::new("arange", Rule::Apply(Function::Cast), [Input::Index]).with_shape(shape)

@@ -12,7 +12,8 @@ use crate::{
 pub(super) const MAX_BINDINGS: usize = 8;
 pub(super) const MAX_CONSTANTS: usize = 16;
 
-/// The ids of constants in `float.glsl` and `tensor.glsl`. Each binding has its own of the last two.
+/// The ids of constants in `float.glsl` and `tensor.glsl`. Each binding has its own of the last
+/// two.
 const KEEPS_FMA_ID: u32 = 98;
 const PACKS_TO_NEAREST_ID: u32 = 99;
 const TYPE_ID: u32 = 100;
@@ -23,6 +24,12 @@ pub(super) fn workgroup_size(limits: &Limits, wanted: usize) -> usize {
     let limit =
         limits.max_compute_work_group_invocations.min(limits.max_compute_work_group_size[0]);
     wanted.min(1 << limit.max(1).ilog2())
+}
+
+/// The same, for a kernel that needs `shared_bytes` of shared memory for each invocation.
+pub(super) fn workgroup_with_memory(limits: &Limits, wanted: usize, shared_bytes: usize) -> usize {
+    let room = limits.max_compute_shared_memory_size as usize / shared_bytes;
+    workgroup_size(limits, wanted.min(1 << room.max(1).ilog2()))
 }
 
 /// How many buffers a kernel can bind. Vulkan promises four.

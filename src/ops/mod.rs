@@ -58,8 +58,8 @@ macro_rules! runnable {
             /// Queues the operation on `ctx`, with its result going to `out`.
             ///
             /// # Errors
-            /// As [`run`](Self::run), and if `out` has another shape, repeats an element, or
-            /// shares one with an input, unless the operation works in place and it is the same view.
+            /// As [`run`](Self::run), and if `out` has another shape, repeats an element, or shares
+            /// one with an input, unless the operation works in place and it is the same view.
             #[track_caller]
             pub fn run_into(
                 &self,

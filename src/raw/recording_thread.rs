@@ -63,7 +63,8 @@ struct Shared {
     /// Held from taking a list until it is recorded. This keeps the lists in order, and is the
     /// [external synchronisation] of the command buffer.
     ///
-    /// [external synchronisation]: https://docs.vulkan.org/spec/latest/chapters/fundamentals.html#fundamentals-threadingbehavior
+    /// [external synchronisation]:
+    /// https://docs.vulkan.org/spec/latest/chapters/fundamentals.html#fundamentals-threadingbehavior
     recording: Mutex<()>,
     is_stopped: AtomicBool,
     device: Arc<Device>,

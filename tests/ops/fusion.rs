@@ -74,8 +74,8 @@ fn sixteen_operations_with_numbers_over_six_broadcast_tensors_are_one_dispatch()
     });
 }
 
-/// Makes `steps` random operations on `tensors` views and on earlier results, both nested and one by
-/// one, and compares the bits of their sum.
+/// Makes `steps` random operations on `tensors` views and on earlier results, both nested and one
+/// by one, and compares the bits of their sum.
 fn check_random<T: Number + Float>(
     ctx: &Context,
     seed: u64,
@@ -133,6 +133,20 @@ fn an_expression_that_is_too_large_is_divided_and_gives_the_same_bits() {
     with_context(|ctx| check_random::<f32>(ctx, 5, 10, 40));
     let least = Seam::new().gpu(Gpu::real().minimum_limits());
     with_context_on(&least, |ctx| check_random::<f32>(ctx, 6, 6, 8));
+}
+
+#[test]
+fn a_part_is_divided_again_when_what_it_shares_has_become_a_tensor() {
+    fn sum<'a>(start: Operand<'a, i32>, tensors: &'a [Tensor<i32>]) -> Operand<'a, i32> {
+        tensors.iter().fold(start, |sum, tensor| leak(ops::add(sum, tensor)).into())
+    }
+    with_context(|ctx| {
+        let x = (0..8).map(|i| Tensor::upload(ctx, &[1 << i], &[1])).collect::<Result<Vec<_>>>()?;
+        let shared = sum((&x[0]).into(), &x[1..4]);
+        let second = ops::add(sum((&x[4]).into(), &x[5..]), shared);
+        assert_eq!(ops::add(sum(shared, &x[..7]), &second).run(ctx)?.to_vec()?, [15 + 127 + 255]);
+        Ok(())
+    });
 }
 
 #[test]

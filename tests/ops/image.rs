@@ -156,6 +156,21 @@ fn depthwise_convolutions_are_right_in_either_order_of_channels() {
 }
 
 #[test]
+fn a_step_that_is_never_taken_may_be_of_any_size() {
+    with_context(|ctx| {
+        let x = ops::arange::<f32>(&[1, 2, 4, 4]).run(ctx)?;
+        let weight = ops::fill(1.0, &[1, 2, 1, 1]).run(ctx)?;
+        let corner = ops::conv2d(&x, &weight).stride([usize::MAX; 2]).dilation([usize::MAX; 2]);
+        assert_eq!(corner.run(ctx)?.to_vec()?, [16.0]);
+        assert_eq!(
+            ops::max_pool2d(&x, [2, 2]).stride([usize::MAX; 2]).run(ctx)?.to_vec()?,
+            [5.0, 21.0]
+        );
+        Ok(())
+    });
+}
+
+#[test]
 fn images_above_the_binding_limit_are_convolved_in_parts() {
     with_context_on(&small_bindings(), |ctx| {
         conv([3, 8, 60, 50], 4, 2, Window { stride: [2, 1], ..SAME_3X3 }).check::<f32>(ctx)?;

@@ -147,6 +147,12 @@ fn an_axis_past_32_bits_names_the_limit() {
         let huge = Tensor::<f32>::zeros(ctx, &[1, 1])?.broadcast(&[1, (1 << 32) + 16])?;
         let words = ["4294967312", "2^31"];
         assert_error(ops::sum(&huge).run(ctx), ErrorKind::LimitExceeded, &words);
+        let rows = Tensor::<f32>::zeros(ctx, &[3, 1])?.broadcast(&[3, 1 << 32])?;
+        assert_error(ops::sum(&rows).run(ctx), ErrorKind::LimitExceeded, &["2^31"]);
+        let (table, one) = (Tensor::<f32>::zeros(ctx, &[1, 1 << 16])?, Tensor::zeros(ctx, &[])?);
+        let indices = Tensor::zeros(ctx, &[1 << 18])?;
+        let scatter = ops::scatter(&table, &indices, &one).unique(true).run(ctx);
+        assert_error(scatter, ErrorKind::LimitExceeded, &["17179869184 elements"]);
         let product = ops::matmul(&huge, &huge.transpose(0, 1)?).run(ctx);
         assert_error(product, ErrorKind::LimitExceeded, &words);
         assert_error(

@@ -247,7 +247,8 @@ fn f32_operands_keep_every_bit_unless_rounding_is_asked_for() {
     });
 }
 
-/// With a bias, an activation and a residual of type `R`. `places` are those of `b` and the residual.
+/// With a bias, an activation and a residual of type `R`. `places` are those of `b` and the
+/// residual.
 fn check_mixed<A: Number + Float, B: Number + Float, R: Number + Float, T: Number + Float>(
     ctx: &Context,
     [m, n, k]: [usize; 3],

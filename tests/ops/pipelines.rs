@@ -102,3 +102,13 @@ fn a_tuned_product_is_right_and_a_later_process_times_nothing() {
     let (first, second) = (process(), process());
     assert!(first > 10 && second <= 3, "{first}, {second}");
 }
+
+#[test]
+fn a_product_whose_sums_are_split_among_bindings_can_be_tuned() {
+    with_context_on(&crate::large::small_bindings(), |ctx| {
+        let (a, b) = (ops::fill(1f32, &[2, 64]).run(ctx)?, ops::fill(2f32, &[64, 300]).run(ctx)?);
+        ops::matmul(&a, &b).tune(ctx)?;
+        assert_eq!(ops::matmul(&a, &b).run(ctx)?.to_vec()?, [128.0; 600]);
+        Ok(())
+    });
+}

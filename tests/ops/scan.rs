@@ -108,8 +108,8 @@ fn float_sums_have_the_same_bits_on_every_run() {
     });
 }
 
-/// Runs the kernel on the tiles from `first` on. Those before it never publish a status, as if their
-/// workgroups were never scheduled again.
+/// Runs the kernel on the tiles from `first` on. Those before it never publish a status, as if
+/// their workgroups were never scheduled again.
 fn scan_from_tile(ctx: &Context, x: &[f32], first: usize) -> Result<Vec<f32>> {
     let tiles = x.len().div_ceil(TILE);
     let mut statuses = vec![0u32; 1 + 2 * tiles];

@@ -220,7 +220,7 @@ fn casts_from_and_to_floats_round_and_saturate_as_rust_does() {
 }
 
 #[test]
-fn a_cast_from_64_bits_rounds_once() {
+fn a_cast_to_fewer_digits_rounds_once() {
     with_context(|ctx| {
         if !f64::is_on(ctx) || !f16::is_on(ctx) {
             return Ok(());
@@ -228,6 +228,9 @@ fn a_cast_from_64_bits_rounds_once() {
         // Each is just above a tie, but rounds to that tie if it passes through another float.
         let above_tie = Tensor::upload(ctx, &[1.0 + 2f64.powi(-11) + 2f64.powi(-40)], &[1])?;
         assert_eq!(ops::cast::<f16>(&above_tie).run(ctx)?.to_vec()?, [f16::ONE + f16::EPSILON]);
+        let word = Tensor::upload(ctx, &[-(1 << 25) - (1 << 17) - 1], &[1])?;
+        let rounded = ops::cast::<bf16>(&word).run(ctx)?.to_vec()?;
+        assert_eq!(rounded[0].to_f64(), f64::from(-(1 << 25) - (1 << 18)));
         let longs = [(1 << 60) + (1 << 36) + 1, (1 << 60) + (1 << 36), i64::MIN, i64::MAX];
         let found = ops::cast::<f32>(&Tensor::upload(ctx, &longs, &[4])?).run(ctx)?;
         assert_eq!(found.to_vec()?, longs.map(|x| x as f32));

@@ -99,8 +99,8 @@ impl<T: Float> Layer<T> {
         })
     }
 
-    /// `x`, plus what it attends to. The heads are views of one product, and write into views of one
-    /// result.
+    /// `x`, plus what it attends to. The heads are views of one product, and write into views of
+    /// one result.
     fn attend(&self, ctx: &Context, x: &Tensor<T>, mask: &Tensor<f32>) -> Result<Tensor<T>> {
         let (batch, length, width) = (x.shape()[0], x.shape()[1], x.shape()[2] / self.heads);
         let projected = self.query_key_value.of(x).run(ctx)?;

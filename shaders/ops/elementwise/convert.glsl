@@ -16,11 +16,17 @@ CAST(u64vec4, double_to_double, u64vec4) { return x; }
 CAST(u64vec4, long_to_long, u64vec4) { return x; }
 CAST(uvec4, long_to_integer, u64vec4) { return uvec4(x); }
 CAST(u64vec4, integer_to_long, uvec4) { return IS_SIGNED(from) ? u64vec4(ivec4(x)) : u64vec4(x); }
-CAST(uvec4, integer_to_float, uvec4) { return WORDS(IS_SIGNED(from) ? vec4(ivec4(x)) : vec4(x)); }
 CAST(u64vec4, long_to_double, u64vec4) { return doubleBitsToUint64(dvec4(i64vec4(x))); }
 
 CAST(u64vec4, integer_to_double, uvec4) {
     return doubleBitsToUint64(IS_SIGNED(from) ? dvec4(ivec4(x)) : dvec4(x));
+}
+
+// Before a second rounding, one bit stands for all that an f32 might lose, so that this is exact.
+CAST(uvec4, integer_to_float, uvec4) {
+    uvec4 size = integer_abs(from, x), sticky = (size | (size & 0xffu) + 0xffu) & ~0xffu;
+    if (to != F32) size = mix(sticky, size, below(size, 1u << 24));
+    return WORDS(vec4(size)) | x & (IS_SIGNED(from) ? SIGN : 0);
 }
 
 // The integer of type `to` that is nearest to a magnitude with a sign.

@@ -8,7 +8,8 @@ const uint64_t DOUBLE_LEAST_NORMAL = 1ul << 52;
 #define LONG doubleBitsToUint64
 
 // The HIGH part has 32 bits, so its product with an exponent is exact.
-const double DOUBLE_LN_2_HIGH = 0.69314718036912381649lf, DOUBLE_LN_2_LOW = 1.9082149292705878e-10lf;
+const double DOUBLE_LN_2_HIGH = 0.69314718036912381649lf;
+const double DOUBLE_LN_2_LOW = 1.9082149292705878e-10lf;
 const double ROOT_OF_HALF = 0.70710678118654752lf, INVERSE_ROOT_OF_PI = 0.56418958354775629lf;
 
 // For n from -1022 to 1023.
@@ -115,7 +116,8 @@ const uint LONG_TURNS_PER_RADIAN[39] = {
 // As `reduce_large` for f32, for a magnitude of at least 1/2. The digits are multiplied by 192 bits
 // of the table, a word at a time from the last, and the top 128 are the fraction of a turn.
 double reduce_angle(uint64_t size, out uint quarters) {
-    uint64_t digits = size % DOUBLE_LEAST_NORMAL | DOUBLE_LEAST_NORMAL, high = 0, low = 0, carry = 0;
+    uint64_t digits = size % DOUBLE_LEAST_NORMAL | DOUBLE_LEAST_NORMAL;
+    uint64_t high = 0, low = 0, carry = 0;
     uint offset = uint(size >> 52) - 1075 + 64;
     [[unroll]] for (int i = 5; i >= 0; i--) {
         uint at = offset / 32 + i;
@@ -177,7 +179,8 @@ uint64_t one_erf(uint64_t x) {
 uint64_t one_tanh(uint64_t x) {
     double size = size_within(x, 32.0);
     if (size < two_to(-27)) return x;
-    double growth = size < 0.17 ? 2.0 * size + exp_terms(2.0 * size) : exp_of(2.0 * size, 0.0) - 1.0;
+    double twice = 2.0 * size;
+    double growth = size < 0.17 ? twice + exp_terms(twice) : exp_of(twice, 0.0) - 1.0;
     return with_sign(growth / (growth + 2.0), x);
 }
 
@@ -193,7 +196,8 @@ double double_tail(uint function, double size) {
 }
 
 uint64_t one_gated(uint function, uint64_t x) {
-    double size = size_within(x, function == GELU ? 44.0 : 999.0), tail = double_tail(function, size);
+    double size = size_within(x, function == GELU ? 44.0 : 999.0);
+    double tail = double_tail(function, size);
     bool negative = x >= DOUBLE_SIGN;
     if (function == SIGMOID) return LONG(negative ? tail : 1.0 - tail);
     return negative ? with_sign(size * tail, x) : tail == 0.0 ? x : LONG(size * (1.0 - tail));

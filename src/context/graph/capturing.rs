@@ -11,8 +11,8 @@ use crate::{
     error::Result,
 };
 
-/// The context that is passed to a capture's work. A clone of it may outlive a failure or a panic of
-/// that work.
+/// The context that is passed to a capture's work. A clone of it may outlive a failure or a panic
+/// of that work.
 struct CaptureGuard(Context);
 
 impl CaptureGuard {
@@ -54,8 +54,9 @@ impl Context {
         self.adapter().deliver_messages().map(|()| (graph, result))
     }
 
-    /// Compiles the built-in kernels that `work` needs, so that its first real run does not wait for
-    /// them. `work` is called as in a [capture](Self::capture), and what it queues is thrown away.
+    /// Compiles the built-in kernels that `work` needs, so that its first real run does not wait
+    /// for them. `work` is called as in a [capture](Self::capture), and what it queues is thrown
+    /// away.
     ///
     /// ```
     /// use vkrun::{Context, Tensor, ops};

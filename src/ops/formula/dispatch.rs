@@ -8,7 +8,7 @@ use crate::{
     Result,
     error::ensure,
     ops::{
-        call::{Item, Tensors, for_each_piece},
+        call::{Item, MAX_ELEMENTS, Tensors, for_each_piece},
         dyn_tensor::DynTensor,
         kernel::{max_bindings, workgroup_size},
         launch::{Binding, MAX_PUSH_WORDS, launch},
@@ -118,6 +118,13 @@ impl Formula<'_> {
         }
         let quads =
             walk.axes.iter().skip(1).fold(row.size.div_ceil(4), |all, axis| all * axis.size);
+        // Only a scatter can have more, since any other result is bounded by its binding.
+        ensure!(
+            quads <= MAX_ELEMENTS,
+            LimitExceeded,
+            "`{op}` writes {} elements, which is more than one dispatch can count; work on slices",
+            walk.count()
+        );
         arguments.words[0] = quads as u32;
 
         let workgroup = workgroup_size(op.device().limits(), WORKGROUP);

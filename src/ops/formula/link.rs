@@ -128,7 +128,8 @@ impl<const N: usize> Writer<'_, '_, N> {
         Some(sources[..=slot].iter().filter_map(|source| source.tensor()).count() as u32)
     }
 
-    /// Splits the index of a quad into its place in the row, and a coordinate along each other axis.
+    /// Splits the index of a quad into its place in the row, and a coordinate along each other
+    /// axis.
     fn coordinates(&mut self, mut index: Id, row_length: Id) -> Result<Vec<Id>> {
         let axes = &self.program.axes;
         let mut coordinates = Vec::new();

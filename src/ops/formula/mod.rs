@@ -1,8 +1,9 @@
 //! Elementwise computations as plain data, each of which runs as one dispatch if it fits.
 //!
-//! A [`Formula`] is a list of steps over tensors that broadcast to one shape. The public elementwise
-//! operations become formulas, and so do gathers, scatters, padding and much of what joins the other
-//! kernels. Its kernel is linked from the functions of `shaders/ops/elementwise.comp`.
+//! A [`Formula`] is a list of steps over tensors that broadcast to one shape. The public
+//! elementwise operations become formulas, and so do gathers, scatters, padding and much of what
+//! joins the other kernels. Its kernel is linked from the functions of
+//! `shaders/ops/elementwise.comp`.
 
 mod builder;
 mod dispatch;

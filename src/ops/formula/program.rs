@@ -12,7 +12,8 @@ pub(super) const MAX_STEPS: usize = 64;
 /// The first arguments are the number of quads, and then a byte for where each binding starts.
 pub(super) const FIXED_WORDS: usize = 3;
 
-/// Where a kernel gets a word: from the argument with this index, unless it is one of two constants.
+/// Where a kernel gets a word: from the argument with this index, unless it is one of two
+/// constants.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Word(pub u8);
 

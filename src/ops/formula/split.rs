@@ -52,10 +52,7 @@ impl Formula<'_> {
     }
 
     pub(super) fn run_in_parts(mut self, op: &Op, store: Store, out: &DynTensor) -> Result<()> {
-        for id in 0..self.steps.len() as StepId {
-            let operands = self.steps[id as usize].operands().to_vec();
-            self.shrink(op, Store::of(id), &operands, None)?;
-        }
+        (0..self.steps.len() as StepId).try_for_each(|id| self.shrink_step(op, id))?;
         let stored = Vec::from_iter(store.steps());
         // The output's own strides may be what does not fit.
         let operands = match stored[..] {
@@ -65,6 +62,11 @@ impl Formula<'_> {
         self.shrink(op, store, &operands, Some(&out.layout))?;
         let (rest, store) = self.needed_for(store);
         rest.dispatch_any(op, store, out)
+    }
+
+    fn shrink_step(&mut self, op: &Op, id: StepId) -> Result<()> {
+        let operands = self.steps[id as usize].operands().to_vec();
+        self.shrink(op, Store::of(id), &operands, None)
     }
 
     /// Computes `operands` ahead, from the largest, until `store` fits or none is left. Without a
@@ -86,7 +88,10 @@ impl Formula<'_> {
             let computed = parts.filter(|(_, (part, _))| part.steps.len() > 1);
             let largest =
                 computed.max_by_key(|(_, (part, _))| (part.sources.len(), part.steps.len()));
-            let Some((id, (part, store))) = largest else { return Ok(()) };
+            let Some((id, _)) = largest else { return Ok(()) };
+            // It did fit, but a step that it shares with another may since have become a tensor.
+            self.shrink_step(op, id)?;
+            let (part, store) = self.needed_for(Store::of(id));
             let storage = self.storage(id);
             let temporary = op.temporary(storage, &part.shape()?)?;
             part.dispatch_any(op, store, &temporary)?;

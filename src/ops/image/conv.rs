@@ -2,8 +2,9 @@
 //!
 //! It is a matrix product whose first operand is never stored: each of its rows is a window of the
 //! image. The product kernels read those from a copy that has the channels last, zeros as padding,
-//! and each group's channels in whole vectors. A tensor that already is so is not copied. Where each
-//! output has a single input channel, the product would be nearly empty, so a window slides instead.
+//! and each group's channels in whole vectors. A tensor that already is so is not copied. Where
+//! each output has a single input channel, the product would be nearly empty, so a window slides
+//! instead.
 
 use super::window::{Kind, Window};
 use crate::{
@@ -38,8 +39,8 @@ pub struct Conv2d<'a, T: Float> {
     window: Window,
 }
 
-/// The cross-correlation of `x`, of shape `[batch, channels, height, width]`, with `weight`, of shape
-/// `[outputs, channels / groups, height, width]`, as in PyTorch.
+/// The cross-correlation of `x`, of shape `[batch, channels, height, width]`, with `weight`, of
+/// shape `[outputs, channels / groups, height, width]`, as in PyTorch.
 ///
 /// The shapes are the same for data that has its channels last: pass a [`permute`](Tensor::permute)
 /// of it. That order is the fastest, for `x`, `weight` and the output of `run_into`.
@@ -277,11 +278,20 @@ impl Geometry {
         let result =
             if is_direct { last.clone() } else { op.temporary(out.storage, last.shape())? };
         let [image, line, pixel] = [0, 1, 2].map(|axis| images.layout.stride(axis));
+        // A step that is never taken may be of any size.
+        let step = |count: usize, by: usize, stride: usize| if count > 1 { by * stride } else { 0 };
         let windows = Windows {
             count: [batch, down, across],
-            steps: [image, line * window.stride[0], pixel * window.stride[1]],
+            steps: [
+                image,
+                step(down, window.stride[0], line),
+                step(across, window.stride[1], pixel),
+            ],
             size: [window.size[0], window.size[1], images.shape()[4]],
-            strides: [line * window.dilation[0], pixel * window.dilation[1]],
+            strides: [
+                step(window.size[0], window.dilation[0], line),
+                step(window.size[1], window.dilation[1], pixel),
+            ],
         };
         let firsts = images.select(4, 0)?.select(0, 0)?.select(0, 0)?.select(0, 0)?;
         let rows = [batch * down * across, self.groups, channels / self.groups];

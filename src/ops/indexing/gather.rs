@@ -25,8 +25,8 @@ pub fn gather<'a, T: Element>(table: &'a Tensor<T>, indices: &'a Tensor<u32>) ->
 }
 
 /// One element of `x` for each of `indices`, which gives its place along `axis`: for the axis 1,
-/// `result[i, j] = x[i, indices[i, j]]`. Both have the same number of axes, and the others broadcast.
-/// An index past the end gives zero.
+/// `result[i, j] = x[i, indices[i, j]]`. Both have the same number of axes, and the others
+/// broadcast. An index past the end gives zero.
 #[doc(alias("take_along_axis", "gather_elements"))]
 pub fn gather_along<'a, T: Element>(
     x: &'a Tensor<T>,

@@ -22,8 +22,8 @@ use crate::{Result, error::ensure};
 pub(super) struct Selection<'a> {
     pub indices: &'a DynTensor,
     pub axis: usize,
-    /// Whether the indices have the table's axes, and one for each element that is selected. If not,
-    /// each selects a whole slice, and their axes take the place of `axis`.
+    /// Whether the indices have the table's axes, and one for each element that is selected. If
+    /// not, each selects a whole slice, and their axes take the place of `axis`.
     pub by_element: bool,
 }
 

@@ -23,8 +23,8 @@ use crate::{
 
 /// A tensor with some elements replaced or added to, ready to run.
 ///
-/// `run` makes a new tensor. To work in place, give the same tensor to `run_into`. An index past the
-/// end is passed over.
+/// `run` makes a new tensor. To work in place, give the same tensor to `run_into`. An index past
+/// the end is passed over.
 #[derive(Clone, Debug)]
 #[must_use = "an operation does nothing until `run` or `run_into`"]
 pub struct Scatter<'a, T: Element> {
@@ -60,8 +60,8 @@ pub fn scatter_along<'a, T: Element>(
     Scatter { selection, ..scatter(x, indices, values) }
 }
 
-/// `x`, with `values` added to the rows that [`gather`](super::gather) would pick. They broadcast to
-/// that shape. The values of a repeated index are summed in a fixed order, and rounded once.
+/// `x`, with `values` added to the rows that [`gather`](super::gather) would pick. They broadcast
+/// to that shape. The values of a repeated index are summed in a fixed order, and rounded once.
 #[doc(alias("scatter_add", "bincount", "segment_sum"))]
 pub fn index_add<'a, T: Element>(
     x: &'a Tensor<T>,
@@ -80,8 +80,8 @@ impl<T: Element> Scatter<'_, T> {
         self
     }
 
-    /// Promises that no index is repeated, which saves sorting them. If one is after all, chance
-    /// decides which of its values counts.
+    /// Promises that no index is repeated, which saves sorting them. If one is after all, the
+    /// elements that it selects get unspecified values.
     pub fn unique(self, unique: bool) -> Self {
         Self { unique, ..self }
     }

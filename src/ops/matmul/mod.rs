@@ -96,8 +96,8 @@ impl<'a, T: Float> Matmul<'a, T> {
         Self { activation: Some(activation), ..self }
     }
 
-    /// Adds `residual` after the activation, before the result is rounded to `T`. It broadcasts to the
-    /// result's shape, and may be the very output of `run_into`.
+    /// Adds `residual` after the activation, before the result is rounded to `T`. It broadcasts to
+    /// the result's shape, and may be the very output of `run_into`.
     pub fn residual(self, residual: &'a Tensor<impl Float>) -> Self {
         Self { residual: Some(residual.untyped()), ..self }
     }
@@ -108,12 +108,12 @@ impl<'a, T: Float> Matmul<'a, T> {
         Self { path: Some(path), ..self }
     }
 
-    /// Times the likely tiles for this product on the device, and has every later product of the same
-    /// shapes, types and layouts on this adapter use the fastest. That may change the order of its
-    /// sums, and so their last bits.
+    /// Times the likely tiles for this product on the device, and has every later product of the
+    /// same shapes, types and layouts on this adapter use the fastest. That may change the order of
+    /// its sums, and so their last bits.
     ///
-    /// With a [cache folder](crate::RuntimeConfig::cache_dir) the winner is stored, and the same call
-    /// in a later process only reads it.
+    /// With a [cache folder](crate::RuntimeConfig::cache_dir) the winner is stored, and the same
+    /// call in a later process only reads it.
     ///
     /// # Errors
     /// As [`run`](Self::run), and in a capture.

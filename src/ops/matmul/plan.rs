@@ -22,7 +22,8 @@ const REGISTER_RATE: f64 = 0.4e6;
 const SHARED_RATE: f64 = 150e3;
 const CACHE_RATE: f64 = 40e3;
 const MEMORY_RATE: f64 = 23e3;
-/// Microseconds for a step's loads to arrive, and for a barrier and the dispatch that adds up parts.
+/// Microseconds for a step's loads to arrive, and for a barrier and the dispatch that adds up
+/// parts.
 const LATENCY: f64 = 0.6;
 const SECOND_DISPATCH: f64 = 4.0;
 /// The registers and the invocations that a compute unit holds.

@@ -78,8 +78,9 @@ impl Product {
         }
     }
 
-    /// For a convolution, with a matrix for each group. `firsts` is where the windows of each start.
-    /// `out` is dense but for the groups, the bias has every group's columns, and both fit a binding.
+    /// For a convolution, with a matrix for each group. `firsts` is where the windows of each
+    /// start. `out` is dense but for the groups, the bias has every group's columns, and both fit a
+    /// binding.
     pub fn record_windows(
         &self,
         op: &Op,
@@ -138,6 +139,10 @@ impl Product {
         matrices: [&Matrices; 3],
         epilogue: &Epilogue,
     ) -> Result<()> {
+        // A residual may be the output, which tuning overwrites, and the choice does not depend on
+        // it.
+        let for_tuning = self.tunes.then(|| Epilogue { residual: None, ..epilogue.clone() });
+        let epilogue = for_tuning.as_ref().unwrap_or(epilogue);
         let run = |op: &Op, plan: Plan| {
             let [a, b] = for_kernel(op, &plan.tiling, [matrices[0], matrices[1]])?;
             Dispatches::record(op, plan, [&a, &b, matrices[2]], epilogue)

@@ -8,7 +8,7 @@ use crate::{
         copy::contiguous,
         dyn_tensor::DynTensor,
         formula::{Builder, Function},
-        kernel::{Source, takes_largest_tiles, workgroup_size},
+        kernel::{Source, takes_largest_tiles, workgroup_size, workgroup_with_memory},
         op::Op,
         reduce::{Reduction, reduce_rows},
         storage::Storage,
@@ -28,8 +28,8 @@ const SHARED_BYTES: usize = 17;
 
 /// Teams that lie side by side across rows which do so in memory.
 const NEIGHBOURS: usize = 16;
-/// So few rows cannot fill a GPU, and their softmax takes as long as one workgroup does. They all get
-/// one kernel, up to its length, so that a sequence which grows compiles nothing new.
+/// So few rows cannot fill a GPU, and their softmax takes as long as one workgroup does. They all
+/// get one kernel, up to its length, so that a sequence which grows compiles nothing new.
 const FEW_ROWS: usize = 256;
 /// The binding of the weight, or of the measures of the rows.
 const FOURTH: usize = 3;
@@ -48,10 +48,9 @@ impl RowTiling {
     /// With `interleaved`, that many rows lie side by side.
     fn new(length: usize, interleaved: Option<usize>, device: &PhysicalDevice) -> Self {
         let limits = device.limits();
-        let room = limits.max_compute_shared_memory_size as usize / SHARED_BYTES;
         // The largest workgroup leaves each lane too few registers on AMD's GCN, which gives it 64.
         let most = if takes_largest_tiles(device) { MAX_LANES } else { MAX_LANES / 2 };
-        let most = workgroup_size(limits, most.min(1 << room.max(1).ilog2()));
+        let most = workgroup_with_memory(limits, most, SHARED_BYTES);
         let teams = interleaved.map_or(1, |rows| rows.min(NEIGHBOURS).next_power_of_two());
 
         let needed = length.div_ceil(4);

@@ -13,7 +13,7 @@ pub(super) use self::{
 };
 use super::{
     Bool, Element, Float,
-    call::room,
+    call::{check_length, room},
     copy::{fill_with, reshaped},
     dyn_tensor::DynTensor,
     formula::Builder,
@@ -180,6 +180,7 @@ impl<'a, T: Element> Reduce<'a, T> {
         let x = self.x.permute(&[&kept[..], &reduced].concat())?;
         let out = out.reshape(&x.shape()[..kept.len()])?;
         let length = x.layout.len() / out.layout.len();
+        check_length(length)?;
         match self.goal {
             Goal::Plain(reduction) => reduce_last_axes(op, reduction, &x, &out),
             Goal::Mean => reduce_last_axes(op, Reduction::Sum { divisor: length as f64 }, &x, &out),

@@ -6,7 +6,7 @@ use crate::{
         call::{Call, Item, for_each_piece},
         copy::contiguous,
         dyn_tensor::DynTensor,
-        kernel::{Source, workgroup_size},
+        kernel::{Source, workgroup_with_memory},
         layout::{Layout, replaced},
         op::Op,
         walk::{MAX_AXES, Walk},
@@ -58,9 +58,7 @@ impl Grid {
     }
 
     fn of(op: &Op, x: &DynTensor, axis: usize) -> Self {
-        let limits = op.device().limits();
-        let room = limits.max_compute_shared_memory_size as usize / SHARED_BYTES;
-        let workgroup = workgroup_size(limits, WORKGROUP.min(1 << room.max(1).ilog2()));
+        let workgroup = workgroup_with_memory(op.device().limits(), WORKGROUP, SHARED_BYTES);
         let (items, length) = (ITEM_BYTES / x.storage.widened().size(), x.shape()[axis]);
         Self::new(workgroup, items, length, x.layout.len() / length, x.layout.interleaves(axis))
     }

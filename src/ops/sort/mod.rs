@@ -83,7 +83,8 @@ impl<T: Element> Sort<'_, T> {
         Ok((values, indices))
     }
 
-    /// As [`run_into`](Self::run_into), and also writes where along the axis each element came from.
+    /// As [`run_into`](Self::run_into), and also writes where along the axis each element came
+    /// from.
     ///
     /// # Errors
     /// As [`run_into`](Self::run_into), for either output.

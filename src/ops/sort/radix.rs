@@ -6,7 +6,7 @@ use crate::{
         call::{Call, Item, for_each_piece},
         copy::copy_into,
         dyn_tensor::DynTensor,
-        kernel::{Source, compute_units, workgroup_size},
+        kernel::{Source, compute_units, workgroup_with_memory},
         layout::replaced,
         op::Op,
         scan::offsets_into,
@@ -18,7 +18,8 @@ use crate::{
 const WORKGROUP: usize = 256;
 /// The shared memory that the kernel needs for each invocation, rounded up.
 const SHARED_BYTES: usize = 73;
-/// The elements that an invocation holds. A CPU driver takes seconds to compile the barriers of more.
+/// The elements that an invocation holds. A CPU driver takes seconds to compile the barriers of
+/// more.
 const ITEMS: usize = 16;
 const CPU_ITEMS: usize = 4;
 const BINS: usize = 256;
@@ -80,9 +81,7 @@ impl Rows {
 }
 
 pub(super) fn sort(op: &Op, order: Order, x: &DynTensor, outputs: Outputs) -> Result<()> {
-    let limits = op.device().limits();
-    let room = limits.max_compute_shared_memory_size as usize / SHARED_BYTES;
-    let workgroup = workgroup_size(limits, WORKGROUP.min(1 << room.max(1).ilog2()));
+    let workgroup = workgroup_with_memory(op.device().limits(), WORKGROUP, SHARED_BYTES);
     let items = if op.device().is_gpu() { ITEMS } else { CPU_ITEMS };
     let sorter = Sorter { op: &op.unchecked(), order, workgroup, items };
     let values = outputs.values.map(DynTensor::as_bits);

@@ -13,7 +13,8 @@ use crate::spirv::{
 const TEXT_BYTES: usize = 1 << 17;
 
 /// Removes the source text, its lines and the names of what is local. The source language and the
-/// interface's names stay, because reflection reads them, and so do those of functions, for linking.
+/// interface's names stay, because reflection reads them, and so do those of functions, for
+/// linking.
 pub(crate) fn strip(module: &mut Sections) {
     let language = language(module);
     let is_line = |i: Instruction| matches!(i.op(), Some(Op::Line | Op::NoLine));

@@ -151,7 +151,8 @@ fn a_dispatch_in_the_steady_state_allocates_nothing_on_the_heap() {
         // With time standing still, batches are cut by count alone, however busy the machine is.
         seam.rewrite_timestamps(|_| 0);
         kernels.warm_up(ctx)?;
-        // The mock loader allocates at a function's first call, and only a wait that blocks makes one.
+        // The mock loader allocates at a function's first call, and only a wait that blocks makes
+        // one.
         let stall = seam.stall();
         buffers[0].fill(0)?;
         assert!(ctx.wait_timeout(Duration::from_millis(50)).is_err());
