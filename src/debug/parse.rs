@@ -120,6 +120,8 @@ fn running_modes(id: &str, body: &str) -> Option<[(ValidationMode, bool); 5]> {
 fn classify(id: &str, body: &str, report: &Report) -> Option<(MessageKind, Severity)> {
     let kind = match id {
         "VALIDATION-SETTINGS" | "WARNING-Setting-Limit-Adjusted" => return None,
+        // The layer's own cost, on any shader with many accesses. The built-in ones have those too.
+        "GPUAV-Compile-time-general-buffer" => return None,
         _ if id.contains("DEBUG-PRINTF") => {
             let is_output = report.severity == Severity::Info || body.contains("DebugPrintf:\n");
             let is_cut = body.contains("Debug Printf message was truncated");
