@@ -71,6 +71,8 @@ pub use context::{
     Arguments, Bind, Buffer, Context, Dispatch, Graph, Grid, Image, Kernel, KernelBuilder, Mapped,
     Node, RawCommands, Readback, Region, Sampler, TexelBuffer, Timestamp, Value,
 };
+// For `ops`, whose elementwise kernels are linked.
+pub(crate) use self::spirv::link::{Body, Id, Library};
 // For `ops`, whose tensors bind as buffers do.
 pub(crate) use context::{SealedBind, Target};
 pub use debug::{

@@ -5,7 +5,7 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 use super::storage::Storage;
 use crate::{
     Adapter, DeviceKind, Kernel, KernelBuilder, Limits, PhysicalDevice, Result, Scalar, ScalarType,
-    Shader, spirv::fixup::bindings,
+    Shader,
 };
 
 /// The bindings of a kernel, and the constants that it is given by name, at most.
@@ -156,7 +156,7 @@ impl KernelKey {
         if self.source == Source::Elementwise || bindings.iter().all(|it| it.binding() <= last) {
             return Ok(shader);
         }
-        Shader::derived(shader.name(), bindings::cap(shader.spirv(), last)?)
+        shader.with_last_binding(last)
     }
 
     #[cold]

@@ -110,6 +110,11 @@ impl Shader {
         Self::new(name, words, ShaderOrigin::BuiltIn)
     }
 
+    /// This built-in shader, with each binding above `last` as another view of that one.
+    pub(crate) fn with_last_binding(&self, last: u32) -> Result<Self> {
+        Self::derived(&self.name, crate::spirv::fixup::bindings::cap(self.spirv(), last)?)
+    }
+
     /// `words` holds at least a header.
     fn new(name: &str, words: Vec<u32>, origin: ShaderOrigin) -> Result<Self> {
         let version = Version::new(words[1] >> 16, words[1] >> 8 & 0xff);

@@ -7,13 +7,12 @@ use super::{
     program::{Program, Word},
 };
 use crate::{
-    Adapter, Feature, Kernel, Result, Shader,
+    Adapter, Body, Feature, Id, Kernel, Library, Result, Shader,
     error::ensure,
     ops::{
         kernel::{Access, KernelKey, Source},
         storage::Storage,
     },
-    spirv::link::{Body, Id, Library},
 };
 
 /// The functions that a kernel's name lists.
