@@ -78,9 +78,9 @@ fn the_compute_units_come_from_the_driver_and_decide_whether_k_is_cut() {
 #[test]
 fn a_tuned_product_is_right_and_a_later_process_times_nothing() {
     let folder = tempfile::tempdir().unwrap();
-    let (a, b) = (Array::random::<i8>(&[3, 1500], 1), Array::random::<i8>(&[1500, 20], 2));
+    let (a, b) = (Array::random::<i8>(&[3, 9000], 1), Array::random::<i8>(&[9000, 20], 2));
     let sums = Array::from_fn(&[3, 20], |at| {
-        (0..1500).map(|i| a.get(&[at[0], i]) * b.get(&[i, at[1]])).sum()
+        (0..9000).map(|i| a.get(&[at[0], i]) * b.get(&[i, at[1]])).sum()
     });
     let process = || {
         let (seam, mut timed) = (Seam::profile(), 0);
