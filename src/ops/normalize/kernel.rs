@@ -31,6 +31,7 @@ const NEIGHBOURS: usize = 16;
 /// So few rows cannot fill a GPU, and their softmax takes as long as one workgroup does. They all
 /// get one kernel, up to its length, so that a sequence which grows compiles nothing new.
 const FEW_ROWS: usize = 256;
+const GENERAL_LENGTH: usize = 4096;
 /// The binding of the weight, or of the measures of the rows.
 const FOURTH: usize = 3;
 
@@ -69,8 +70,8 @@ impl RowTiling {
     }
 
     fn for_few_rows(length: usize, device: &PhysicalDevice) -> Option<Self> {
-        let longest = workgroup_size(device.limits(), WORKGROUP) * QUADS * 4;
-        (length <= longest).then(|| Self { may_align: false, ..Self::new(longest, None, device) })
+        (length <= GENERAL_LENGTH)
+            .then(|| Self { may_align: false, ..Self::new(GENERAL_LENGTH, None, device) })
     }
 }
 
