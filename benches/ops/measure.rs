@@ -11,12 +11,12 @@ use vkrun::{
 /// A sample is the mean of this many runs in a row, and the figure is the median sample.
 const RUNS: u32 = 10;
 const SAMPLES: usize = 15;
+const MAX_TERMS: usize = 1 << 24;
 
 /// Values from −1 to 1, on the host and on the device.
 pub fn random<T: Float + Into<f64>>(ctx: &Context, shape: &[usize]) -> Result<(Vec<T>, Tensor<T>)> {
-    let values: Vec<f32> =
-        (0..shape.iter().product()).map(|_| fastrand::f32() * 2.0 - 1.0).collect();
-    let tensor = ops::cast::<T>(&Tensor::upload(ctx, &values, shape)?).run(ctx)?;
+    let unit = ops::uniform::<f32>(shape, fastrand::u32(..));
+    let tensor = ops::cast::<T>(&ops::sub(&ops::mul(&unit, 2.0), 1.0)).run(ctx)?;
     Ok((tensor.to_vec()?, tensor))
 }
 
@@ -39,6 +39,11 @@ impl Method {
     pub const BRIEF: Self =
         Self { warm_up: Duration::from_millis(20), rest: Duration::ZERO, checked: 50 };
 
+    /// Checks fewer elements if each is the sum of so many `terms` that the host would take long.
+    pub fn with_terms(self, terms: usize) -> Self {
+        Self { checked: self.checked.min(MAX_TERMS.div_ceil(terms)), ..self }
+    }
+
     /// Prints `case` with its time. `expected` gives an element of the result, and how far from it
     /// the kernel may be.
     pub fn measure<T: Element + Into<f64>>(
@@ -50,8 +55,10 @@ impl Method {
         expected: impl Fn(usize) -> (f64, f64),
     ) -> Result<()> {
         let out = Tensor::<T>::zeros(ctx, shape)?;
-        // A graph keeps the host's time out of a short kernel's.
-        let (graph, ()) = ctx.capture(|ctx| (0..RUNS).try_for_each(|_| run(ctx, &out)))?;
+        // A graph keeps the host's time out of a short kernel's. Without the barriers it would
+        // overlap the runs' first dispatches, which write only temporaries.
+        let in_turn = |ctx: &Context| run(ctx, &out).and_then(|()| ctx.barrier());
+        let (graph, ()) = ctx.capture(|ctx| (0..RUNS).try_for_each(|_| in_turn(ctx)))?;
         out.buffer().cast::<u8>()?.fill(0xff)?;
         graph.replay()?;
         let sampled = (0..self.checked.min(out.len())).map(|_| fastrand::usize(..out.len()));

@@ -68,7 +68,7 @@ impl<'a> Shapes<'a> {
         };
         let case = json!({ "name": name, "shape": [m, n, k], "transposed": transposed });
         let run = |ctx: &_, out: &_| ops::matmul(&a, &b).run_into(ctx, out);
-        method.measure(self.ctx, case, &[m, n], run, expected)
+        method.with_terms(k).measure(self.ctx, case, &[m, n], run, expected)
     }
 
     pub fn model_products(&self) -> Result<()> {
@@ -113,17 +113,18 @@ impl<'a> Shapes<'a> {
             };
             let split = |i: usize| (i / inner / length, i / inner % length, i % inner);
             let case = |name: &str| json!({ "name": name, "shape": shape });
+            let method = Method::BRIEF.with_terms(length);
             let tolerance = 1e-5 * (length as f64).sqrt();
 
             let sum = |i: usize| (row(i / inner, i % inner).sum(), tolerance);
             let run = |ctx: &_, out: &_| ops::sum(&x).axis(1).run_into(ctx, out);
-            Method::BRIEF.measure(self.ctx, case("axis sum"), &[shape[0], inner], run, sum)?;
+            method.measure(self.ctx, case("axis sum"), &[shape[0], inner], run, sum)?;
             let scan = |i: usize| {
                 let (outer, place, column) = split(i);
                 (row(outer, column).take(place + 1).sum(), tolerance)
             };
             let run = |ctx: &_, out: &_| ops::prefix_sum(&x).axis(1).run_into(ctx, out);
-            Method::BRIEF.measure(self.ctx, case("axis scan"), &shape, run, scan)?;
+            method.measure(self.ctx, case("axis scan"), &shape, run, scan)?;
             let softmax = |i: usize| {
                 let (outer, _, column) = split(i);
                 let share = f64::from(self.floats.0[i]).exp()
@@ -131,7 +132,7 @@ impl<'a> Shapes<'a> {
                 (share, 1e-5 * share)
             };
             let run = |ctx: &_, out: &_| ops::softmax(&x).axis(1).run_into(ctx, out);
-            Method::BRIEF.measure(self.ctx, case("axis softmax"), &shape, run, softmax)?;
+            method.measure(self.ctx, case("axis softmax"), &shape, run, softmax)?;
         }
         Ok(())
     }
