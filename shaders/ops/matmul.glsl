@@ -8,7 +8,6 @@
 // Where there are too few tiles to fill the device, k is cut into parts with a workgroup for each.
 // They write their sums as f32 to a buffer in the result's place, and matmul_parts.comp goes on.
 
-#include "tensor.glsl"
 #include "walk.glsl"
 #include "activation.glsl"
 
@@ -69,6 +68,16 @@ uint a_term(uint term) {
     return term % PIXELS.x + pixel % PIXELS.y * PIXELS.z + pixel / PIXELS.y * PIXELS.w;
 }
 
+// The first term of a step. The step after the last, which is fetched but not used, repeats it.
+uint step_start(uint step) {
+#ifdef STAGGER
+    uint steps = div_ceil(depth, TILE_K);
+    step = min(step, steps - 1) + corner.y / TILE_N * STAGGER % steps;
+    return (step < steps ? step : step - steps) * TILE_K;
+#endif
+    return min(step, (depth - 1) / TILE_K) * TILE_K;
+}
+
 // Where a quad of a part's sums is, in quads.
 uint part_quad(uint part, uint row, uint column) {
     return ((part * walk.count + matrix) * size.x + row) * div_ceil(size.y, 4) + column / 4;
@@ -105,11 +114,12 @@ void finish_and_store(uint row, uint column, vec4 sums) {
     result_store(at, valid, WORDS(sums));
 }
 
+void store_part(uint row, uint column, vec4 sums) {
+    if (row < size.x && column < size.y) result_quads[part_quad(part, row, column)] = WORDS(sums);
+}
+
 // Whether k is in parts is an argument, so that one pipeline serves every shape.
 void store_sums(uint row, uint column, vec4 sums) {
-    if (part_length >= k) {
-        finish_and_store(row, column, sums);
-    } else if (row < size.x && column < size.y) {
-        result_quads[part_quad(part, row, column)] = WORDS(sums);
-    }
+    if (part_length >= k) finish_and_store(row, column, sums);
+    else store_part(row, column, sums);
 }

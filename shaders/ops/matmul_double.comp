@@ -4,6 +4,7 @@
 // sums, spread over the tile so that neighbours read and write neighbouring elements.
 #version 460
 
+#include "tensor.glsl"
 #include "matmul.glsl"
 
 layout(binding = 0) readonly buffer ADoubles { double a_doubles[]; };

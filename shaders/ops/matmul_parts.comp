@@ -3,6 +3,7 @@
 #version 460
 //! variant matmul_parts_{wide | any: NARROW}
 
+#include "tensor.glsl"
 #include "matmul.glsl"
 #include "team.glsl"
 

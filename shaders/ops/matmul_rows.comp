@@ -6,6 +6,7 @@
 #version 460
 //! variant matmul_rows_{wide: NARROW=0 | any: NARROW=1}
 
+#include "tensor.glsl"
 #include "matmul.glsl"
 #include "team.glsl"
 

@@ -11,14 +11,19 @@
 #extension GL_KHR_shader_subgroup_basic : require
 
 #include "matrix_units.glsl"
+#include "matmul.glsl"
 
 layout(constant_id = 12) const uint SUBGROUPS_M = 2;
 layout(constant_id = 13) const uint SUBGROUPS_N = 2;
-layout(constant_id = 14) const uint FRAGMENT = 16; // The side of the device's square matrices.
+// NVIDIA's compiler starts a small tile's loads as late as it can, to save registers that are not
+// scarce. A load that is coherent cannot pass a barrier, and so stays where it is.
+layout(constant_id = 14) const bool PINS_LOADS = false;
 
 // Eight elements are moved as one vector.
 layout(binding = 0) readonly buffer AVectors { uvec4 a_vectors[]; };
 layout(binding = 1) readonly buffer BVectors { uvec4 b_vectors[]; };
+layout(binding = 0) readonly workgroupcoherent buffer APinned { uvec4 a_pinned[]; };
+layout(binding = 1) readonly workgroupcoherent buffer BPinned { uvec4 b_pinned[]; };
 
 const uint SUBGROUPS = SUBGROUPS_M * SUBGROUPS_N, SUBGROUP_SIZE = WORKGROUP / SUBGROUPS;
 const uint DOWN = TILE_M / (SUBGROUPS_M * FRAGMENT), ACROSS = TILE_N / (SUBGROUPS_N * FRAGMENT);
@@ -35,10 +40,9 @@ const uint B_SIZE = B_ALONG_K ? TILE_N * (TILE_K / 8 + 1) : TILE_K * (TILE_N / 8
 const uint SUM_QUADS = FRAGMENT * FRAGMENT / 4;
 shared uvec4 tiles[A_SIZE + B_SIZE > SUBGROUPS * SUM_QUADS ? A_SIZE + B_SIZE : SUBGROUPS * SUM_QUADS];
 
-#define Fragment(T, use) coopmat<T, gl_ScopeSubgroup, FRAGMENT, FRAGMENT, use>
 Fragment(ELEMENT, gl_MatrixUseA) a_fragments[2][DOWN];
 Fragment(ELEMENT, gl_MatrixUseB) b_fragments[2][ACROSS];
-Fragment(float, gl_MatrixUseAccumulator) sums[DOWN][ACROSS];
+Sums sums[DOWN][ACROSS];
 uvec4 fetched[LOADS_A + LOADS_B];
 uvec2 own; // The first row and column of this subgroup within the tile.
 
@@ -62,11 +66,12 @@ uvec4 fetch_vector(uint operand, uint i, uint start) {
         index += min(corner[operand] / 8 + at.y, outer[operand] / 8 - 1) + (at.x + start) * stride;
     }
     if (!WHOLE_STEPS && start + (ALONG_K(operand) ? at.y * 8 : at.x) >= depth) return uvec4(0);
+    if (PINS_LOADS) return operand == A ? a_pinned[index] : b_pinned[index];
     return operand == A ? a_vectors[index] : b_vectors[index];
 }
 
 void fetch(uint step) {
-    uint start = min(step, (depth - 1) / TILE_K) * TILE_K;
+    uint start = step_start(step);
     [[unroll]] for (uint i = 0; i < LOADS_A + LOADS_B; i++) {
         fetched[i] = i < LOADS_A ? fetch_vector(A, i, start) : fetch_vector(B, i - LOADS_A, start);
     }
@@ -77,13 +82,11 @@ void stash_vector(uint operand, uint i, uvec4 vector) {
     tiles[operand * A_SIZE + at.x * PITCH(operand) + at.y] = vector;
 }
 
-// Puts the fetched tiles of `step` into shared memory, and starts on those of the next.
-void advance(uint step) {
+void stash() {
     [[unroll]] for (uint i = 0; i < LOADS_A + LOADS_B; i++) {
         if (i < LOADS_A) stash_vector(A, i, fetched[i]);
         else stash_vector(B, i - LOADS_A, fetched[i]);
     }
-    fetch(step + 1);
 }
 
 uint fragment_start(uint operand, uint slice, uint i) {
@@ -91,9 +94,6 @@ uint fragment_start(uint operand, uint slice, uint i) {
     if (!ALONG_K(operand)) at = at.yx;
     return operand * A_SIZE + at.x * PITCH(operand) + at.y / 8;
 }
-
-const int ROW_MAJOR = gl_CooperativeMatrixLayoutRowMajor;
-const int COLUMN_MAJOR = gl_CooperativeMatrixLayoutColumnMajor;
 
 void load_fragments(uint slice) {
     [[unroll]] for (uint i = 0; i < DOWN; i++) {
@@ -117,19 +117,50 @@ void multiply(uint slice, uint first_row, uint end_row) {
     }
 }
 
-void take_step(uint step) {
+// A step's last slice stays in registers while its tiles are replaced. The products of so many of
+// its rows overlap the stores, and those of the others the next loads.
+const uint EARLY = DOWN * 3 / 4;
+
+void take_all_but_the_last_slice() {
     [[unroll]] for (uint slice = 0; slice + 1 < SLICES; slice++) {
         load_fragments(slice + 1);
         multiply(slice, 0, DOWN);
     }
-    // The last slice is in registers by now. Its products overlap the stores, and the next loads.
-    const uint EARLY = DOWN * 3 / 4;
-    barrier();
-    advance(step + 1);
-    multiply(SLICES - 1, 0, EARLY);
+}
+
+void take_steps() {
+    fetch(1);
     barrier();
     load_fragments(0);
-    multiply(SLICES - 1, EARLY, DOWN);
+    [[dont_unroll]] for (uint step = 0; step < div_ceil(depth, TILE_K); step++) {
+        take_all_but_the_last_slice();
+        barrier();
+        stash();
+        fetch(step + 2);
+        multiply(SLICES - 1, 0, EARLY);
+        barrier();
+        load_fragments(0);
+        multiply(SLICES - 1, EARLY, DOWN);
+    }
+}
+
+// The same, with the loop turned so that no load is in flight across its end.
+void take_pinned_steps() {
+    EACH(i, DOWN) a_fragments[1][i] = Fragment(ELEMENT, gl_MatrixUseA)(0.0);
+    EACH(j, ACROSS) b_fragments[1][j] = Fragment(ELEMENT, gl_MatrixUseB)(0.0);
+    [[dont_unroll]] for (uint step = 0; step < div_ceil(depth, TILE_K); step++) {
+        fetch(step + 1);
+        multiply(SLICES - 1, 0, EARLY);
+        controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup,
+                       gl_StorageSemanticsShared | gl_StorageSemanticsBuffer,
+                       gl_SemanticsAcquireRelease);
+        load_fragments(0);
+        multiply(SLICES - 1, EARLY, DOWN);
+        take_all_but_the_last_slice();
+        barrier();
+        stash();
+    }
+    multiply(SLICES - 1, 0, DOWN);
 }
 
 // A fragment's layout in registers is opaque, so it passes through shared memory. It is picked by
@@ -159,17 +190,11 @@ void main() {
     if (!find_tile()) return;
     own = uvec2(gl_SubgroupID % SUBGROUPS_M * DOWN, gl_SubgroupID / SUBGROUPS_M * ACROSS);
     own *= FRAGMENT;
-    [[unroll]] for (uint i = 0; i < DOWN; i++) {
-        [[unroll]] for (uint j = 0; j < ACROSS; j++) {
-            sums[i][j] = Fragment(float, gl_MatrixUseAccumulator)(0.0);
-        }
-    }
-
+    EACH(i, DOWN) EACH(j, ACROSS) sums[i][j] = Sums(0.0);
     fetch(0);
-    advance(0);
-    barrier();
-    load_fragments(0);
-    [[dont_unroll]] for (uint step = 0; step < div_ceil(depth, TILE_K); step++) take_step(step);
+    stash();
+    if (PINS_LOADS) take_pinned_steps();
+    else take_steps();
     barrier();
 
     [[unroll]] for (uint index = 0; index < DOWN * ACROSS; index++) store_fragment(index);

@@ -6,6 +6,7 @@
 #version 460
 //! variant matmul_tiled_{wide: NARROW=0 | any: NARROW=1}
 
+#include "tensor.glsl"
 #include "matmul.glsl"
 
 layout(constant_id = 12) const uint QUADS_M = 1;

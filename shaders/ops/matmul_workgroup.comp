@@ -13,6 +13,7 @@
 #extension GL_NV_cooperative_matrix2 : require
 
 #include "matrix_units.glsl"
+#include "matmul.glsl"
 
 layout(constant_id = 12) const uint UNROLL = 1;
 layout(constant_id = 13) const bool WHOLE_TILES = false; // Whether no load meets an edge.
@@ -23,13 +24,13 @@ layout(binding = 0) readonly buffer AElements { ELEMENT a_elements[]; };
 layout(binding = 1) readonly buffer BElements { ELEMENT b_elements[]; };
 
 #define Tile(T, rows, columns, use) coopmat<T, gl_ScopeWorkgroup, rows, columns, use>
-#define Sums(T) Tile(T, TILE_M, TILE_N, gl_MatrixUseAccumulator)
+#define SumTile(T) Tile(T, TILE_M, TILE_N, gl_MatrixUseAccumulator)
 #define ALIGNED(index) ((index) & ~7u)
 
 const int UNCHECKED = gl_CooperativeMatrixClampModeUndefinedNV;
 const int CHECKED = gl_CooperativeMatrixClampModeConstantNV;
 
-Sums(float) sums;
+SumTile(float) sums;
 Tile(ELEMENT, TILE_M, TILE_K, gl_MatrixUseA) a_tile;
 Tile(ELEMENT, TILE_K, TILE_N, gl_MatrixUseB) b_tile;
 
@@ -78,16 +79,16 @@ void store() {
     WINDOW(CHECKED, size, strides.z, corner, uvec2(TILE_M, TILE_N))
     if (result_TYPE == F32) coopMatStoreTensorNV(sums, result_quads, origin.z / 4, window);
 #if !BFLOAT
-    else coopMatStoreTensorNV(Sums(ELEMENT)(sums), result_quads, origin.z / 8, window);
+    else coopMatStoreTensorNV(SumTile(ELEMENT)(sums), result_quads, origin.z / 8, window);
 #endif
 }
 
 void main() {
     if (!find_tile()) return;
-    sums = Sums(float)(0.0);
+    sums = SumTile(float)(0.0);
     // Never true. The validation layer (1.4.341) does not count a tensor load as an access, and
     // reports a false hazard on a binding that has no other.
-    if (k == 0) sums = Sums(float)(float(a_elements[0]) + float(b_elements[0]));
+    if (k == 0) sums = SumTile(float)(float(a_elements[0]) + float(b_elements[0]));
 
     uint start = 0;
     if (WHOLE_TILES || all(lessThanEqual(corner + uvec2(TILE_M, TILE_N), outer))) {

@@ -5,7 +5,8 @@
 // usual way cannot give accurately: one that is huge, tiny or nearly constant.
 //
 // For softmax, a longer row is cut into parts that fit, with a team for each. One dispatch measures
-// the parts, the host has their peaks and sums combined, and another dispatch writes the result.
+// the parts, and a third writes the result. The second combines the measures: its `x` is the parts'
+// peaks, and its `addend` their sums.
 #version 460
 //! variant normalize_{wide: NARROW=0 | any: NARROW=1}
 //! optimize off
@@ -16,7 +17,7 @@
 #include "arithmetic.glsl"
 
 const uint SOFTMAX = 0, LAYER_NORM = 1, RMS_NORM = 2;
-const uint WHOLE_ROWS = 0, MEASURE_PARTS = 1, WRITE_PARTS = 2;
+const uint WHOLE_ROWS = 0, MEASURE_PARTS = 1, COMBINE_PARTS = 2, WRITE_PARTS = 3;
 
 layout(constant_id = 4) const uint KIND = SOFTMAX;
 layout(constant_id = 5) const uint QUADS = 1;
@@ -79,6 +80,7 @@ bvec4 spoils(uvec4 words) {
 }
 
 vec4 scaled_logits(uvec4 at) {
+    if (STAGE == COMBINE_PARTS) return mix(vec4(HIDDEN), FLOATS(load_x(at)), below(at, end));
     uvec4 x = load_x(at), addend = HAS_ADDEND ? load_addend(at) : uvec4(0);
     // A long row computes these in two dispatches, and must get the same bits in both.
     precise vec4 logits = FLOATS(x) * x_scale;
@@ -158,7 +160,7 @@ vec2 measure(float farthest) {
     PASS(precise vec4 distance = held[i] - peak;
          distances += distance;
          held[i] = weigh(distance, farthest);
-         terms += held[i])
+         terms += STAGE == COMBINE_PARTS ? held[i] * FLOATS(load_addend(at)) : held[i])
     bool is_spoilt = KEEPS_INFINITIES && isnan(across(distances));
     return vec2(peak, team_sum(is_spoilt ? FLOATS(NAN) : total.sum.x));
 }
@@ -172,7 +174,7 @@ void softmax() {
         measures = FLOATS(uvec2(row_measures[index], row_measures[walk.count + index]));
     }
     float peak = measures.x, sum = measures.y;
-    if (STAGE == MEASURE_PARTS) {
+    if (STAGE == MEASURE_PARTS || STAGE == COMBINE_PARTS) {
         if (lane() != 0 || end == 0) return;
         part_measures[part * walk.count + index] = WORDS(peak);
         part_measures[(parts + part) * walk.count + index] = WORDS(sum);
@@ -293,9 +295,12 @@ bool any_team(bool has_row_left) {
 void main() {
     const uint PART = QUADS * LANES * 4;
     uint blocks = div_ceil(walk.count, TEAMS);
-    parts = STAGE == WHOLE_ROWS ? 1 : div_ceil(row_length, PART);
-    part = STAGE == WHOLE_ROWS ? 0 : group_index() / blocks;
-    index = (group_index() - part * blocks) * TEAMS + team();
+    const bool IN_PARTS = STAGE == MEASURE_PARTS || STAGE == WRITE_PARTS;
+    parts = IN_PARTS ? div_ceil(row_length, PART) : 1;
+    // Writing starts with what measuring has left in the cache.
+    uint group = STAGE == MEASURE_PARTS ? reversed_group_index() : group_index();
+    part = IN_PARTS ? group / blocks : 0;
+    index = (group - part * blocks) * TEAMS + team();
     row = locate(walk, index) + part * PART * strides;
     end = index < walk.count && part < parts ? row_length - part * PART : 0;
     if (ROW_FITS) hold(0);

@@ -130,7 +130,7 @@ uint add_scaled_sums() {
     precise float sum = 0.0, excess = 0.0;
     float plain = 0.0;
     [[dont_unroll]] for (uint i = 0; i < LANES; i++) {
-        float term = scaled_sums[gl_LocalInvocationIndex + i * LANE_STEP];
+        float term = scaled_sums[gl_LocalInvocationIndex + i * NEIGHBOURS];
         precise float corrected = term - excess, next = sum + corrected;
         excess = next - sum - corrected;
         sum = next;
@@ -144,7 +144,8 @@ uint add_scaled_sums() {
 uvec2 finish_sum(uint sum) {
     vec4 count = vec4(divisor), total = FLOATS(uvec4(sum));
     bool needs_care = result_TYPE == F32 && divisor != 1.0;
-    uint result = WORDS(needs_care ? divide(total, count) : total / count).x;
+    uint result = WORDS(total / count).x;
+    [[dont_flatten]] if (needs_care) result = WORDS(divide(total, count)).x;
     [[dont_flatten]] if (is_suspect(uvec4(OPAQUE(result))).x) {
         uint scaled = overflowed(sum) ? add_scaled_sums() : scaled_down(uvec4(sum)).x;
         if (WRITES_PAIRS) return uvec2(sum, scaled);
@@ -155,8 +156,9 @@ uvec2 finish_sum(uint sum) {
 }
 
 void main() {
-    uint blocks = div_ceil(walk.count, TEAMS);
-    uint index = group_index() % blocks * TEAMS + team(), part = group_index() / blocks;
+    uint blocks = div_ceil(walk.count, TEAMS), part = 0;
+    [[dont_flatten]] if (group_index() >= blocks) part = group_index() / blocks;
+    uint index = (group_index() - part * blocks) * TEAMS + team();
     if (part >= parts) return;
     uvec3 row = locate(walk, index);
     origin = row.x;

@@ -4,19 +4,19 @@
 // at every subgroup size. The kernels that use it wait on device memory, which hides its cost.
 
 layout(constant_id = 2) const uint LANES = 1; // A power of two.
-// Whether neighbouring invocations are in neighbouring teams, rather than in the same one.
-layout(constant_id = 3) const bool INTERLEAVED = false;
+// Neighbouring invocations are in so many neighbouring teams, before the next lane of the first.
+layout(constant_id = 3) const uint NEIGHBOURS = 1;
 
 const uint TEAMS = WORKGROUP / LANES;
-const uint LANE_STEP = INTERLEAVED ? TEAMS : 1;
 const uint LEADERS = LANES > 64 ? 16 : LANES > 8 ? 8 : LANES;
 
 uint team() {
-    return INTERLEAVED ? gl_LocalInvocationIndex % TEAMS : gl_LocalInvocationIndex / LANES;
+    uint self = gl_LocalInvocationIndex;
+    return self % NEIGHBOURS + (NEIGHBOURS < TEAMS ? self / (NEIGHBOURS * LANES) * NEIGHBOURS : 0);
 }
 
 uint lane() {
-    return INTERLEAVED ? gl_LocalInvocationIndex / TEAMS : gl_LocalInvocationIndex % LANES;
+    return gl_LocalInvocationIndex / NEIGHBOURS % LANES;
 }
 
 // Declares `T name(T)`, which gives every lane its team's result. The whole workgroup calls it.
@@ -24,13 +24,13 @@ uint lane() {
     shared T name##_values[WORKGROUP];                                                         \
     T name(T value) {                                                                          \
         if (LANES == 1) return value;                                                          \
-        uint self = gl_LocalInvocationIndex, first = self - lane() * LANE_STEP;                \
+        uint self = gl_LocalInvocationIndex, first = self - lane() * NEIGHBOURS;               \
         name##_values[self] = value;                                                           \
         barrier();                                                                             \
         if (LANES > LEADERS) {                                                                 \
             if (lane() < LEADERS) {                                                            \
                 [[unroll]] for (uint i = LEADERS; i < LANES; i += LEADERS) {                   \
-                    value = combine(value, name##_values[self + i * LANE_STEP]);               \
+                    value = combine(value, name##_values[self + i * NEIGHBOURS]);              \
                 }                                                                              \
                 name##_values[self] = value;                                                   \
             }                                                                                  \
@@ -38,7 +38,7 @@ uint lane() {
         }                                                                                      \
         value = name##_values[first];                                                          \
         [[unroll]] for (uint i = 1; i < LEADERS; i++) {                                        \
-            value = combine(value, name##_values[first + i * LANE_STEP]);                      \
+            value = combine(value, name##_values[first + i * NEIGHBOURS]);                     \
         }                                                                                      \
         barrier();                                                                             \
         return value;                                                                          \

@@ -17,12 +17,18 @@
 
 const uvec4 QUAD = uvec4(0, 1, 2, 3);
 
+#define EACH(i, count) [[unroll]] for (uint i = 0; i < (count); i++)
+
 layout(local_size_x_id = 0, local_size_x = 128) in;
 layout(constant_id = 0) const uint WORKGROUP = 128;
 
 // The host folds a long line of workgroups into two axes, so a few at the end may be surplus.
 uint group_index() {
     return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;
+}
+
+uint reversed_group_index() {
+    return gl_NumWorkGroups.x * gl_NumWorkGroups.y - 1 - group_index();
 }
 
 // Four places, `step` apart. Layer 1.4.341 can fold a specialisation constant times a vector into

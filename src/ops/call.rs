@@ -89,7 +89,7 @@ pub(super) fn for_each_piece<const N: usize>(
 /// A kernel, with its constants and bindings for one piece of a walk through `N` tensors.
 pub(super) struct Call<'a, const N: usize = 3> {
     op: &'a Op<'a>,
-    walk: &'a Walk<N>,
+    walk: Option<&'a Walk<N>>,
     tensors: Tensors<'a, N>,
     /// The element at which the walk starts within each binding.
     origin: [usize; N],
@@ -102,6 +102,22 @@ pub(super) struct Call<'a, const N: usize = 3> {
 }
 
 impl<'a, const N: usize> Call<'a, N> {
+    /// For a kernel that finds its own way through its tensors, which the caller binds.
+    #[inline(always)]
+    pub fn without_walk(op: &'a Op<'a>, source: Source) -> Self {
+        Self {
+            op,
+            walk: None,
+            tensors: [None; N],
+            origin: [0; N],
+            max_axes: MAX_AXES,
+            bindings: Default::default(),
+            key: KernelKey::new(source),
+            names: Default::default(),
+            constants: 0,
+        }
+    }
+
     /// Binds just the memory that `walk` covers. One item spans `spans` elements.
     #[inline(always)]
     pub fn new(
@@ -111,17 +127,7 @@ impl<'a, const N: usize> Call<'a, N> {
         tensors: Tensors<'a, N>,
         spans: [usize; N],
     ) -> Result<Self> {
-        let mut call = Self {
-            op,
-            walk,
-            tensors,
-            origin: [0; N],
-            max_axes: MAX_AXES,
-            bindings: Default::default(),
-            key: KernelKey::new(source),
-            names: Default::default(),
-            constants: 0,
-        };
+        let mut call = Self { walk: Some(walk), tensors, ..Self::without_walk(op, source) };
         for (slot, tensor) in tensors.into_iter().enumerate() {
             let Some(tensor) = tensor else { continue };
             let len = walk.reach(slot) + spans[slot];
@@ -144,6 +150,25 @@ impl<'a, const N: usize> Call<'a, N> {
         self.bindings[slot] = Some(binding);
         self.key.accesses[slot] = Some(Access { storage: tensor.storage, aligned: false });
         Ok(origin)
+    }
+
+    /// Binds all of a tensor, and returns its first element's index in the binding.
+    pub fn bind_whole(&mut self, slot: usize, tensor: &'a DynTensor) -> Result<usize> {
+        self.bind(slot, tensor, tensor.layout.offset, tensor.layout.span())
+    }
+
+    /// The same, for a kernel that accesses it through `octets.glsl`.
+    pub fn bind_octets(&mut self, slot: usize, tensor: &'a DynTensor) -> Result<usize> {
+        let origin = self.bind_whole(slot, tensor)?;
+        self.set_aligned(slot, tensor.has_octets());
+        Ok(origin)
+    }
+
+    /// Has the dispatch wait for `tensor`, through a binding that the kernel does not read.
+    pub fn wait_for(&mut self, slot: usize, tensor: &'a DynTensor) -> Result<()> {
+        let (binding, _) = Binding::new(&self.op.unchecked(), tensor, tensor.layout.offset, 1)?;
+        self.bindings[slot] = Some(binding);
+        Ok(())
     }
 
     /// Binds a contiguous vector after the walk's tensors, and returns its first index. It is read
@@ -196,8 +221,9 @@ impl<'a, const N: usize> Call<'a, N> {
         line.strides[slot] == 1
             && line.size.is_multiple_of(4)
             && pitch.is_multiple_of(4)
-            && self.tensors[slot].is_some_and(|it| it.is_aligned(self.walk.origin[slot], 4))
-            && self.walk.steps_by(slot, 4)
+            && (self.walk.zip(self.tensors[slot])).is_some_and(|(walk, tensor)| {
+                tensor.is_aligned(walk.origin[slot], 4) && walk.steps_by(slot, 4)
+            })
     }
 
     #[inline]
@@ -234,16 +260,20 @@ impl<'a, const N: usize> Call<'a, N> {
         self
     }
 
-    /// Writes the shaders' `Walk` and then `arguments`, and returns how many words that is.
+    /// Writes any `Walk` of the shader's and then `arguments`, and returns how many words that is.
     #[inline]
     fn pack(&self, arguments: &[usize], words: &mut [u32; MAX_PUSH_WORDS]) -> usize {
         // Every number is a size, or a distance within a binding, so it has at most 32 bits.
         let mut write = |at: usize, values: &[usize]| {
             words[at..].iter_mut().zip(values).for_each(|(word, &value)| *word = value as u32);
         };
+        let Some(walk) = self.walk else {
+            write(0, arguments);
+            return arguments.len();
+        };
         write(0, &self.origin);
-        write(N, &[self.walk.count()]);
-        for (axis, at) in self.walk.axes.iter().zip((N + 1..).step_by(N + 1)) {
+        write(N, &[walk.count()]);
+        for (axis, at) in walk.axes.iter().zip((N + 1..).step_by(N + 1)) {
             write(at, &axis.strides);
             write(at + N, &[axis.size]);
         }

@@ -86,3 +86,12 @@ pub(super) fn write_as(
 pub(super) fn without_bytes(storage: Storage) -> Storage {
     if storage.size() == 1 { storage.widened() } else { storage }
 }
+
+/// `x` itself if its last axis is contiguous, and else a contiguous copy.
+pub(super) fn with_unit_stride(op: &Op, x: &DynTensor) -> Result<DynTensor> {
+    let last = x.rank() - 1;
+    match x.shape()[last] == 1 || x.layout.stride(last) == 1 {
+        true => Ok(x.clone()),
+        false => converted(op, x, x.storage),
+    }
+}

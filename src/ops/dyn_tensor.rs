@@ -88,6 +88,15 @@ impl DynTensor {
         (self.bytes.offset_bytes() as usize + index * size) & (n * size - 1) == 0
     }
 
+    /// Whether each row, which is contiguous, is made of aligned runs of eight elements.
+    pub fn has_octets(&self) -> bool {
+        let Layout { shape, offset, .. } = &self.layout;
+        let last = self.rank() - 1;
+        self.is_aligned(*offset, 8)
+            && shape[last].is_multiple_of(8)
+            && (0..last).all(|axis| self.layout.stride(axis).is_multiple_of(8))
+    }
+
     pub fn check_output(&self, shape: &[usize]) -> Result<()> {
         ensure!(
             self.shape() == shape,

@@ -63,7 +63,14 @@ fn has_strict_floats(device: &PhysicalDevice) -> bool {
 /// The shaders in `shaders/ops`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Source {
+    AttentionMatrices,
+    AttentionParts,
+    AttentionRows,
+    AttentionTeams,
+    Dequantize,
     Elementwise,
+    Linear,
+    MatmulDirect,
     MatmulDouble,
     MatmulParts,
     MatmulRows,
@@ -129,7 +136,14 @@ impl KernelKey {
         };
         let width = types.find_map(variant).unwrap_or("wide");
         match self.source {
+            Source::AttentionMatrices => format!("ops/attention_matrices_{operands}"),
+            Source::AttentionParts => format!("ops/attention_parts_{width}"),
+            Source::AttentionRows => format!("ops/attention_rows_{width}"),
+            Source::AttentionTeams => format!("ops/attention_teams_{width}"),
+            Source::Dequantize => format!("ops/dequantize_{width}"),
+            Source::Linear => format!("ops/linear_{width}"),
             Source::Elementwise => "ops/elementwise".into(),
+            Source::MatmulDirect => format!("ops/matmul_direct_{operands}"),
             Source::MatmulDouble => "ops/matmul_double".into(),
             Source::MatmulParts => format!("ops/matmul_parts_{width}"),
             Source::MatmulRows => format!("ops/matmul_rows_{width}"),

@@ -264,9 +264,10 @@ impl Layout {
         self.broadcast_stride(axis, self.rank())
     }
 
-    /// Whether some other axis is finer than `axis`, so that the rows along it lie side by side.
-    pub fn interleaves(&self, axis: usize) -> bool {
-        self.steps().any(|(_, stride)| (1..self.stride(axis)).contains(&stride))
+    /// How many rows along `axis` lie side by side, on the axes that are finer than it.
+    pub fn width(&self, axis: usize) -> usize {
+        let finer = self.steps().filter(|(_, stride)| (1..self.stride(axis)).contains(stride));
+        finer.map(|(size, _)| size).product()
     }
 
     pub fn broadcast(&self, shape: &[usize]) -> Result<Self> {

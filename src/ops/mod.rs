@@ -80,8 +80,10 @@ macro_rules! runnable {
     };
 }
 
+mod attention;
 mod call;
 mod copy;
+mod dequantize;
 mod dyn_tensor;
 mod element;
 mod elementwise;
@@ -93,18 +95,26 @@ mod join;
 mod kernel;
 mod launch;
 mod layout;
+mod linear;
 mod matmul;
 mod normalize;
 mod op;
 mod overlap;
 mod reduce;
+mod rotary;
+mod sample;
 mod scan;
 mod sort;
 mod storage;
+mod subgroups;
+mod teams;
 mod tensor;
 mod transpose;
 mod walk;
+mod weights;
 
+pub use attention::{Attention, attention};
+pub use dequantize::{Dequantize, dequantize};
 pub use element::{Bool, Element, Float, Integer};
 pub use elementwise::{Elementwise, Expression, Operand, number};
 pub use function::*;
@@ -113,9 +123,13 @@ pub use image::{
 };
 pub use indexing::{Gather, Scatter, gather, gather_along, index_add, scatter, scatter_along};
 pub use join::{Border, Concat, Pad, concat, pad};
+pub use linear::{Linear, linear};
 pub use matmul::{Matmul, MatmulPath, matmul, matmul_mixed};
 pub use normalize::{GroupNorm, Norm, Softmax, group_norm, layer_norm, rms_norm, softmax};
 pub use reduce::{Reduce, all, any, argmax, argmin, max, mean, min, prod, sum, variance};
+pub use rotary::{Rotary, RotaryLayout, Rotate, rotate};
+pub use sample::{Sample, sample};
 pub use scan::{PrefixSum, prefix_sum};
 pub use sort::{Argsort, Sort, argsort, sort, top_k};
 pub use tensor::Tensor;
+pub use weights::{Quantization, Weights};

@@ -4,6 +4,7 @@
 mod support;
 
 mod accuracy;
+mod attention;
 mod binding;
 mod double;
 mod elementwise;
@@ -15,6 +16,7 @@ mod image;
 mod indexing;
 mod join;
 mod large;
+mod linear;
 mod matmul;
 mod normalize;
 mod observing;
@@ -23,6 +25,9 @@ mod radv;
 mod random;
 mod reduce;
 mod reference;
+mod rotary;
+mod sample;
 mod scan;
 mod sort;
 mod types;
+mod weights;

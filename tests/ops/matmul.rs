@@ -175,6 +175,12 @@ fn the_subgroup_matrix_path_is_right() {
     check_matrix_units(MatmulPath::SubgroupMatrices, Feature::CooperativeMatrix);
 }
 
+/// Where the fragments are not laid out as NVIDIA's are, this forces the kernel's slow way.
+#[test]
+fn the_direct_matrix_path_is_right() {
+    check_matrix_units(MatmulPath::DirectMatrices, Feature::CooperativeMatrix);
+}
+
 /// Other vendors get other tiles. On their devices, the tests above have tried those.
 #[test]
 fn the_tiles_of_other_vendors_are_right() {

@@ -204,7 +204,7 @@ uint64_t one_gated(uint function, uint64_t x) {
 }
 
 // Returns `expression` of each `a` in x and `b` in y.
-#define EACH(x, y, expression)                                                                 \
+#define EACH_LANE(x, y, expression)                                                            \
     u64vec4 xs = x, ys = y;                                                                    \
     [[dont_unroll]] for (uint i = 0; i < 4; i++) {                                             \
         uint64_t a = xs.x, b = ys.x;                                                           \
@@ -213,7 +213,7 @@ uint64_t one_gated(uint function, uint64_t x) {
     return xs;
 
 #define OF_A_NUMBER(name, expression)                                                          \
-    UNARY(u64vec4, name) { EACH(x, x, a << 1 > DOUBLE_INFINITY << 1 ? a : expression) }
+    UNARY(u64vec4, name) { EACH_LANE(x, x, a << 1 > DOUBLE_INFINITY << 1 ? a : expression) }
 
 OF_A_NUMBER(double_exp, LONG(exp_of(within(a, 999.0), 0.0)))
 OF_A_NUMBER(double_log, one_log(a))
@@ -225,7 +225,7 @@ OF_A_NUMBER(double_gelu, one_gated(GELU, a))
 OF_A_NUMBER(double_gelu_tanh, one_gated(GELU_TANH, a))
 OF_A_NUMBER(double_silu, one_gated(SILU, a))
 OF_A_NUMBER(double_sigmoid, one_gated(SIGMOID, a))
-BINARY(u64vec4, double_pow) { EACH(x, y, one_pow(a, b)) }
+BINARY(u64vec4, double_pow) { EACH_LANE(x, y, one_pow(a, b)) }
 
 u64vec4 with_sign(dvec4 size, u64vec4 sign) {
     return LONG(size) | sign & DOUBLE_SIGN;

@@ -48,6 +48,14 @@ impl Builder {
         self.term(|formula| formula.index(line.repeated(1, &later)))
     }
 
+    /// The `f32` that `ops::uniform` gives for `shape` and `seed`.
+    pub fn uniform(&self, shape: &[usize], seed: Term) -> Result<Term<'_>> {
+        let layout = Layout::contiguous(shape)?;
+        let index = self.term(|formula| formula.index(layout)).step;
+        Ok(self
+            .term(|formula| formula.apply(Function::Uniform, Storage::F32, [index, seed.step, 0])))
+    }
+
     pub fn number(&self, storage: Storage, value: f64) -> Term<'_> {
         self.term(|formula| formula.number(storage, storage.register(value)))
     }

@@ -100,7 +100,7 @@ impl Selection<'_> {
     }
 
     /// Copies `values`, which broadcast, to the selected elements. None may be selected twice.
-    fn scatter(&self, op: &Op, values: &DynTensor, table: &DynTensor) -> Result<()> {
+    pub fn scatter(&self, op: &Op, values: &DynTensor, table: &DynTensor) -> Result<()> {
         self.for_each_slab(op, table, |slab| {
             let Slab { terms, first, is_inside, offset, offsets, .. } = slab;
             terms.read(&values.as_bits()).scatter(op, is_inside, (offset, offsets), &first)

@@ -94,7 +94,7 @@ impl<'a> Dispatches<'a> {
         call.bind_scratch(FIRST, partial);
         call.constant("WORKGROUP", workgroup)
             .constant("LANES", lanes)
-            .constant("INTERLEAVED", true);
+            .constant("NEIGHBOURS", workgroup / lanes);
         call.run(quads.div_ceil(workgroup / lanes), &arguments)
     }
 
@@ -109,8 +109,10 @@ impl<'a> Dispatches<'a> {
         let mut call =
             Call::new(self.op, source, walk, tensors, self.matrices.map(Matrices::span))?;
         // A few rows are stored by few invocations, so their alignment is not worth a pipeline.
-        let by_quads =
-            matches!(self.plan.tiling.method, Method::Registers { .. } | Method::Subgroup { .. });
+        let by_quads = matches!(
+            self.plan.tiling.method,
+            Method::Registers { .. } | Method::Subgroup { .. } | Method::Direct { .. }
+        );
         let has_quads = by_quads && result.has_vectors(4);
         call.set_aligned(RESULT, has_quads);
         let bias_origin = call.bind_vector(self.bias.as_ref(), by_quads && n.is_multiple_of(4))?;
@@ -152,15 +154,19 @@ impl<'a> Dispatches<'a> {
         }
         match tiling.method {
             Method::FewRows { lanes } => {
-                call.constant("LANES", lanes).constant("INTERLEAVED", b.row_major);
+                let neighbours = if b.row_major { tiling.workgroup / lanes } else { 1 };
+                call.constant("LANES", lanes).constant("NEIGHBOURS", neighbours);
             }
             Method::Registers { quads: [m, n], stages, unroll } => {
                 call.constant("QUADS_M", m).constant("QUADS_N", n).constant("STAGES", stages);
                 call.constant("UNROLL", unroll);
             }
-            Method::Subgroup { grid: [m, n], fragment, required_size } => {
+            Method::Subgroup { grid: [m, n], units, pins_loads } => {
                 call.constant("SUBGROUPS_M", m).constant("SUBGROUPS_N", n);
-                call.constant("FRAGMENT", fragment).require_subgroup_size(required_size);
+                units.specialize(call.constant("PINS_LOADS", pins_loads));
+            }
+            Method::Direct { grid: [m, n], units } => {
+                units.specialize(call.constant("SUBGROUPS_M", m).constant("SUBGROUPS_N", n));
             }
             Method::Workgroup { unroll } => {
                 let whole_tiles = a.rows().is_multiple_of(tiling.m)
@@ -183,6 +189,7 @@ fn source(method: Method) -> Source {
         Method::FewRows { .. } => Source::MatmulRows,
         Method::Registers { .. } => Source::MatmulTiled,
         Method::Subgroup { .. } => Source::MatmulSubgroup,
+        Method::Direct { .. } => Source::MatmulDirect,
         Method::Workgroup { .. } => Source::MatmulWorkgroup,
         Method::Double => Source::MatmulDouble,
     }

@@ -30,7 +30,7 @@ impl Epilogue {
     }
 
     /// For a range along an axis of a result of rank `rank`.
-    pub(super) fn slice(&self, rank: usize, axis: usize, range: Range<usize>) -> Result<Self> {
+    pub fn slice(&self, rank: usize, axis: usize, range: Range<usize>) -> Result<Self> {
         let bias = match &self.bias {
             Some(bias) if axis + 1 == rank => Some(bias.slice(0, range.clone())?),
             bias => bias.clone(),

@@ -111,7 +111,9 @@ fn best_path(problem: &Problem, units: &Units, path: Option<MatmulPath>) -> Resu
             }
             Some(FewRows) => "operands of at most 32 bits",
             Some(WorkgroupMatrices) => "f16 or bf16 operands and VK_NV_cooperative_matrix2",
-            Some(SubgroupMatrices) => "f16 or bf16 operands and VK_KHR_cooperative_matrix",
+            Some(SubgroupMatrices | DirectMatrices) => {
+                "f16 or bf16 operands and VK_KHR_cooperative_matrix"
+            }
             _ => "workgroups of 128 invocations",
         };
         error!(
@@ -154,7 +156,8 @@ pub(super) fn fastest(plans: &[(Plan, f64)]) -> usize {
 mod tests {
     use proptest::prelude::*;
 
-    use super::{super::units::SubgroupUnits, MatmulPath::*, *};
+    use super::{MatmulPath::*, *};
+    use crate::ops::subgroups::{FixedSubgroups, SubgroupUnits};
 
     fn plain() -> Units {
         Units {
@@ -168,7 +171,10 @@ mod tests {
 
     fn with_subgroups(size: usize) -> Units {
         Units {
-            subgroup: Some(SubgroupUnits { fragment: 16, size, must_require: true }),
+            subgroup: Some(SubgroupUnits {
+                fragment: 16,
+                subgroups: FixedSubgroups { size, must_require: true },
+            }),
             ..plain()
         }
     }
@@ -178,7 +184,17 @@ mod tests {
     }
 
     fn problem([m, n, k]: [usize; 3]) -> Problem {
-        Problem { batch: 1, m, n, k, b_row_major: false, sizes: [2; 3], has_windows: false }
+        Problem {
+            batch: 1,
+            m,
+            n,
+            k,
+            a_row_major: true,
+            b_row_major: false,
+            has_vectors: true,
+            sizes: [2; 3],
+            has_windows: false,
+        }
     }
 
     fn choice(units: &Units, problem: Problem) -> Plan {

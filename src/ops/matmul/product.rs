@@ -39,7 +39,7 @@ enum Side {
 
 impl Product {
     /// If either operand is `f64`, both are.
-    pub(super) fn record(
+    pub fn record(
         &self,
         op: &Op,
         mut a: DynTensor,
@@ -122,12 +122,14 @@ impl Product {
             m: result.rows(),
             n: result.columns(),
             k: a.columns(),
+            a_row_major: a.row_major,
             b_row_major: b.row_major,
+            has_vectors: a.has_vectors(VECTOR) && b.has_vectors(VECTOR),
             sizes: types.map(Storage::size),
             has_windows: a.windows.is_some(),
         };
         let plans = plans(&problem, &Units::of(op, [types[0], types[1]]), self.path)?;
-        let subject = tune::Subject { problem, types, a_row_major: a.row_major, path: self.path };
+        let subject = tune::Subject { problem, types, path: self.path };
         let tuned = op.ctx.adapter().tuned(|| subject.key());
         Ok(Choice { index: tuned.unwrap_or_else(|| fastest(&plans)), plans, subject })
     }

@@ -1,7 +1,7 @@
 //! The kernels of the product, and the tiles that each can have. Plain data.
 
-use super::units::{SubgroupUnits, Units};
-use crate::ops::kernel::CPU_STEPS;
+use super::units::Units;
+use crate::ops::{kernel::CPU_STEPS, subgroups::SubgroupUnits};
 
 /// The 16-bit elements that the matrix units' kernels load at once.
 pub(in crate::ops) const VECTOR: usize = 8;
@@ -25,6 +25,10 @@ pub enum MatmulPath {
     SubgroupMatrices,
     /// The matrix units through `VK_NV_cooperative_matrix2`, for `f16` and `bf16`.
     WorkgroupMatrices,
+    /// As `SubgroupMatrices`, with one operand kept out of shared memory. That is fast only where
+    /// the fragments are laid out as NVIDIA's are, and very slow elsewhere. Where neither operand
+    /// is contiguous along `k`, it is `SubgroupMatrices`.
+    DirectMatrices,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -33,7 +37,10 @@ pub(super) struct Problem {
     pub m: usize,
     pub n: usize,
     pub k: usize,
+    pub a_row_major: bool,
     pub b_row_major: bool,
+    /// Whether the matrix units can load both operands as they are.
+    pub has_vectors: bool,
     /// The bytes of an element of `a`, of `b` and of the result.
     pub sizes: [usize; 3],
     /// Whether `a` is the windows of a convolution.
@@ -45,7 +52,8 @@ pub(super) struct Problem {
 pub(super) enum Method {
     FewRows { lanes: usize },
     Registers { quads: [usize; 2], stages: usize, unroll: bool },
-    Subgroup { grid: [usize; 2], fragment: usize, required_size: Option<u32> },
+    Subgroup { grid: [usize; 2], units: SubgroupUnits, pins_loads: bool },
+    Direct { grid: [usize; 2], units: SubgroupUnits },
     Workgroup { unroll: usize },
     Double,
 }
@@ -90,11 +98,13 @@ impl Tiling {
 
     /// The tile's sides are counted in fragments.
     fn subgroups(units: SubgroupUnits, tile: [usize; 3], grid: [usize; 2]) -> Self {
-        let SubgroupUnits { fragment, size, must_require } = units;
-        let [m, n, k] = tile.map(|fragments| fragments * fragment);
-        let required_size = must_require.then_some(size as u32);
-        let method = Method::Subgroup { grid, fragment, required_size };
-        Self { m, n, k, workgroup: grid[0] * grid[1] * size, method }
+        let [m, n, k] = tile.map(|fragments| fragments * units.fragment);
+        let method = Method::Subgroup { grid, units, pins_loads: false };
+        Self { m, n, k, workgroup: grid[0] * grid[1] * units.subgroups.size, method }
+    }
+
+    fn direct(units: SubgroupUnits, tile: [usize; 3], grid: [usize; 2]) -> Self {
+        Self { method: Method::Direct { grid, units }, ..Self::subgroups(units, tile, grid) }
     }
 
     /// Only whole runs of unrolled steps are fast, so a shallow product unrolls fewer.
@@ -108,12 +118,16 @@ impl Tiling {
             Method::FewRows { .. } => MatmulPath::FewRows,
             Method::Registers { .. } | Method::Double => MatmulPath::Registers,
             Method::Subgroup { .. } => MatmulPath::SubgroupMatrices,
+            Method::Direct { .. } => MatmulPath::DirectMatrices,
             Method::Workgroup { .. } => MatmulPath::WorkgroupMatrices,
         }
     }
 
     pub fn uses_matrix_units(&self) -> bool {
-        matches!(self.method, Method::Subgroup { .. } | Method::Workgroup { .. })
+        matches!(
+            self.method,
+            Method::Subgroup { .. } | Method::Direct { .. } | Method::Workgroup { .. }
+        )
     }
 
     /// The shared memory that the kernel declares, for the worst layout of the operands.
@@ -124,6 +138,7 @@ impl Tiling {
             Method::FewRows { .. } => self.workgroup * 16,
             Method::Registers { stages, .. } => stages * k * (m + n + 4) * 4,
             Method::Subgroup { .. } => (padded(m) + padded(n)) * 2,
+            Method::Direct { grid: [down, _], .. } => padded(if down == 1 { m } else { n }) * 4,
             Method::Workgroup { .. } => 0,
             Method::Double => k * (m + n + 1) * 8,
         }
@@ -135,7 +150,11 @@ impl Tiling {
             // Every invocation must load the same number of vectors. A CPU driver expands each
             // fragment's arithmetic into plain instructions, and takes minutes to compile a large
             // tile.
-            Method::Subgroup { grid: [down, across], fragment, .. } => {
+            Method::Subgroup {
+                grid: [down, across],
+                units: SubgroupUnits { fragment, .. },
+                ..
+            } => {
                 let sums = m * n / (down * across * fragment * fragment);
                 (m.min(n) * k / VECTOR).is_multiple_of(workgroup)
                     && (!units.is_cpu || n <= 4 * fragment)
@@ -172,7 +191,14 @@ pub(super) fn tilings(path: MatmulPath, problem: &Problem, units: &Units) -> Vec
             Tiling::registers([16, 128, 32], [1, 1], 1, unroll),
             Tiling::registers([32, 32, 32], [1, 1], 1, unroll),
         ],
-        (MatmulPath::SubgroupMatrices, None) => vec![],
+        (MatmulPath::SubgroupMatrices | MatmulPath::DirectMatrices, None) => vec![],
+        (MatmulPath::DirectMatrices, Some(units)) if !problem.b_row_major => {
+            vec![Tiling::direct(units, [8, 16, 4], [1, 8])]
+        }
+        (MatmulPath::DirectMatrices, Some(units)) if problem.a_row_major => {
+            vec![Tiling::direct(units, [16, 4, 4], [4, 1])]
+        }
+        (MatmulPath::DirectMatrices, _) => tilings(MatmulPath::SubgroupMatrices, problem, units),
         (MatmulPath::SubgroupMatrices, Some(units)) => vec![
             Tiling::subgroups(units, [8, 16, 2], [2, 4]),
             Tiling::subgroups(units, [8, 8, 2], [2, 2]),

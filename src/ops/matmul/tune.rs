@@ -36,17 +36,17 @@ const TOLERANCE: f64 = 0.02;
 pub(super) struct Subject {
     pub problem: Problem,
     pub types: [Storage; 3],
-    pub a_row_major: bool,
     pub path: Option<MatmulPath>,
 }
 
 impl Subject {
     pub fn key(&self) -> u128 {
-        let Problem { batch, m, n, k, b_row_major, has_windows, .. } = self.problem;
+        let Problem { batch, m, n, k, a_row_major, b_row_major, has_vectors, has_windows, .. } =
+            self.problem;
         let [a, b, result] = self.types.map(|storage| storage as usize);
-        let layouts = [self.a_row_major, b_row_major, has_windows].map(usize::from);
+        let layouts = [a_row_major, b_row_major, has_windows].map(usize::from);
         let path = self.path.map_or(0, |path| 1 + path as usize);
-        let words = [[batch, m, n], [k, path, 0], [a, b, result], layouts];
+        let words = [[batch, m, n], [k, path, has_vectors.into()], [a, b, result], layouts];
         xxh3_128(bytemuck::bytes_of(&words))
     }
 

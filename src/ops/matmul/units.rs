@@ -1,12 +1,13 @@
 //! What a device offers for a matrix product.
 
 use crate::{
-    CooperativeMatrix, DeviceKind, Feature, MatrixScope, ScalarType,
+    DeviceKind, Feature, MatrixScope,
     ops::{
         call::room,
         kernel::{compute_units, takes_largest_tiles, workgroup_size},
         op::Op,
         storage::Storage,
+        subgroups::{SubgroupUnits, multiplies, operand_type},
     },
 };
 
@@ -25,15 +26,6 @@ pub(super) struct Units {
     pub workgroup: Vec<(usize, [usize; 3])>,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct SubgroupUnits {
-    /// The side of the square matrices.
-    pub fragment: usize,
-    pub size: usize,
-    /// Whether the kernel must ask for that size.
-    pub must_require: bool,
-}
-
 impl Units {
     /// The matrix units need two operands of one type.
     pub fn of(op: &Op, operands: [Storage; 2]) -> Self {
@@ -49,39 +41,11 @@ impl Units {
             takes_largest_tiles: takes_largest_tiles(device),
             ..Self::default()
         };
-        let operand = match operands {
-            _ if !has(&[
-                CooperativeMatrix,
-                ComputeFullSubgroups,
-                VulkanMemoryModel,
-                ShaderFloat16,
-            ]) =>
-            {
-                return units;
-            }
-            [Storage::F16, Storage::F16] => ScalarType::F16,
-            [Storage::Bf16, Storage::Bf16]
-                if has(&[ShaderBFloat16Type, ShaderBFloat16CooperativeMatrix]) =>
-            {
-                ScalarType::Bf16
-            }
-            _ => return units,
+        let same = Some(operands[0]).filter(|&first| first == operands[1]);
+        let Some(operand) = same.and_then(|storage| operand_type(device, storage)) else {
+            return units;
         };
-        let suits = |shape: &crate::CooperativeMatrix, scope| {
-            let types = [operand, operand, ScalarType::F32, ScalarType::F32];
-            shape.scope == scope && [shape.a, shape.b, shape.c, shape.result] == types
-        };
-
-        let subgroups = device.subgroups();
-        let must_require = subgroups.can_require_size;
-        if must_require || subgroups.min_size == subgroups.max_size {
-            let shapes = device.cooperative_matrices().iter();
-            let squares =
-                shapes.filter(|shape| suits(shape, MatrixScope::Subgroup) && is_square(shape));
-            units.subgroup = squares.map(|shape| shape.m as usize).max().map(|fragment| {
-                SubgroupUnits { fragment, size: subgroups.size as usize, must_require }
-            });
-        }
+        units.subgroup = SubgroupUnits::of(device, operands[0]);
         if has(&[
             CooperativeMatrixWorkgroupScope,
             CooperativeMatrixFlexibleDimensions,
@@ -89,16 +53,13 @@ impl Units {
             CooperativeMatrixTensorAddressing,
         ]) {
             let shapes = device.flexible_matrices().iter();
-            units.workgroup = (shapes.filter(|shape| suits(shape, MatrixScope::Workgroup)))
-                .filter_map(|s| {
-                    Some((s.workgroup_invocations? as usize, [s.m, s.n, s.k].map(|n| n as usize)))
-                })
-                .collect();
+            units.workgroup = (shapes
+                .filter(|shape| multiplies(shape, operand, MatrixScope::Workgroup)))
+            .filter_map(|s| {
+                Some((s.workgroup_invocations? as usize, [s.m, s.n, s.k].map(|n| n as usize)))
+            })
+            .collect();
         }
         units
     }
-}
-
-fn is_square(shape: &CooperativeMatrix) -> bool {
-    matches!([shape.m, shape.n, shape.k], [8, 8, 8] | [16, 16, 16])
 }

@@ -7,11 +7,10 @@ use crate::{
         call::{Call, Item, for_each_piece},
         copy::contiguous,
         dyn_tensor::DynTensor,
-        formula::{Builder, Function},
-        kernel::{Source, takes_largest_tiles, workgroup_size, workgroup_with_memory},
+        kernel::{Source, takes_largest_tiles, workgroup_with_memory},
         op::Op,
-        reduce::{Reduction, reduce_rows},
         storage::Storage,
+        teams::{FULL_WIDTH, Teams},
         walk::{Axis, MAX_AXES, RESULT, SECOND, Walk},
     },
 };
@@ -21,13 +20,12 @@ const MAX_LANES: usize = 1024;
 /// The preferred and the largest number of quads that one lane holds.
 const QUADS: usize = 4;
 const MAX_QUADS: usize = 8;
+const SHARING_QUADS: usize = 6;
 /// Fewer lanes than this would read less than a cache line together.
 const MIN_LANES: usize = 8;
 /// The shared memory that the kernel needs for each invocation, rounded up.
 const SHARED_BYTES: usize = 17;
 
-/// Teams that lie side by side across rows which do so in memory.
-const NEIGHBOURS: usize = 16;
 /// So few rows cannot fill a GPU, and their softmax takes as long as one workgroup does. They all
 /// get one kernel, up to its length, so that a sequence which grows compiles nothing new.
 const FEW_ROWS: usize = 256;
@@ -36,42 +34,57 @@ const GENERAL_LENGTH: usize = 4096;
 const FOURTH: usize = 3;
 
 /// How a team of lanes shares a row.
+#[derive(Clone, Copy)]
 struct RowTiling {
-    workgroup: usize,
-    lanes: usize,
+    teams: Teams,
     quads: usize,
     row_fits: bool,
-    interleaved: bool,
     may_align: bool,
 }
 
 impl RowTiling {
-    /// With `interleaved`, that many rows lie side by side.
-    fn new(length: usize, interleaved: Option<usize>, device: &PhysicalDevice) -> Self {
-        let limits = device.limits();
+    /// In workgroups of at most `most`. The widths are those of [`Teams::new`].
+    fn within(length: usize, widths: [usize; 2], most: usize, device: &PhysicalDevice) -> Self {
         // The largest workgroup leaves each lane too few registers on AMD's GCN, which gives it 64.
-        let most = if takes_largest_tiles(device) { MAX_LANES } else { MAX_LANES / 2 };
-        let most = workgroup_with_memory(limits, most, SHARED_BYTES);
-        let teams = interleaved.map_or(1, |rows| rows.min(NEIGHBOURS).next_power_of_two());
-
+        let most = most.min(if takes_largest_tiles(device) { MAX_LANES } else { MAX_LANES / 2 });
+        let most = workgroup_with_memory(device.limits(), most, SHARED_BYTES);
         let needed = length.div_ceil(4);
-        let least = if interleaved.is_some() { 1 } else { needed.min(MIN_LANES) };
-        let lanes = needed.div_ceil(QUADS).max(least).next_power_of_two().min(most / teams);
-        let quads = needed.div_ceil(lanes);
+        let lanes = needed.div_ceil(QUADS).max(needed.min(MIN_LANES.div_ceil(widths[0])));
+        let teams = Teams::new(lanes.next_power_of_two(), widths, [WORKGROUP.min(most), most]);
+        let quads = needed.div_ceil(teams.lanes);
         let row_fits = quads <= MAX_QUADS;
-        Self {
-            workgroup: workgroup_size(limits, WORKGROUP).max(lanes * teams),
-            lanes,
-            quads: if row_fits { quads } else { QUADS },
-            row_fits,
-            interleaved: interleaved.is_some(),
-            may_align: true,
-        }
+        Self { teams, quads: if row_fits { quads } else { QUADS }, row_fits, may_align: true }
     }
 
-    fn for_few_rows(length: usize, device: &PhysicalDevice) -> Option<Self> {
-        (length <= GENERAL_LENGTH)
-            .then(|| Self { may_align: false, ..Self::new(GENERAL_LENGTH, None, device) })
+    /// The smallest workgroup that holds whole rows, if any does. Workgroups that share a compute
+    /// unit hide each other's waits, and half a cache line is still read at speed.
+    fn holding(length: usize, width: usize, device: &PhysicalDevice) -> Option<Self> {
+        let (half_size, half_line) = (MAX_LANES / 2, FULL_WIDTH / 2);
+        [(FULL_WIDTH, half_size), (half_line, half_size), (half_line, MAX_LANES)]
+            .into_iter()
+            .map(|(span, most)| (Self::within(length, [width, span], most, device), most))
+            // With more quads, two workgroups of half the size no longer fit side by side.
+            .find(|(it, most)| it.row_fits && (it.quads <= SHARING_QUADS || *most == MAX_LANES))
+            .map(|(tiling, _)| tiling)
+    }
+
+    fn for_softmax(length: usize, rows: usize, width: usize, device: &PhysicalDevice) -> Self {
+        if rows <= FEW_ROWS && length <= GENERAL_LENGTH {
+            return Self {
+                may_align: false,
+                ..Self::within(GENERAL_LENGTH, [1; 2], MAX_LANES, device)
+            };
+        }
+        // A row in parts is read twice, so it must waste even less of each cache line.
+        let workgroup = if width > FULL_WIDTH { 2 * WORKGROUP } else { WORKGROUP };
+        Self::holding(length, width, device)
+            .unwrap_or_else(|| Self::within(length, [width, 2 * FULL_WIDTH], workgroup, device))
+    }
+
+    /// A norm has one team for all of a long row, so that team must be as large as it can be.
+    fn for_norm(length: usize, width: usize, device: &PhysicalDevice) -> Self {
+        Self::holding(length, width, device)
+            .unwrap_or_else(|| Self::within(length, [1; 2], MAX_LANES, device))
     }
 }
 
@@ -80,6 +93,7 @@ impl RowTiling {
 enum Stage {
     WholeRows,
     MeasureParts,
+    CombineParts,
     WriteParts,
 }
 
@@ -123,17 +137,11 @@ pub(super) fn record(
     let tensors = [Some(x), addend, Some(out)];
     let (walk, row) = Walk::rows(out.shape(), tensors.map(|tensor| Some(&tensor?.layout)), axis);
     let is_softmax = normalize.kind == Normalization::Softmax;
-    let general = RowTiling::for_few_rows(row.size, op.device());
-    let tiling = general.filter(|_| is_softmax && walk.count() <= FEW_ROWS).unwrap_or_else(|| {
-        // A norm has one team for all of a long row, so that team must be as large as it can be.
-        let side_by_side = x.layout.interleaves(axis).then(|| walk.count());
-        let tiling = RowTiling::new(row.size, side_by_side, op.device());
-        if is_softmax || tiling.row_fits {
-            tiling
-        } else {
-            RowTiling::new(row.size, None, op.device())
-        }
-    });
+    let width = x.layout.width(axis);
+    let tiling = match is_softmax {
+        true => RowTiling::for_softmax(row.size, walk.count(), width, op.device()),
+        false => RowTiling::for_norm(row.size, width, op.device()),
+    };
     let rows = Rows { normalize, tensors, weight, row, tiling };
     let item = Item { noun: "row", spans: row.spans() };
     for_each_piece(op, walk, tensors, item, MAX_AXES, |piece| {
@@ -154,7 +162,7 @@ struct Rows<'a> {
 
 impl Rows<'_> {
     fn parts(&self) -> usize {
-        self.row.size.div_ceil(self.tiling.lanes * self.tiling.quads * 4)
+        self.row.size.div_ceil(self.tiling.teams.lanes * self.tiling.quads * 4)
     }
 
     fn in_parts(&self, op: &Op, walk: &Walk) -> Result<()> {
@@ -162,15 +170,15 @@ impl Rows<'_> {
         let of_rows = op.temporary(Storage::F32, &[2, walk.count()])?;
         self.dispatch(op, walk, Stage::MeasureParts, Some(&of_parts))?;
 
-        // A part that is hidden is infinitely far from the peak.
-        let (inner, terms) = (&op.unchecked(), Builder::default());
         let (peaks, sums) = (of_parts.select(0, 0)?, of_parts.select(0, 1)?);
-        let (peak, sum) = (of_rows.select(0, 0)?, of_rows.select(0, 1)?);
-        reduce_rows(inner, Reduction::Max, &peaks.permute(&[1, 0])?, &peak)?;
-        let unit = terms.number(Storage::F32, Scale::new(self.normalize.scale).addend.into());
-        let weight = ((terms.read(&peaks) - terms.read(&peak)) / unit).apply(Function::Exp);
-        (terms.read(&sums) * weight).store(inner, &sums)?;
-        reduce_rows(inner, Reduction::SUM, &sums.permute(&[1, 0])?, &sum)?;
+        let layouts = [Some(&peaks.layout), Some(&sums.layout), None];
+        let (each, row) = Walk::rows(peaks.shape(), layouts, 0);
+        let tiling =
+            RowTiling::within(row.size, [walk.count(), FULL_WIDTH / 2], MAX_LANES, op.device());
+        let tiling = RowTiling { quads: QUADS, row_fits: false, may_align: false, ..tiling };
+        let tensors = [Some(&peaks), Some(&sums), None];
+        let combining = Rows { normalize: self.normalize, tensors, weight: None, row, tiling };
+        combining.dispatch(&op.unchecked(), &each, Stage::CombineParts, Some(&of_rows))?;
 
         self.dispatch(op, walk, Stage::WriteParts, Some(&of_rows))
     }
@@ -192,21 +200,20 @@ impl Rows<'_> {
         let whole_quads = tiling.may_align && call.align_with_result(row);
         let weight_origin = call.bind_vector(self.weight.as_ref(), whole_quads)?;
         if let Some(measures) = measures {
-            call.bind_scratch(if stage == Stage::MeasureParts { RESULT } else { FOURTH }, measures);
+            call.bind_scratch(if stage == Stage::WriteParts { FOURTH } else { RESULT }, measures);
         }
         let keeps_infinities = op.device().has(Feature::ShaderSignedZeroInfNanPreserveFloat32);
-        call.constant("WORKGROUP", tiling.workgroup)
-            .constant("LANES", tiling.lanes)
-            .constant("INTERLEAVED", tiling.interleaved)
+        let is_in_parts = matches!(stage, Stage::MeasureParts | Stage::WriteParts);
+        (tiling.teams.specialize(&mut call))
             .constant("QUADS", tiling.quads)
-            .constant("ROW_FITS", tiling.row_fits || stage != Stage::WholeRows)
+            .constant("ROW_FITS", tiling.row_fits || is_in_parts)
             .constant("STAGE", stage as usize)
             .constant("KIND", normalize.kind as usize)
             .constant("HAS_ADDEND", tensors[SECOND].is_some())
             .constant("HAS_WEIGHT", self.weight.is_some())
             .constant("KEEPS_INFINITIES", keeps_infinities);
-        let parts = if stage == Stage::WholeRows { 1 } else { self.parts() };
-        let groups = walk.count().div_ceil(tiling.workgroup / tiling.lanes) * parts;
+        let parts = if is_in_parts { self.parts() } else { 1 };
+        let groups = walk.count().div_ceil(tiling.teams.count()) * parts;
         let scale = Scale::new(normalize.scale);
         let floats = [normalize.epsilon, scale.x, scale.addend, scale.exponent];
         let floats = floats.map(|it| it.to_bits() as usize);

@@ -117,6 +117,23 @@ impl<'a, T: Float> Norm<'a, T> {
     }
 }
 
+/// Along the last axis.
+pub(super) fn softmax_into(op: &Op, x: &DynTensor, scale: f32, out: &DynTensor) -> Result<()> {
+    Normalize { scale, ..Normalize::plain(Normalization::Softmax) }.record(op, x, out)
+}
+
+/// `out` may have another type than `x`, unless either is `f64`.
+pub(super) fn rms_norm_into(
+    op: &Op,
+    x: &DynTensor,
+    weight: &DynTensor,
+    epsilon: f32,
+    out: &DynTensor,
+) -> Result<()> {
+    Normalize { weight: Some(weight), epsilon, ..Normalize::plain(Normalization::RmsNorm) }
+        .record(op, x, out)
+}
+
 /// The numbers are those of `normalize.comp`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Normalization {

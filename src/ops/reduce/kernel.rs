@@ -7,6 +7,7 @@ use crate::{
         dyn_tensor::DynTensor,
         kernel::{Source, workgroup_size},
         op::Op,
+        teams::{FULL_WIDTH, Teams},
         walk::{Axis, FIRST, MAX_AXES, RESULT, Walk},
     },
 };
@@ -23,7 +24,7 @@ pub(super) enum Kind {
 }
 
 const WORKGROUP: usize = 256;
-/// The quads that a lane loads in one step.
+/// The quads that a lane loads in one step, unless one is the whole row.
 const QUADS: usize = 4;
 /// Rows are cut into parts until there are this many workgroups, enough to fill a large GPU,
 const GROUPS: usize = 2048;
@@ -31,28 +32,26 @@ const GROUPS: usize = 2048;
 const MIN_STEPS: usize = 4;
 /// and at most this many, which bounds the rounding error of its sum.
 const MAX_STEPS: usize = 64;
-/// Teams that lie side by side across strided rows.
-const NEIGHBOURS: usize = 32;
 
 /// How rows are shared among teams.
 struct Partition {
-    workgroup: usize,
-    lanes: usize,
-    interleaved: bool,
+    teams: Teams,
+    quads: usize,
     parts: usize,
     part_length: usize,
 }
 
 impl Partition {
-    fn new(rows: usize, row: &Axis, workgroup: usize) -> Self {
-        let interleaved = rows > 1 && row.strides[FIRST] > 1;
-        let teams = if interleaved { rows.min(NEIGHBOURS).next_power_of_two() } else { 1 };
-        let lanes = row.size.div_ceil(4 * QUADS).next_power_of_two().min(workgroup / teams);
-        let step = lanes * 4 * QUADS;
-        let steps = row.size.div_ceil(step);
-        let wanted_parts = GROUPS.div_ceil(rows.div_ceil(workgroup / lanes));
-        let part_length = steps.div_ceil(wanted_parts).clamp(MIN_STEPS, MAX_STEPS) * step;
-        Self { workgroup, lanes, interleaved, parts: row.size.div_ceil(part_length), part_length }
+    /// `width` of the rows lie side by side.
+    fn new(rows: usize, length: usize, width: usize, workgroup: usize) -> Self {
+        let quads = if length <= 4 { 1 } else { QUADS };
+        let lanes = length.div_ceil(4 * quads).next_power_of_two();
+        let teams = Teams::new(lanes, [width, FULL_WIDTH], [workgroup; 2]);
+        let step = teams.lanes * 4 * quads;
+        let wanted_parts = GROUPS.div_ceil(rows.div_ceil(teams.count()));
+        let steps = length.div_ceil(step).div_ceil(wanted_parts);
+        let part_length = steps.clamp(MIN_STEPS, MAX_STEPS) * step;
+        Self { teams, quads, parts: length.div_ceil(part_length), part_length }
     }
 }
 
@@ -78,7 +77,7 @@ impl<'a> Pass<'a> {
         let axis = out.rank();
         let row = Axis { size: x.shape()[axis], strides: [x.layout.stride(axis), 0, 0] };
         let workgroup = workgroup_size(op.device().limits(), WORKGROUP);
-        let partition = Partition::new(out.layout.len(), &row, workgroup);
+        let partition = Partition::new(out.layout.len(), row.size, x.layout.width(axis), workgroup);
         let rows = x.with(x.layout.without(axis));
         if partition.parts == 1 {
             let words = 1 + usize::from(self.writes_pairs);
@@ -123,16 +122,13 @@ impl<'a> Pass<'a> {
                 call.exempt(RESULT);
             }
             let reads_quads = call.has_quads(FIRST, row, 0);
-            call.set_aligned(FIRST, reads_quads)
-                .constant("WORKGROUP", partition.workgroup)
-                .constant("LANES", partition.lanes)
-                .constant("INTERLEAVED", partition.interleaved)
-                .constant("QUADS", QUADS)
+            (partition.teams.specialize(&mut call))
+                .set_aligned(FIRST, reads_quads)
+                .constant("QUADS", partition.quads)
                 .constant("KIND", self.kind as usize)
                 .constant("READS_PAIRS", self.reads_pairs)
                 .constant("WRITES_PAIRS", words == 2);
-            let groups =
-                piece.count().div_ceil(partition.workgroup / partition.lanes) * partition.parts;
+            let groups = piece.count().div_ceil(partition.teams.count()) * partition.parts;
             let divisor = self.divisor.to_bits() as usize;
             call.run(
                 groups,
@@ -153,12 +149,12 @@ mod tests {
         fn parts_cover_the_row_and_shrink_it(
             rows in 1..100_000usize,
             size in (0..31u32, 1..1usize << 31).prop_map(|(shift, size)| (size >> shift).max(1)),
-            stride in 0..3usize,
+            width in 1..40usize,
         ) {
-            let partition = Partition::new(rows, &Axis { size, strides: [stride, 0, 0] }, 128);
+            let partition = Partition::new(rows, size, width, 128);
             prop_assert!(partition.parts * partition.part_length >= size);
             prop_assert!(partition.parts <= size.div_ceil(64));
-            prop_assert!(partition.part_length.is_multiple_of(partition.lanes * 4 * QUADS));
+            prop_assert!(partition.part_length.is_multiple_of(partition.teams.lanes * 4 * partition.quads));
         }
     }
 }

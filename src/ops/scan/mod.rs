@@ -68,15 +68,26 @@ impl<T: Element> PrefixSum<'_, T> {
         if out.is_empty() {
             return Ok(());
         }
-        let x = as_type(op, x, without_bytes(x.storage))?;
-        write_as(op, x.storage, out, |out| {
-            if x.shape()[axis] > SHORT && !x.layout.interleaves(axis) && x.storage.size() < 8 {
-                return look_back::record(op, &x, axis, self.exclusive, out);
-            }
-            let mode = if self.exclusive { Mode::Exclusive } else { Mode::Inclusive };
-            Tiles { operator: Operator::Sum, axis, keys: None }.scan(op, &x, mode, out)
-        })
+        prefix_sum_into(op, x, axis, self.exclusive, out)
     }
+}
+
+/// `x` is not empty.
+pub(super) fn prefix_sum_into(
+    op: &Op,
+    x: &DynTensor,
+    axis: usize,
+    exclusive: bool,
+    out: &DynTensor,
+) -> Result<()> {
+    let x = as_type(op, x, without_bytes(x.storage))?;
+    write_as(op, x.storage, out, |out| {
+        if x.shape()[axis] > SHORT && x.layout.width(axis) == 1 && x.storage.size() < 8 {
+            return look_back::record(op, &x, axis, exclusive, out);
+        }
+        let mode = if exclusive { Mode::Exclusive } else { Mode::Inclusive };
+        Tiles { operator: Operator::Sum, axis, keys: None }.scan(op, &x, mode, out)
+    })
 }
 
 /// A new tensor of prefix sums along `axis` that start again wherever `keys`, a vector of `u32`,

@@ -1,5 +1,7 @@
 //! The dispatches of `scan_tiles.comp`, for any type but bytes.
 
+use std::cmp::Reverse;
+
 use crate::{
     Result,
     ops::{
@@ -7,18 +9,21 @@ use crate::{
         copy::contiguous,
         dyn_tensor::DynTensor,
         kernel::{Source, workgroup_with_memory},
-        layout::{Layout, replaced},
+        layout::{Dims, Layout, replaced},
         op::Op,
+        teams::FULL_WIDTH,
         walk::{MAX_AXES, Walk},
     },
 };
 
 const WORKGROUP: usize = 256;
-/// The bytes of the elements that one invocation holds, and of all its shared memory.
-const ITEM_BYTES: usize = 64;
-const SHARED_BYTES: usize = 80;
-/// The rows of a tile whose rows lie side by side, if it is to be as long as it can be.
-const NEIGHBOURS: usize = 32;
+/// The bytes of the elements that an invocation loads directly, at most. One that goes through
+/// shared memory holds half as many, less one.
+const RUN_BYTES: usize = 128;
+/// The shared memory that the kernel needs for each invocation, at most.
+const SHARED_BYTES: usize = 64;
+/// A row this short is read directly, however it lies.
+const SHORTEST_RUN: usize = 4;
 
 /// The numbers are those of `element.glsl`.
 #[derive(Clone, Copy, Debug)]
@@ -35,38 +40,74 @@ pub(super) enum Mode {
     Inclusive,
     Exclusive,
     Totals,
+    Carries,
 }
 
-/// How a workgroup's invocations lie over its tile.
+/// How a workgroup's invocations lie over its tile. The fields are those of `scan_tiles.comp`.
 #[derive(Clone, Copy, Debug)]
 struct Grid {
     workgroup: usize,
     items: usize,
     /// Invocations along a row, and across rows.
     size: [usize; 2],
-    across: bool,
-    whole_rows: bool,
+    neighbours: usize,
+    direct: bool,
+    short_rows: bool,
 }
 
 impl Grid {
-    /// With `across`, the rows lie side by side.
-    fn new(workgroup: usize, items: usize, length: usize, rows: usize, across: bool) -> Self {
-        let most = workgroup / if across { rows.min(NEIGHBOURS) } else { 1 };
-        let whole_rows = length <= if across { items } else { workgroup };
-        let along = if whole_rows { length } else { length.div_ceil(items).min(most) };
-        Self { workgroup, items, size: [along, workgroup / along], across, whole_rows }
+    /// For rows of which `width` lie side by side. `run` is the most that is loaded directly.
+    fn new(workgroup: usize, run: usize, length: usize, width: usize) -> Self {
+        let direct = width >= FULL_WIDTH / 2 || length <= SHORTEST_RUN;
+        let items = match direct {
+            true => length.next_power_of_two().clamp(SHORTEST_RUN, run),
+            false => run / 2 - 1,
+        };
+        // A row of several tiles is read twice, so it must waste even less of each cache line.
+        let is_long = length > workgroup / FULL_WIDTH * items;
+        let full_width = if is_long { 2 * FULL_WIDTH } else { FULL_WIDTH };
+        let most = workgroup / width.min(full_width);
+        let short_rows = length <= if direct { items } else { most };
+        let runs = length.div_ceil(items);
+        let along = match (direct, short_rows) {
+            (false, true) => length,
+            // An odd number keeps neighbouring rows in different banks of shared memory.
+            (false, false) if width > 1 => (runs | 1).min((most - 1) | 1),
+            _ => runs.div_ceil(runs.div_ceil(most)),
+        };
+        let rows = workgroup / along;
+        let neighbours = if width < full_width { width } else { rows };
+        let size = [along, rows - rows % neighbours];
+        let workgroup = (size[0] * size[1]).next_multiple_of(32).min(workgroup);
+        Self { workgroup, items, size, neighbours, direct, short_rows }
     }
 
     fn of(op: &Op, x: &DynTensor, axis: usize) -> Self {
         let workgroup = workgroup_with_memory(op.device().limits(), WORKGROUP, SHARED_BYTES);
-        let (items, length) = (ITEM_BYTES / x.storage.widened().size(), x.shape()[axis]);
-        Self::new(workgroup, items, length, x.layout.len() / length, x.layout.interleaves(axis))
+        let run = RUN_BYTES / x.storage.widened().size();
+        Self::new(workgroup, run, x.shape()[axis], x.layout.width(axis))
+    }
+
+    fn steps_across(&self) -> bool {
+        self.short_rows && !self.direct
     }
 
     /// The tile's elements along a row, and its rows.
     fn tile(&self) -> [usize; 2] {
         let [along, across] = self.size;
-        if self.whole_rows { [along, across * self.items] } else { [along * self.items, across] }
+        if self.steps_across() {
+            [along, across * self.items]
+        } else {
+            [along * self.items, across]
+        }
+    }
+
+    /// Whether the elements that an invocation loads are evenly spaced in `walk`.
+    fn has_even_steps(&self, walk: &Walk) -> bool {
+        match &walk.axes[..] {
+            [inner, _] if self.size[1].is_multiple_of(inner.size) => true,
+            axes => axes.len() <= 1 || !self.steps_across(),
+        }
     }
 }
 
@@ -88,12 +129,13 @@ impl Tiles<'_> {
         if carrying == 0 {
             return self.dispatch(op, &grid, mode, [Some(x), None, Some(out)]);
         }
-        let totals = self.totals(op, &grid, &x.slice(self.axis, 0..carrying * span)?)?;
+        let totals =
+            self.totals(op, &grid, Mode::Carries, &x.slice(self.axis, 0..carrying * span)?)?;
         let last_keys = self.keys.map(|keys| {
             let ends = keys.slice(0, 0..carrying * span)?.reshape(&[carrying, span])?;
             contiguous(op, &ends.select(1, span - 1)?)
         });
-        let carries = self.for_tiles(op, &grid, x, carrying)?;
+        let carries = self.for_tiles(op, x, carrying)?;
         let keys = last_keys.transpose()?;
         Tiles { keys: keys.as_ref(), ..self }.scan(op, &totals, Mode::Inclusive, &carries)?;
         self.dispatch(op, &grid, mode, [Some(x), Some(&carries), Some(out)])
@@ -105,23 +147,28 @@ impl Tiles<'_> {
         if x.shape()[self.axis] <= grid.tile()[0] {
             return self.dispatch(op, &grid, Mode::Totals, [Some(x), None, Some(out)]);
         }
-        self.fold(op, &self.totals(op, &grid, x)?, out)
+        self.fold(op, &self.totals(op, &grid, Mode::Totals, x)?, out)
     }
 
-    fn totals(self, op: &Op, grid: &Grid, x: &DynTensor) -> Result<DynTensor> {
-        let totals = self.for_tiles(op, grid, x, x.shape()[self.axis].div_ceil(grid.tile()[0]))?;
-        self.dispatch(op, grid, Mode::Totals, [Some(x), None, Some(&totals)])?;
+    fn totals(self, op: &Op, grid: &Grid, mode: Mode, x: &DynTensor) -> Result<DynTensor> {
+        let totals = self.for_tiles(op, x, x.shape()[self.axis].div_ceil(grid.tile()[0]))?;
+        // With nothing to store, the cache makes up for loads that are only a few rows wide.
+        let grid = Grid { direct: grid.direct || grid.neighbours > 1, ..*grid };
+        self.dispatch(op, &grid, mode, [Some(x), None, Some(&totals)])?;
         Ok(totals)
     }
 
     /// A new tensor with `tiles` elements for each row of `x`. Its rows lie as those of `x` do.
-    fn for_tiles(self, op: &Op, grid: &Grid, x: &DynTensor, tiles: usize) -> Result<DynTensor> {
-        let others = Layout::contiguous(&replaced(x.shape(), self.axis, &[]))?;
-        let (own, unit) = if grid.across { (others.len(), 1) } else { (1, tiles) };
-        let mut layout = others.repeated(self.axis, &[tiles]);
-        layout.strides.iter_mut().for_each(|stride| *stride *= unit);
-        layout.strides[self.axis] = own;
-        Ok(op.temporary(x.storage.widened(), &[layout.len()])?.with(layout))
+    fn for_tiles(self, op: &Op, x: &DynTensor, tiles: usize) -> Result<DynTensor> {
+        let shape = replaced(x.shape(), self.axis, &[tiles]);
+        let mut order = Dims::from_iter(0..x.rank());
+        order.sort_by_key(|&axis| Reverse(x.layout.stride(axis)));
+        let mut strides = shape.clone();
+        let len = order.iter().rev().fold(1, |stride, &axis| {
+            strides[axis] = stride;
+            stride * shape[axis]
+        });
+        Ok(op.temporary(x.storage.widened(), &[len])?.with(Layout { shape, strides, offset: 0 }))
     }
 
     fn dispatch(
@@ -143,13 +190,16 @@ impl Tiles<'_> {
                 .constant("ITEMS", grid.items)
                 .constant("OPERATOR", self.operator as usize)
                 .constant("MODE", mode as usize)
-                .constant("ACROSS", grid.across)
-                .constant("WHOLE_ROWS", grid.whole_rows)
+                .constant("DIRECT", grid.direct)
+                .constant("SHORT_ROWS", grid.short_rows)
+                .constant("EVEN_STEPS", grid.has_even_steps(piece))
                 .constant("HAS_CARRIES", tensors[1].is_some())
                 .constant("SEGMENTED", self.keys.is_some());
             let [span, rows] = grid.tile();
-            let groups = row.size.div_ceil(span) * piece.count().div_ceil(rows);
-            call.run(groups, &[&row.strides[..], &[row.size], &grid.size, &[keys_origin]].concat())
+            let (along, across) = (row.size.div_ceil(span), piece.count().div_ceil(rows));
+            let rest = [keys_origin, grid.neighbours, if grid.direct { across } else { along }];
+            let arguments = [&row.strides[..], &[row.size], &grid.size, &rest].concat();
+            call.run(along * across, &arguments)
         })
     }
 }
@@ -164,10 +214,9 @@ mod tests {
         #[test]
         fn a_grid_fills_more_than_half_of_its_workgroup(
             length in 1..10_000usize,
-            rows in 1..100usize,
-            across: bool,
+            width in 1..100usize,
         ) {
-            let grid = Grid::new(128, 16, length, rows, across);
+            let grid = Grid::new(128, 32, length, width);
             prop_assert!((65..=128).contains(&(grid.size[0] * grid.size[1])));
             prop_assert!(grid.tile()[0] >= length.min(64));
         }

@@ -177,11 +177,16 @@ pub(super) fn sorted_with_indices(
     x: &DynTensor,
     axis: usize,
 ) -> Result<(DynTensor, DynTensor)> {
-    let values = op.temporary(x.storage, x.shape())?;
-    let indices = op.temporary(Storage::U32, x.shape())?;
-    let outputs = Outputs { values: Some(&values), indices: Some(&indices) };
-    Sorting { axis: Some(axis), ..Sorting::default() }.record(op, x, outputs)?;
-    Ok((values, indices))
+    Sorting { axis: Some(axis), ..Sorting::default() }.with_indices(op, x)
+}
+
+/// The same for the `kept` greatest along the last axis, in descending order.
+pub(super) fn greatest_with_indices(
+    op: &Op,
+    x: &DynTensor,
+    kept: usize,
+) -> Result<(DynTensor, DynTensor)> {
+    Sorting { axis: None, descending: true, kept: Some(kept) }.with_indices(op, x)
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -208,6 +213,13 @@ impl Sorting {
             x.shape()
         );
         Ok(replaced(x.shape(), axis, &[kept]))
+    }
+
+    fn with_indices(&self, op: &Op, x: &DynTensor) -> Result<(DynTensor, DynTensor)> {
+        let values = op.temporary(x.storage, &self.shape(x)?)?;
+        let indices = op.temporary(Storage::U32, values.shape())?;
+        self.record(op, x, Outputs { values: Some(&values), indices: Some(&indices) })?;
+        Ok((values, indices))
     }
 
     fn record(&self, op: &Op, x: &DynTensor, outputs: Outputs) -> Result<()> {

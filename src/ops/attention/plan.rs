@@ -1,0 +1,114 @@
+//! Chooses the kernel for attention, and into how many parts to cut the keys. Plain data.
+
+use crate::ops::subgroups::{FixedSubgroups, SubgroupUnits};
+
+const ROWS_WORKGROUP: usize = 128;
+/// The elements of a head that a lane holds at least, and of all its rows together at most.
+const OCTET: usize = 8;
+const HELD: usize = 32;
+/// Up to this many rows for a key head, reading the keys costs more than multiplying them.
+const FEW_ROWS: usize = 8;
+/// The workgroups that a compute unit holds, of the kernel for few rows.
+const RESIDENT: usize = 4;
+/// A part has at least so many keys, which pay for writing it and reading it back.
+const LEAST_PART: usize = 64;
+const MAX_PARTS: usize = 128;
+
+/// What a device offers.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Offer {
+    pub subgroups: Option<FixedSubgroups>,
+    /// For the type of the operands, if they have one type and can be loaded in vectors.
+    pub units: Option<SubgroupUnits>,
+    pub max_workgroup: usize,
+    pub shared_bytes: usize,
+    pub compute_units: usize,
+    pub is_cpu: bool,
+    pub takes_largest_tiles: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sizes {
+    /// The key heads of all sequences.
+    pub problems: usize,
+    /// The queries of all the heads that share a key head.
+    pub rows: usize,
+    pub keys: usize,
+    pub head: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Method {
+    /// Teams of more than one lane need the subgroups.
+    Rows {
+        lanes: usize,
+        subgroups: Option<FixedSubgroups>,
+    },
+    Matrices {
+        units: SubgroupUnits,
+    },
+}
+
+/// A workgroup takes `rows` rows, and goes through one part of their keys.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Plan {
+    pub method: Method,
+    pub workgroup: usize,
+    pub rows: usize,
+    /// The keys that a team, or for matrices the workgroup, takes at a time.
+    pub keys: usize,
+    pub parts: usize,
+}
+
+impl Plan {
+    pub fn new(sizes: Sizes, offer: &Offer) -> Self {
+        let matrices = Self::for_matrices(sizes, offer).filter(|_| sizes.rows > FEW_ROWS);
+        let resident = if matrices.is_some() { 1 } else { RESIDENT };
+        let plan = matrices.unwrap_or_else(|| Self::for_rows(sizes, offer));
+        let room = resident * offer.compute_units / plan.blocks(sizes);
+        let least = if matrices.is_some() { 4 * LEAST_PART } else { LEAST_PART };
+        Self { parts: room.min(sizes.keys / least).clamp(1, MAX_PARTS), ..plan }
+    }
+
+    pub fn blocks(&self, sizes: Sizes) -> usize {
+        sizes.problems * sizes.rows.div_ceil(self.rows)
+    }
+
+    fn for_rows(sizes: Sizes, offer: &Offer) -> Self {
+        let workgroup = ROWS_WORKGROUP;
+        let subgroups = offer.subgroups.filter(|it| it.size <= workgroup && sizes.head > OCTET);
+        let octets = sizes.head.div_ceil(OCTET).next_power_of_two();
+        let lanes = subgroups.map_or(1, |it| it.size.min(octets));
+        let rows = (HELD / OCTET * lanes / octets).clamp(1, sizes.rows.next_power_of_two());
+        // Unrolled code costs a CPU driver seconds to compile.
+        let keys = if offer.is_cpu || lanes < octets { 1 } else { 4 };
+        Self { method: Method::Rows { lanes, subgroups }, workgroup, rows, keys, parts: 1 }
+    }
+
+    /// The largest workgroup that fits, and that the rows fill at least half of.
+    fn for_matrices(sizes: Sizes, offer: &Offer) -> Option<Self> {
+        let units @ SubgroupUnits { fragment, subgroups } = offer.units?;
+        let line = 2 * (sizes.head.next_multiple_of(fragment) + OCTET);
+        let fragments = match (offer.is_cpu, offer.takes_largest_tiles && sizes.head <= 128) {
+            (false, true) => 4,
+            _ => 2,
+        };
+        let keys = fragments * fragment;
+        let plan = |count: usize| {
+            let (workgroup, rows) = (count * subgroups.size, count * fragment);
+            let shared_bytes = rows.max(2 * keys) * line + rows * (6 * fragment + 8);
+            let is_filled = count <= 4
+                || sizes.problems * sizes.rows.div_ceil(rows) >= offer.compute_units / 2
+                    && sizes.rows > rows / 2;
+            (is_filled && workgroup <= offer.max_workgroup && shared_bytes <= offer.shared_bytes)
+                .then_some(Self {
+                    method: Method::Matrices { units },
+                    workgroup,
+                    rows,
+                    keys,
+                    parts: 1,
+                })
+        };
+        [8, 4].into_iter().find_map(plan).filter(|_| subgroups.size >= fragment)
+    }
+}
