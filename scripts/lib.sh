@@ -109,6 +109,9 @@ has_newer() {
     return 1
 }
 
+# The build is fixed, because the perplexities in crates/llm/tests/data are of the files that it makes.
+install_llama_cpp() { conda_environment llama.cpp bin/llama-quantize 'llama.cpp=9222=cpu_mkl*'; }
+
 # Prints apt sources for this Debian release and its security updates, on the mirrors that the machine
 # itself uses. With the argument `backports`, it adds those.
 debian_sources() {

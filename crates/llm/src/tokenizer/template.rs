@@ -4,7 +4,7 @@ use jiff::{Zoned, fmt::strtime};
 use minijinja::{Environment, Error, ErrorKind, Value, context, syntax::SyntaxConfig};
 
 /// A template comes with the model, so it must not be able to run for ever.
-const MAX_INSTRUCTIONS: u64 = 10_000_000;
+const MAX_INSTRUCTIONS: u64 = 2_000_000;
 
 /// One turn of a conversation.
 #[derive(Clone, Debug, PartialEq, Eq)]
