@@ -148,6 +148,15 @@ impl Workarounds {
     }
 }
 
+impl PhysicalDevice {
+    /// **lavapipe 26.2; applied to all versions.** It takes a subgroup's barrier for one of the whole
+    /// workgroup, and drops the work of subgroups that reach more of them than others do. So a
+    /// built-in kernel that has such barriers in branches gets one subgroup a workgroup.
+    pub(crate) fn confuses_barriers(&self) -> bool {
+        self.driver_id == LAVAPIPE
+    }
+}
+
 /// The first number of a version such as `Mesa 26.2.3 (LLVM 23.1.3)`.
 fn mesa_major(device: &PhysicalDevice) -> Option<u32> {
     device.driver_version.strip_prefix("Mesa ")?.split('.').next()?.parse().ok()

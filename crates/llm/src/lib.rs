@@ -1,11 +1,12 @@
 //! Runs Llama-family language models, on vkrun's public API alone.
 //!
 //! ```no_run
-//! use llm::{Chat, Checkpoint, Decoder, Sampling, Tokenizer};
+//! use llm::{Chat, Checkpoint, Decoder, Precision, Sampling, Tokenizer};
 //!
 //! let checkpoint = Checkpoint::open(&llm::locate(llm::DEFAULT_MODEL)?)?;
 //! let tokenizer = Tokenizer::load(&checkpoint)?;
-//! let mut decoder = Decoder::load(&vkrun::Context::new()?, &checkpoint, 2048, |_, _| {})?;
+//! let ctx = vkrun::Context::new()?;
+//! let mut decoder = Decoder::load(&ctx, &checkpoint, 2048, Precision::for_device(&ctx), |_, _| {})?;
 //! let mut chat = Chat::new(&mut decoder, &tokenizer);
 //! let reply = chat.reply("What is a GPU?", &Sampling::GREEDY, 100, |_| Ok(()))?;
 //! println!("{}", reply.text);
@@ -19,15 +20,17 @@ mod completion;
 mod decoder;
 mod files;
 mod locate;
+mod network;
 mod perplexity;
 mod sampling;
 mod tokenizer;
+mod upload;
 
 pub use bench::{Bench, Rates};
 pub use chat::Chat;
-pub use checkpoint::{Checkpoint, Config, LayerWeights, RotaryLayout, Weight, WeightType, Weights};
+pub use checkpoint::{Checkpoint, Config, LayerWeights, Weight, WeightType, Weights};
 pub use completion::{Completion, Stop, complete};
-pub use decoder::Decoder;
+pub use decoder::{Decoder, Precision};
 pub use locate::{DEFAULT_MODEL, locate};
 pub use perplexity::{Perplexity, perplexity};
 pub use sampling::Sampling;

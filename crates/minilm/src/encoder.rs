@@ -108,11 +108,10 @@ impl<T: Float> Layer<T> {
         let part = |i| parts.select(2, i)?.transpose(1, 2);
         let (queries, keys, values) = (part(0)?, part(1)?, part(2)?);
 
-        let scores = ops::matmul(&queries, &keys.transpose(2, 3)?).run(ctx)?;
-        let shares =
-            ops::softmax(&scores).scale((width as f32).sqrt().recip()).mask(mask).run(ctx)?;
         let joined = Tensor::zeros(ctx, &[batch, length, self.heads, width])?;
-        ops::matmul(&shares, &values).run_into(ctx, &joined.transpose(1, 2)?)?;
+        ops::attention(&queries, &keys, &values)
+            .mask(mask)
+            .run_into(ctx, &joined.transpose(1, 2)?)?;
         self.mix.of(&joined.reshape(x.shape())?).residual(x).run(ctx)
     }
 

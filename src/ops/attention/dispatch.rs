@@ -154,6 +154,7 @@ impl Problem {
             shared_bytes: device.limits().max_compute_shared_memory_size as usize,
             compute_units: compute_units(device),
             is_cpu: device.kind() == DeviceKind::Cpu,
+            confuses_barriers: device.confuses_barriers(),
             takes_largest_tiles: takes_largest_tiles(device),
         };
         Plan::new(self.sizes(), &offer)

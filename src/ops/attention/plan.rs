@@ -24,6 +24,7 @@ pub(super) struct Offer {
     pub shared_bytes: usize,
     pub compute_units: usize,
     pub is_cpu: bool,
+    pub confuses_barriers: bool,
     pub takes_largest_tiles: bool,
 }
 
@@ -109,6 +110,9 @@ impl Plan {
                     parts: 1,
                 })
         };
-        [8, 4].into_iter().find_map(plan).filter(|_| subgroups.size >= fragment)
+        [8, 4]
+            .into_iter()
+            .find_map(|count| plan(if offer.confuses_barriers { 1 } else { count }))
+            .filter(|_| subgroups.size >= fragment)
     }
 }

@@ -1,20 +1,13 @@
 //! The sizes and constants of a network.
 
+use vkrun::ops::RotaryLayout;
+
 use crate::Result;
 
 /// No real model is near these. They keep a damaged file from overflowing a product of sizes, or
 /// from asking for a huge table of frequencies.
 const MAX_SIZE: usize = 1 << 24;
 const MAX_HEAD_SIZE: usize = 1024;
-
-/// Which two elements of a head the rotary embedding turns together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RotaryLayout {
-    /// Pair `i` is the elements `2i` and `2i + 1`.
-    Interleaved,
-    /// Pair `i` is the elements `i` and `i + head_size / 2`.
-    Halves,
-}
 
 /// A Llama-family network. No size is zero.
 #[derive(Clone, Debug, PartialEq)]

@@ -10,7 +10,9 @@ use safetensors::SafeTensors;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Checkpoint, Config, Format, RotaryLayout, Stored, WeightType};
+use vkrun::ops::RotaryLayout;
+
+use super::{Checkpoint, Config, Format, Stored, WeightType};
 use crate::{Result, files};
 
 /// What `config.json` says of the network. The defaults are those of `transformers`.

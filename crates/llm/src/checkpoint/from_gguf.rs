@@ -4,7 +4,9 @@ use std::{collections::BTreeMap, path::Path};
 
 use memmap2::Mmap;
 
-use super::{Checkpoint, Config, Format, RotaryLayout, Stored, WeightType, gguf::Gguf};
+use vkrun::ops::RotaryLayout;
+
+use super::{Checkpoint, Config, Format, Stored, WeightType, gguf::Gguf};
 use crate::Result;
 
 /// The tensor that holds Llama 3's scaling, as a divisor for each frequency.

@@ -13,7 +13,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub use config::{Config, RotaryLayout};
+pub use config::Config;
 use gguf::Gguf;
 use memmap2::Mmap;
 pub use weight_type::WeightType;

@@ -1,22 +1,30 @@
 //! How a tensor's elements are stored.
 
+use std::fmt;
+
+use vkrun::ops::Quantization;
+
 use crate::{Error, Result};
 
-/// The type of a stored tensor. The quantised ones have GGUF's names and block layouts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(non_camel_case_types, missing_docs, reason = "these are the names that GGUF gives them")]
+/// The type of a stored tensor.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names say it all")]
 pub enum WeightType {
     F32,
     F16,
     BF16,
-    Q4_0,
-    Q4_1,
-    Q5_0,
-    Q5_1,
-    Q8_0,
-    Q4_K,
-    Q5_K,
-    Q6_K,
+    Quantized(Quantization),
+}
+
+impl fmt::Debug for WeightType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::F32 => f.write_str("F32"),
+            Self::F16 => f.write_str("F16"),
+            Self::BF16 => f.write_str("BF16"),
+            Self::Quantized(it) => it.fmt(f),
+        }
+    }
 }
 
 /// GGUF's other types, by their numbers.
@@ -33,8 +41,7 @@ impl WeightType {
     pub fn block_len(self) -> usize {
         match self {
             Self::F32 | Self::F16 | Self::BF16 => 1,
-            Self::Q4_0 | Self::Q4_1 | Self::Q5_0 | Self::Q5_1 | Self::Q8_0 => 32,
-            Self::Q4_K | Self::Q5_K | Self::Q6_K => 256,
+            Self::Quantized(it) => it.block_len(),
         }
     }
 
@@ -43,14 +50,7 @@ impl WeightType {
         match self {
             Self::F32 => 4,
             Self::F16 | Self::BF16 => 2,
-            Self::Q4_0 => 18,
-            Self::Q4_1 => 20,
-            Self::Q5_0 => 22,
-            Self::Q5_1 => 24,
-            Self::Q8_0 => 34,
-            Self::Q4_K => 144,
-            Self::Q5_K => 176,
-            Self::Q6_K => 210,
+            Self::Quantized(it) => it.block_bytes(),
         }
     }
 
@@ -58,14 +58,14 @@ impl WeightType {
         Ok(match number {
             0 => Self::F32,
             1 => Self::F16,
-            2 => Self::Q4_0,
-            3 => Self::Q4_1,
-            6 => Self::Q5_0,
-            7 => Self::Q5_1,
-            8 => Self::Q8_0,
-            12 => Self::Q4_K,
-            13 => Self::Q5_K,
-            14 => Self::Q6_K,
+            2 => Self::Quantized(Quantization::Q4_0),
+            3 => Self::Quantized(Quantization::Q4_1),
+            6 => Self::Quantized(Quantization::Q5_0),
+            7 => Self::Quantized(Quantization::Q5_1),
+            8 => Self::Quantized(Quantization::Q8_0),
+            12 => Self::Quantized(Quantization::Q4_K),
+            13 => Self::Quantized(Quantization::Q5_K),
+            14 => Self::Quantized(Quantization::Q6_K),
             30 => Self::BF16,
             _ => {
                 let known = UNSUPPORTED.iter().find(|(known, _)| *known == number);

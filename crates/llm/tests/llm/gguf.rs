@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use llm::{Checkpoint, Config, Result, RotaryLayout, Tokenizer, WeightType};
+use llm::{Checkpoint, Config, Result, Tokenizer, WeightType};
 use serde_json::{Value, json};
 
 use crate::{
@@ -38,7 +38,7 @@ fn smallest() -> GgufWriter {
 
 #[test]
 fn a_file_has_the_config_of_its_folder_but_for_the_rotary_layout() -> Result<()> {
-    use RotaryLayout::{Halves, Interleaved};
+    use vkrun::ops::RotaryLayout::{Halves, Interleaved};
     for (name, layout) in [
         ("llama3", Interleaved),
         ("linear", Interleaved),
@@ -63,6 +63,7 @@ fn a_file_has_the_config_of_its_folder_but_for_the_rotary_layout() -> Result<()>
 #[test]
 fn each_type_gives_its_bytes_as_they_are() -> Result<()> {
     use WeightType::*;
+    use vkrun::ops::Quantization::*;
     let mut tiny = Tiny::new("linear");
     tiny.config["intermediate_size"] = json!(256);
     for layer in 0..2 {
@@ -75,9 +76,9 @@ fn each_type_gives_its_bytes_as_they_are() -> Result<()> {
     // The bytes of 256 elements, as the `gguf` package has them.
     #[rustfmt::skip]
     let types = [
-        (0, F32, 1024), (1, F16, 512), (30, BF16, 512), (2, Q4_0, 144), (3, Q4_1, 160),
-        (6, Q5_0, 176), (7, Q5_1, 192), (8, Q8_0, 272), (12, Q4_K, 144), (13, Q5_K, 176),
-        (14, Q6_K, 210),
+        (0, F32, 1024), (1, F16, 512), (30, BF16, 512), (2, Quantized(Q4_0), 144), (3, Quantized(Q4_1), 160),
+        (6, Quantized(Q5_0), 176), (7, Quantized(Q5_1), 192), (8, Quantized(Q8_0), 272), (12, Quantized(Q4_K), 144), (13, Quantized(Q5_K), 176),
+        (14, Quantized(Q6_K), 210),
     ];
     for (number, kind, row_bytes) in types {
         let bytes: Vec<_> = (0..128 * row_bytes).map(|i| (i % 251) as u8).collect();

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use llm::{Decoder, Result, Sampling};
+use llm::{Decoder, Precision, Result, Sampling};
 
 use crate::{
     support::{REFERENCES, assert_fails, generate, load, with_context},
@@ -11,6 +11,7 @@ use crate::{
 
 /// The logits reach about 7.
 const TOLERANCE: f32 = 1e-3;
+const F16_TOLERANCE: f32 = 0.05;
 
 fn check(name: &str) -> Result<()> {
     let (tiny, reference) = (Tiny::new(name), &REFERENCES[name]);
@@ -23,6 +24,10 @@ fn check(name: &str) -> Result<()> {
             let ids = generate(&mut decoder, &reference.ids, &Sampling::GREEDY, count)?;
             assert_eq!(ids, reference.greedy);
         }
+        let mut halved = Decoder::load(ctx, &tiny.gguf().open()?, 200, Precision::F16, |_, _| {})?;
+        let (prompt, last) = reference.ids.split_at(reference.ids.len() - 1);
+        reference
+            .check_logits(&[halved.logits(prompt)?, halved.logits(last)?].concat(), F16_TOLERANCE);
         Ok(())
     })
 }
@@ -126,7 +131,9 @@ fn loading_reports_its_progress_and_refuses_what_does_not_fit() -> Result<()> {
     with_context(|ctx| {
         let checkpoint = file.open()?;
         let mut reports = Vec::new();
-        Decoder::load(ctx, &checkpoint, 8, |done, total| reports.push((done, total)))?;
+        Decoder::load(ctx, &checkpoint, 8, Precision::F32, |done, total| {
+            reports.push((done, total))
+        })?;
         let total = checkpoint.weight_bytes();
         assert!(reports.is_sorted() && reports.len() > 1);
         assert_eq!(reports.last(), Some(&(total, total)));

@@ -9,6 +9,7 @@ use crate::support::{REFERENCES, load, with_context};
 
 /// The logits reach about 37.
 const TOLERANCE: f32 = 2e-3;
+const KINDS: [&str; 3] = ["F16", "Q8_0", "Q4_K_M"];
 
 static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
     llm::locate(env::var_os("SMOLLM2_FOLDER").unwrap_or(llm::DEFAULT_MODEL.into())).unwrap()
@@ -105,11 +106,11 @@ fn a_gguf_file_from_llama_quantize_opens_with_the_same_config() -> Result<()> {
 
 #[test]
 fn a_gguf_file_has_the_perplexity_of_llama_cpp_on_a_few_sentences() -> Result<()> {
-    check_perplexity("F16", "quick")
+    KINDS.into_iter().try_for_each(|kind| check_perplexity(kind, "quick"))
 }
 
 #[test]
 #[ignore = "takes minutes without a GPU"]
 fn a_gguf_file_has_the_perplexity_of_llama_cpp_on_the_whole_text() -> Result<()> {
-    check_perplexity("F16", "whole")
+    KINDS.into_iter().try_for_each(|kind| check_perplexity(kind, "whole"))
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, ops::ControlFlow, sync::LazyLock};
 
-use llm::{Checkpoint, Decoder, Result, Sampling};
+use llm::{Checkpoint, Decoder, Precision, Result, Sampling};
 use serde::Deserialize;
 use serde_json::Value;
 use vkrun::{Collector, Context, Runtime, RuntimeConfig, Validation};
@@ -50,7 +50,7 @@ pub fn with_context(test: impl FnOnce(&Context) -> Result<()>) -> Result<()> {
 }
 
 pub fn load(ctx: &Context, checkpoint: &Checkpoint, context_len: usize) -> Result<Decoder> {
-    Decoder::load(ctx, checkpoint, context_len, |_, _| {})
+    Decoder::load(ctx, checkpoint, context_len, Precision::F32, |_, _| {})
 }
 
 pub fn generate(

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Parser};
-use llm::Sampling;
+use llm::{Precision, Sampling};
 
 /// Runs a Llama-family language model on Vulkan. With no --prompt, --bench or --perplexity, it chats.
 #[derive(Parser)]
@@ -44,6 +44,10 @@ pub struct Arguments {
     /// The most tokens in the cache [default: 4096, or 512 for --perplexity, or the model's if less]
     #[arg(long, value_name = "N")]
     pub context: Option<usize>,
+
+    /// The type of the cache and the activations [default: f16 on a GPU, and else f32]
+    #[arg(long, value_name = "TYPE")]
+    pub precision: Option<Precision>,
 
     /// Time a prompt of 512 tokens, and the decoding of 128
     #[arg(long)]

@@ -12,7 +12,9 @@ use std::{
 use arguments::Arguments;
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use llm::{Bench, Chat, Checkpoint, Completion, Decoder, Error, Result, Stop, Tokenizer};
+use llm::{
+    Bench, Chat, Checkpoint, Completion, Decoder, Error, Precision, Result, Stop, Tokenizer,
+};
 use serde::Serialize;
 use vkrun::Context;
 
@@ -49,7 +51,9 @@ impl Session {
 
     fn load(&self, context_len: usize) -> Result<Decoder> {
         let progress = progress_bar("Loading", "{bytes} of {total_bytes}")?;
-        Decoder::load(&Context::new()?, &self.checkpoint, context_len, progress)
+        let ctx = Context::new()?;
+        let precision = self.arguments.precision.unwrap_or(Precision::for_device(&ctx));
+        Decoder::load(&ctx, &self.checkpoint, context_len, precision, progress)
     }
 
     fn report(&self, result: &impl Serialize, text: &str) -> Result<()> {
