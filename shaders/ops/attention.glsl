@@ -13,6 +13,7 @@
 layout(constant_id = 4) const uint SIZE = 64; // Of a head.
 layout(constant_id = 5) const bool HAS_LENGTH = false;
 layout(constant_id = 6) const bool HAS_MASK = false;
+layout(constant_id = 10) const uint LEAST_PART = 64; // In keys.
 
 OCTET_INPUT(keys, 0)
 OCTET_INPUT(values, 1)
@@ -37,7 +38,21 @@ layout(push_constant) uniform Arguments {
 const float HIDDEN = -1e38, LEAST_PEAK = -1e37, LEAST_SCORE = -1e36, LOG2_E = 1.442695;
 const uint QUADS = (SIZE + 3) / 4;
 
-uint problem, sequence, key_head, part, first_row, rows;
+// A quad of a row, over some of its keys.
+struct Partial {
+    vec4 sums;
+    float peak, total;
+};
+const Partial NO_PARTIAL = Partial(vec4(0), LEAST_PEAK, 0.0);
+
+Partial combine(Partial a, Partial b) {
+    float peak = max(a.peak, b.peak);
+    vec2 decays = exp2(vec2(a.peak, b.peak) - peak);
+    return Partial(a.sums * decays.x + b.sums * decays.y, peak, dot(vec2(a.total, b.total), decays));
+}
+
+uint problem, sequence, key_head, block, first_row, rows;
+uint part, busy_parts; // The parts after those have no keys.
 uint length;     // Of the sequence.
 uint begin, end; // The keys that this workgroup goes through.
 
@@ -66,10 +81,12 @@ bool find_block(uint block_rows, uint step) {
     part = layer / problems;
     if (part >= parts) return false;
     find_problem(layer % problems);
+    block = problem * blocks + first_row / block_rows;
     length = key_count;
     if (HAS_LENGTH) length = min(lengths[lengths_origin + sequence * lengths_stride], length);
     uint first = seen_by(first_row).x, last = seen_by(min(first_row + block_rows, rows) - 1).y;
-    uint each = div_ceil(div_ceil(last - first, parts), step) * step;
+    uint each = div_ceil(max(div_ceil(last - first, parts), LEAST_PART), step) * step;
+    busy_parts = max(div_ceil(last - first, each), 1);
     begin = min(first + part * each, last);
     end = min(begin + each, last);
     return true;

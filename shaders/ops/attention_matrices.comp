@@ -16,7 +16,7 @@
 #include "attention.glsl"
 
 layout(constant_id = 7) const uint SUBGROUPS = 4;
-layout(constant_id = 8) const uint KEYS = 64;
+layout(constant_id = 8) const uint KEYS = 64; // Up to 4 fragments.
 // Whether to see if the sums are laid out as a first operand is, and so can become one in place.
 layout(constant_id = 9) const bool MAY_CONVERT_IN_PLACE = false;
 
@@ -43,10 +43,9 @@ shared uvec4 elements[SUBGROUPS * AREA / 8];
 // Shares out a subgroup's work on `count` things.
 #define EACH_SHARED(i, count) [[unroll]] for (uint round = 0, i = LANE; round < (count); round += SUBGROUP_SIZE, i += SUBGROUP_SIZE) if (i < (count))
 
-Operand own_queries[SLICES];
+Operand own_queries[SLICES], weights[ACROSS];
 Sums sums[SLICES], scores[ACROSS], peaks, totals; // `totals` has yet to be summed along its rows.
 uvec4 fetched[LOADS];
-bool converts_in_place;
 
 // The line of a tile, and the vector in that line, that this invocation's load `i` moves.
 uvec2 place(uint i) {
@@ -104,9 +103,9 @@ vec4 quad_of_floats(uint quad) {
     return values;
 }
 
-Operand to_operand(Sums fragment) {
+Operand to_operand(Sums fragment, bool in_place) {
     Operand operand;
-    if (converts_in_place) {
+    if (in_place) {
         EACH_ELEMENT(e) operand[e] = ELEMENT(fragment[e]);
         return operand;
     }
@@ -120,11 +119,10 @@ Operand to_operand(Sums fragment) {
 }
 
 bool are_laid_out_alike() {
-    converts_in_place = false;
     if (!MAY_CONVERT_IN_PLACE || own_queries[0].length() != peaks.length()) return false;
     EACH_SHARED(i, AREA) floats[FLOATS_START + i] = float(i);
     Sums numbers = get_floats();
-    Operand converted = to_operand(numbers);
+    Operand converted = to_operand(numbers, false);
     bool are_alike = true;
     EACH_ELEMENT(e) are_alike = are_alike && float(converted[e]) == numbers[e];
     return subgroupAll(are_alike);
@@ -137,85 +135,85 @@ void find_scores() {
         coopMatLoad(operand, tiles, j * FRAGMENT * PITCH + i * FRAGMENT / 8, PITCH, COLUMN_MAJOR);
         scores[j] = coopMatMulAdd(own_queries[i], operand, scores[j]);
     }
-    EACH(j, ACROSS) scores[j] *= scale;
 }
+
+uint tile_start; // Its first key.
 
 // A lane works out the biases of part of one row.
-void add_biases(uint first) {
-    uint line = LANE % FRAGMENT, row = min(first_row + OWN_ROWS + line, rows - 1);
+void scale_with_biases(uint j) {
+    uint row = min(first_row + OWN_ROWS + LANE % FRAGMENT, rows - 1);
+    uint mask_row = place_of(mask_at, row), first = tile_start + j * FRAGMENT;
     uvec2 seen = seen_by(row);
-    uint mask_row = place_of(mask_at, row);
-    EACH(j, ACROSS) {
-        subgroupBarrier();
-        EACH_SHARED(i, AREA) {
-            floats[FLOATS_START + i] = bias_of(seen, mask_row, first + j * FRAGMENT + i / FRAGMENT);
-        }
-        subgroupBarrier();
-        Sums biases;
-        coopMatLoad(biases, floats, FLOATS_START, FRAGMENT, COLUMN_MAJOR);
-        EACH_ELEMENT(e) scores[j][e] = biases[e] == HIDDEN ? HIDDEN : scores[j][e] + biases[e];
-    }
+    subgroupBarrier();
+    EACH_SHARED(i, AREA) floats[FLOATS_START + i] = bias_of(seen, mask_row, first + i / FRAGMENT);
+    subgroupBarrier();
+    Sums biases;
+    coopMatLoad(biases, floats, FLOATS_START, FRAGMENT, COLUMN_MAJOR);
+    EACH_ELEMENT(e) scores[j][e] = biases[e] == HIDDEN ? HIDDEN : fma(scores[j][e], scale, biases[e]);
 }
 
+// The sums are scaled even if no peak moves, since a branch would copy them all.
 void raise_peaks() {
-    Sums tops = scores[0];
+    Sums tops = scores[0], decays = Sums(1.0);
     bool is_above = false;
     EACH_ELEMENT(e) {
         EACH(j, ACROSS) tops[e] = max(tops[e], scores[j][e]);
         is_above = is_above || tops[e] - peaks[e] > SLACK;
     }
-    if (!subgroupAny(is_above)) return;
-
-    put_floats(tops);
-    if (LANE < FRAGMENT) {
-        float peak = row_peaks[OWN_ROWS + LANE];
-        uint line = FLOATS_START + LANE * FRAGMENT;
-        EACH(i, FRAGMENT) peak = max(peak, floats[line + (LANE + i) % FRAGMENT]);
-        EACH(i, FRAGMENT) floats[line + (LANE + i) % FRAGMENT] = peak;
-        row_peaks[OWN_ROWS + LANE] = peak;
-    }
-    Sums raised = get_floats();
-    EACH_ELEMENT(e) {
-        float decay = exp2(peaks[e] - raised[e]);
-        totals[e] *= decay;
-        EACH(i, SLICES) sums[i][e] *= decay;
-    }
-    peaks = raised;
-}
-
-void add_values() {
-    EACH(j, ACROSS) {
-        Sums weights;
-        EACH_ELEMENT(e) weights[e] = exp2(scores[j][e] - peaks[e]);
-        totals += weights;
-        Operand first = to_operand(weights);
-        EACH(i, SLICES) {
-            Fragment(ELEMENT, gl_MatrixUseB) second;
-            coopMatLoad(second, tiles, TILE + j * FRAGMENT * PITCH + i * FRAGMENT / 8, PITCH, ROW_MAJOR);
-            sums[i] = coopMatMulAdd(first, second, sums[i]);
+    if (subgroupAny(is_above)) {
+        put_floats(tops);
+        if (LANE < FRAGMENT) {
+            float peak = row_peaks[OWN_ROWS + LANE];
+            EACH(i, FRAGMENT) peak = max(peak, floats[FLOATS_START + LANE * FRAGMENT + (LANE ^ i)]);
+            EACH(i, FRAGMENT) floats[FLOATS_START + LANE * FRAGMENT + (LANE ^ i)] = peak;
+            row_peaks[OWN_ROWS + LANE] = peak;
         }
+        Sums raised = get_floats();
+        EACH_ELEMENT(e) decays[e] = exp2(peaks[e] - raised[e]);
+        peaks = raised;
+    }
+    totals = totals * decays;
+    EACH(i, SLICES) sums[i] = sums[i] * decays;
+}
+
+void weigh(uint j, bool in_place) {
+    Sums own;
+    EACH_ELEMENT(e) own[e] = exp2(scores[j][e] - peaks[e]);
+    totals += own;
+    weights[j] = to_operand(own, in_place);
+}
+
+void add_values(bool in_place) {
+#define WEIGH(j) weigh(j, in_place)
+    UNROLLED(ACROSS, WEIGH)
+    EACH(j, ACROSS) EACH(i, SLICES) {
+        Fragment(ELEMENT, gl_MatrixUseB) operand;
+        coopMatLoad(operand, tiles, TILE + j * FRAGMENT * PITCH + i * FRAGMENT / 8, PITCH, ROW_MAJOR);
+        sums[i] = coopMatMulAdd(weights[j], operand, sums[i]);
     }
 }
 
-void take_keys() {
-    // The subgroup's first and last rows bound the keys that any of them sees, and that all do.
-    uint own = first_row + OWN_ROWS;
-    uvec2 top = seen_by(min(own, rows - 1)), bottom = seen_by(min(own + FRAGMENT, rows) - 1);
+void take_keys(bool converts_in_place) {
+    if (begin == end) return;
+    // The block's first and last rows bound the keys that all of them see.
+    uint first_seen = seen_by(min(first_row + ROWS, rows) - 1).x;
+    uint end_seen = min(seen_by(first_row).y, end);
     fetch(false, begin);
     stash(false);
-    [[dont_unroll]] for (uint first = begin; first < end; first += KEYS) {
-        bool sees_any = own < rows && first < bottom.y && first + KEYS > top.x;
-        fetch(true, first);
+    [[dont_unroll]] for (tile_start = begin; tile_start < end; tile_start += KEYS) {
+        fetch(true, tile_start);
         barrier();
-        if (sees_any) {
-            find_scores();
-            if (HAS_MASK || first < bottom.x || first + KEYS > min(top.y, end)) add_biases(first);
-            raise_peaks();
+        find_scores();
+        if (HAS_MASK || tile_start < first_seen || tile_start + KEYS > end_seen) {
+            UNROLLED(ACROSS, scale_with_biases)
+        } else {
+            EACH(j, ACROSS) scores[j] *= scale;
         }
+        raise_peaks();
         stash(true);
-        fetch(false, first + KEYS);
+        fetch(false, tile_start + KEYS);
         barrier();
-        if (sees_any) add_values();
+        add_values(converts_in_place);
         stash(false);
     }
 }
@@ -229,7 +227,9 @@ void store() {
     }
     // Picking a fragment by comparing keeps the sums in registers, though the loop is not unrolled.
     [[dont_unroll]] for (uint slice = 0; slice < SLICES; slice++) {
-        EACH(i, SLICES) if (i == slice) put_floats(sums[i]);
+        subgroupBarrier();
+        EACH(i, SLICES) if (i == slice) coopMatStore(sums[i], floats, FLOATS_START, FRAGMENT, ROW_MAJOR);
+        subgroupBarrier();
         EACH_SHARED(i, AREA / 4) {
             uint row = OWN_ROWS + i * 4 / FRAGMENT, quad = (slice * FRAGMENT + i * 4 % FRAGMENT) / 4;
             store_quad(first_row + row, quad, quad_of_floats(i), row_peaks[row], row_totals[row]);
@@ -240,11 +240,11 @@ void store() {
 void main() {
     if (!find_block(ROWS, KEYS)) return;
     load_queries();
-    converts_in_place = are_laid_out_alike();
     if (LANE < FRAGMENT) row_peaks[OWN_ROWS + LANE] = LEAST_PEAK;
     peaks = Sums(LEAST_PEAK);
     totals = Sums(0.0);
     EACH(i, SLICES) sums[i] = Sums(0.0);
-    if (begin < end) take_keys();
+    if (are_laid_out_alike()) take_keys(true);
+    else take_keys(false);
     store();
 }

@@ -64,35 +64,41 @@ float across(vec4 terms) {
     return terms.x + terms.y + (terms.z + terms.w);
 }
 
-float plus_dot(float sum, vec4 a, vec4 b) {
-    EACH(i, 4) sum = fma(a[i], b[i], sum);
-    return sum;
+// To save registers, NVIDIA's compiler would start each load only when the one before has been used.
+// So the sums seem to depend on all of them.
+float after_loads(float value) {
+#ifdef NO_WITNESS
+    return value;
+#endif
+    return FLOATS(WORDS(value) | loaded & OPAQUE(0));
 }
 
 void add_unit(uint index, uint first_row) {
+    loaded = 0;
+    Unit own[2 * PAIRS];
+    EACH(i, 2 * PAIRS) own[i] = load_unit(IS_GATED && i % 2 == 1, starts[i], index);
     uvec2 at = unit_places(index);
     Octet values[ROWS][2];
-    vec2 totals[ROWS];
     EACH(run, 2) {
         Octet gains = gain_octet(origins[3] + at[run], HAS_NORM ? 8 : 0);
         EACH(row, ROWS) {
             Octet x = x_octet(origins[0] + min(first_row + row, rows - 1) * x_pitch + at[run], 8);
             if (HAS_NORM) {
-                sums[row][SQUARES] = plus_dot(plus_dot(sums[row][SQUARES], x.low, x.low), x.high, x.high);
+                sums[row][SQUARES] = plus_dot(sums[row][SQUARES], x, x);
                 x = Octet(x.low * gains.low, x.high * gains.high);
             }
+            if (row == 0) loaded |= WORDS(x.low.x) | WORDS(x.high.x);
             values[row][run] = x;
-            totals[row][run] = across(x.low + x.high);
         }
     }
-    EACH(i, 2 * PAIRS) {
-        Unit unit = load_unit(IS_GATED && i % 2 == 1, starts[i], index);
-        EACH(row, ROWS) EACH(run, 2) {
-            float sum = IS_QUANTIZED ? -float(ZERO) * totals[row][run] : sums[row][i];
-            sum = plus_dot(sum, unit.values[2 * run], values[row][run].low);
-            sum = plus_dot(sum, unit.values[2 * run + 1], values[row][run].high);
+    EACH(row, ROWS) EACH(run, 2) {
+        float total = after_loads(across(values[row][run].low + values[row][run].high));
+        EACH(i, 2 * PAIRS) {
+            Unit unit = own[i];
+            float sum = IS_QUANTIZED ? -float(ZERO) * total : run == 0 ? after_loads(sums[row][i]) : sums[row][i];
+            sum = plus_dot(sum, Octet(unit.values[2 * run], unit.values[2 * run + 1]), values[row][run]);
             sums[row][i] = IS_QUANTIZED ? fma(sum, unit.scales[run], sums[row][i]) : sum;
-            if (HAS_MINIMA) sums[row][i] = fma(totals[row][run], unit.minima[run], sums[row][i]);
+            if (HAS_MINIMA) sums[row][i] = fma(total, unit.minima[run], sums[row][i]);
         }
     }
 }

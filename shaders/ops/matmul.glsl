@@ -70,11 +70,6 @@ uint a_term(uint term) {
 
 // The first term of a step. The step after the last, which is fetched but not used, repeats it.
 uint step_start(uint step) {
-#ifdef STAGGER
-    uint steps = div_ceil(depth, TILE_K);
-    step = min(step, steps - 1) + corner.y / TILE_N * STAGGER % steps;
-    return (step < steps ? step : step - steps) * TILE_K;
-#endif
     return min(step, (depth - 1) / TILE_K) * TILE_K;
 }
 

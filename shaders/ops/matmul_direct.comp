@@ -116,7 +116,13 @@ void take_fetched(uint stage) {
             EACH(word, 4) tiles[first + word][at.y % 4] = staged[i][word];
         } else {
             uint line = at.x & ~30u | (at.x & 6u) << 2 | (at.x & 24u) >> 2;
-            tiles[stage * STAGE + line * PITCH + at.y] = staged[i];
+            uint first = stage * STAGE + line * PITCH;
+#ifndef SHUFFLE
+            if (STAGED == B) {
+                EACH(word, 4) tiles[first + (at.y & ~1u) + word % 2][at.y % 2 * 2 + word / 2] = staged[i][word];
+            } else
+#endif
+            tiles[first + at.y] = staged[i];
         }
     }
     EACH(slice, SLICES) EACH(i, OWN) EACH(e, 8) {
@@ -154,17 +160,18 @@ void take_step(uint step) {
 // Copying the sums first keeps them in registers even if the driver declines to unroll the stores.
 void store() {
     vec4 quads[2 * DOWN][ACROSS];
-    bool is_even = QUARTER % 2 == 0;
-    EACH(i, 2 * DOWN) EACH(j, ACROSS) {
-        vec4 values;
-        EACH(e, 4) values[e] = sums[i / 2][j][i % 2 * 4 + e];
-        if (DIRECT == A) {
-            vec2 traded = subgroupShuffleXor(is_even ? values.zw : values.xy, 1);
-            values = is_even ? vec4(values.xy, traded) : vec4(traded, values.zw);
-        }
-        quads[i][j] = values;
+#ifdef SHUFFLE
+    uint c = QUARTER;
+    EACH(i, DOWN) EACH(j, ACROSS) EACH(h, 2) {
+        vec2 low = vec2(sums[i][j][4 * h], sums[i][j][4 * h + 1]), high = vec2(sums[i][j][4 * h + 2], sums[i][j][4 * h + 3]);
+        vec2 other = subgroupShuffleXor(c % 2 == 0 ? high : low, 1);
+        quads[2 * i + h][j] = c % 2 == 0 ? vec4(low, other) : vec4(other, high);
     }
-    uint quad = DIRECT == A ? QUARTER / 2 + QUARTER % 2 * 2 : QUARTER;
+    uint quad = QUARTER / 2 + QUARTER % 2 * 2;
+#else
+    EACH(i, DOWN) EACH(j, ACROSS) EACH(e, 8) quads[2 * i + e / 4][j][e % 4] = sums[i][j][e];
+    uint quad = QUARTER;
+#endif
     uvec2 first = corner + own + uvec2(LINE, quad * 4);
     if (part_length >= k) {
         EACH(i, 2 * DOWN) EACH(j, ACROSS) finish_and_store(first.x + i * 8, first.y + j * 16, quads[i][j]);

@@ -5,6 +5,12 @@ struct Octet {
     vec4 low, high;
 };
 
+float plus_dot(float sum, Octet a, Octet b) {
+    EACH(i, 4) sum = fma(a.low[i], b.low[i], sum);
+    EACH(i, 4) sum = fma(a.high[i], b.high[i], sum);
+    return sum;
+}
+
 #if NARROW
 #define NARROW_OCTET_LOAD(name)                                                                \
     if (IS_NARROW(name##_TYPE) && name##_ALIGNED) {                                            \

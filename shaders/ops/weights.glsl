@@ -18,10 +18,16 @@ layout(constant_id = 30) const uint FORMAT = FLOAT32;
 WEIGHT_VIEWS(first, 1)
 #ifdef SECOND_WEIGHTS
 WEIGHT_VIEWS(second, SECOND_WEIGHTS)
-#define VIEW(is_second, view, index) ((is_second) ? second_##view[index] : first_##view[index])
+#define VIEW(is_second, view, index) noted((is_second) ? second_##view[index] : first_##view[index])
 #else
-#define VIEW(is_second, view, index) first_##view[index]
+#define VIEW(is_second, view, index) noted(first_##view[index])
 #endif
+
+// A word that depends on every load so far. What depends on it in turn cannot be moved between them.
+uint loaded = 0;
+uint noted(uint word) { loaded |= word; return word; }
+uvec2 noted(uvec2 words) { loaded |= words.x; return words; }
+uvec4 noted(uvec4 words) { loaded |= words.x; return words; }
 
 // A weight is `(value - ZERO) * scale + minimum`, with the scale and the minimum of its run.
 struct Unit {

@@ -26,6 +26,8 @@ const RESULT: usize = 2;
 const QUERIES: usize = 3;
 const LENGTHS: usize = 4;
 const MASK: usize = 5;
+const PARTS: usize = 6;
+const ARRIVALS: usize = 7;
 
 const PARTS_WORKGROUP: usize = 256;
 const PARTS_LANES: usize = 16;
@@ -171,6 +173,14 @@ impl Problem {
             Method::Rows { .. } => Source::AttentionTeams,
             Method::Matrices { .. } => Source::AttentionMatrices,
         };
+        // The sanitizer cannot judge a hand-over within a dispatch, so it gets two.
+        let combines = partial.is_some()
+            && matches!(plan.method, Method::Rows { .. })
+            && max_bindings(op.device()) > ARRIVALS
+            && op.ctx.adapter().sanitizer_modes().is_empty();
+        let arrivals =
+            combines.then(|| op.temporary(Storage::U32, &[plan.blocks(sizes)])).transpose()?;
+        arrivals.iter().try_for_each(|it| fill_with(op, 0, it))?;
         let mut call = Call::without_walk(op, source);
         let mut origins = [0; 6];
         for (slot, tensor) in self.tensors().into_iter().enumerate() {
@@ -196,10 +206,13 @@ impl Problem {
             .constant("SIZE", sizes.head)
             .constant("HAS_LENGTH", self.lengths.is_some())
             .constant("HAS_MASK", self.mask.is_some())
+            .constant("LEAST_PART", plan.least_part)
             .constant("KEYS", plan.keys);
         match plan.method {
             Method::Rows { lanes, subgroups } => {
-                call.constant("LANES", lanes).constant("ROWS", plan.rows);
+                call.constant("LANES", lanes)
+                    .constant("ROWS", plan.rows)
+                    .constant("COMBINES", combines);
                 subgroups.inspect(|it| it.specialize(&mut call));
             }
             Method::Matrices { units } => {
@@ -209,11 +222,12 @@ impl Problem {
             }
         }
         if let Some(partial) = &partial {
-            call.bind_scratch(RESULT, partial);
+            call.bind_scratch(if combines { PARTS } else { RESULT }, partial);
         }
+        arrivals.iter().for_each(|it| call.bind_scratch(ARRIVALS, it));
         let arguments = self.arguments(origins, plan.parts);
         call.run(plan.parts * plan.blocks(sizes), &arguments)?;
-        let Some(partial) = &partial else { return Ok(()) };
+        let Some(partial) = partial.as_ref().filter(|_| !combines) else { return Ok(()) };
 
         let mut call = Call::without_walk(op, Source::AttentionParts);
         call.bind_whole(RESULT, &self.result)?;

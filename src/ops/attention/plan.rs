@@ -59,6 +59,8 @@ pub(super) struct Plan {
     /// The keys that a team, or for matrices the workgroup, takes at a time.
     pub keys: usize,
     pub parts: usize,
+    /// The fewest keys that a part gets, unless it is the last that gets any.
+    pub least_part: usize,
 }
 
 impl Plan {
@@ -68,7 +70,7 @@ impl Plan {
         let plan = matrices.unwrap_or_else(|| Self::for_rows(sizes, offer));
         let room = resident * offer.compute_units / plan.blocks(sizes);
         let least = if matrices.is_some() { 4 * LEAST_PART } else { LEAST_PART };
-        Self { parts: room.min(sizes.keys / least).clamp(1, MAX_PARTS), ..plan }
+        Self { parts: room.min(sizes.keys / least).clamp(1, MAX_PARTS), least_part: least, ..plan }
     }
 
     pub fn blocks(&self, sizes: Sizes) -> usize {
@@ -83,7 +85,14 @@ impl Plan {
         let rows = (HELD / OCTET * lanes / octets).clamp(1, sizes.rows.next_power_of_two());
         // Unrolled code costs a CPU driver seconds to compile.
         let keys = if offer.is_cpu || lanes < octets { 1 } else { 4 };
-        Self { method: Method::Rows { lanes, subgroups }, workgroup, rows, keys, parts: 1 }
+        Self {
+            method: Method::Rows { lanes, subgroups },
+            workgroup,
+            rows,
+            keys,
+            parts: 1,
+            least_part: 1,
+        }
     }
 
     /// The largest workgroup that fits, and that the rows fill at least half of.
@@ -108,6 +117,7 @@ impl Plan {
                     rows,
                     keys,
                     parts: 1,
+                    least_part: 1,
                 })
         };
         [8, 4]
