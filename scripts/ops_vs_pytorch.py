@@ -16,6 +16,7 @@ from typing import Any
 
 import torch
 from huggingface_hub import snapshot_download
+from torch.nn.functional import scaled_dot_product_attention as sdpa
 from transformers import AutoModel
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -24,7 +25,7 @@ BYTES = ROWS * COLUMNS * 4
 BATCHES = [(1, 32), (64, 128)]
 
 # As in benches/ops and crates/minilm/examples/latency.rs.
-RUNS, SAMPLES = 10, 15
+RUNS, SAMPLES, SAMPLE_SECONDS = 10, 15, 1e-3
 WARM_UP_SECONDS, REST_SECONDS = 0.5, 0.25
 MODEL_SAMPLES = 101
 LEAST_COSINE = 0.999
@@ -105,6 +106,13 @@ def peer_of(line: dict[str, Any]) -> Case:
         )
         convolve = partial(torch.nn.functional.conv2d, x, weight, padding=1)
         return Case(label, 2 * x.numel() * 9 * channels / 1e12, "TFLOP/s", convolve)
+    if name == "attention":
+        q, k, v = (random(*it, dtype=torch.float16) for it in (shape, line["cache"], line["cache"]))
+        is_prompt = shape[2] > 1
+        attend = partial(sdpa, q, k, v, is_causal=is_prompt, enable_gqa=k.shape != q.shape)
+        if is_prompt:
+            return Case(label, 2 * q.numel() * shape[2] / 1e12, "TFLOP/s", attend)
+        return Case(label, 2 * k.nbytes / 1e9, "GB/s", attend)
     x = random(*shape)
     if name == "fused":
         b, c = random(*shape), random(*shape)
@@ -116,6 +124,7 @@ def peer_of(line: dict[str, Any]) -> Case:
 
 
 def warm_up(run: Callable[[], object]) -> None:
+    run()
     end = time.perf_counter() + WARM_UP_SECONDS
     while time.perf_counter() < end:
         run()
@@ -123,23 +132,32 @@ def warm_up(run: Callable[[], object]) -> None:
 
 
 def device_seconds(run: Callable[[], object]) -> float:
-    warm_up(lambda: [run() for _ in range(RUNS)])
+    """In a graph, as vkrun's side is, so that the host's time is left out."""
+    run()
+    torch.cuda.synchronize()
+    began = time.perf_counter()
+    run()
+    torch.cuda.synchronize()
+    runs = max(RUNS, int(SAMPLE_SECONDS / (time.perf_counter() - began)))
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for _ in range(runs):
+            run()
+    warm_up(graph.replay)
     time.sleep(REST_SECONDS)
     samples = []
     for _ in range(SAMPLES):
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
         run()
         start.record()
-        for _ in range(RUNS):
-            run()
+        graph.replay()
         end.record()
         end.synchronize()
-        samples.append(float(start.elapsed_time(end)) / 1e3 / RUNS)
+        samples.append(float(start.elapsed_time(end)) / 1e3 / runs)
     return statistics.median(samples)
 
 
 def wall_seconds(run: Callable[[], object]) -> float:
-    run()
     warm_up(run)
     samples = []
     for _ in range(MODEL_SAMPLES):
@@ -184,6 +202,8 @@ def print_spreads(lines: list[dict[str, Any]], bandwidth: float) -> None:
     for name in ("axis sum", "axis scan", "axis softmax"):
         shares = [(share_of_bandwidth(it), it["shape"]) for it in lines if it["name"] == name]
         print_spread(f"{name}, share of the add's bandwidth", sorted(shares, reverse=True))
+    near, far = (sum(ratio <= most for ratio, _ in products) for most in (1.3, 2))
+    print(f"\nOf {len(products)} products, {near} are within 1.3 times the ideal, and {far} within 2.")
 
 
 def compare_kernels(command: list[str]) -> None:
@@ -196,7 +216,7 @@ def compare_kernels(command: list[str]) -> None:
         for case in (case for case in cases if case.name in ours):
             print_row(case, ours[case.name]["seconds"])
     for line in lines:
-        if line["name"] in ("product", "fused", "conv", "sort", "top k"):
+        if line["name"] in ("product", "fused", "conv", "sort", "top k", "attention"):
             print_row(peer_of(line), line["seconds"])
     print_spreads(lines, 3 * BYTES / ours["add"]["seconds"])
 

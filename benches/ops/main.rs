@@ -18,7 +18,7 @@ fn main() -> Result<()> {
     fastrand::seed(1);
     let ctx = Context::new()?;
     let shapes = Shapes::new(&ctx, flags.iter().any(|flag| flag == "--small"))?;
-    let groups: [(&str, &dyn Fn() -> Result<()>); 7] = [
+    let groups: [(&str, &dyn Fn() -> Result<()>); 8] = [
         ("peak", &|| peak::run(&ctx)),
         ("models", &|| shapes.model_products()),
         ("spread", &|| shapes.random_products()),
@@ -26,6 +26,7 @@ fn main() -> Result<()> {
         ("fused", &|| shapes.fused()),
         ("conv", &|| shapes.convolution()),
         ("sort", &|| shapes.sorts()),
+        ("attention", &|| shapes.attention()),
     ];
     let names = groups.map(|(name, _)| name);
     assert!(wanted.iter().all(|it| names.contains(&it.as_str())), "the groups are {names:?}");

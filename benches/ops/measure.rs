@@ -4,12 +4,14 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use vkrun::{
-    Context, Result, Tensor,
+    Context, Error, Graph, Result, Tensor,
     ops::{self, Element, Float},
 };
 
-/// A sample is the mean of this many runs in a row, and the figure is the median sample.
+/// A sample is the mean of this many runs in a row, or of as many as take this long, which hides
+/// the start of a graph. The figure is the median sample.
 const RUNS: u32 = 10;
+const SAMPLE: Duration = Duration::from_millis(1);
 const SAMPLES: usize = 15;
 const MAX_TERMS: usize = 1 << 24;
 
@@ -58,7 +60,8 @@ impl Method {
         // A graph keeps the host's time out of a short kernel's. Without the barriers it would
         // overlap the runs' first dispatches, which write only temporaries.
         let in_turn = |ctx: &Context| run(ctx, &out).and_then(|()| ctx.barrier());
-        let (graph, ()) = ctx.capture(|ctx| (0..RUNS).try_for_each(|_| in_turn(ctx)))?;
+        let record = |runs| ctx.capture(|ctx| (0..runs).try_for_each(|_| in_turn(ctx)));
+        let (graph, ()) = record(RUNS)?;
         out.buffer().cast::<u8>()?.fill(0xff)?;
         graph.replay()?;
         let sampled = (0..self.checked.min(out.len())).map(|_| fastrand::usize(..out.len()));
@@ -71,20 +74,23 @@ impl Method {
             );
         }
 
+        let time = |graph: &Graph, runs: u32| {
+            // The first run keeps the device busy while the others are queued.
+            run(ctx, &out)?;
+            let start = ctx.timestamp()?;
+            graph.replay()?;
+            Ok::<_, Error>(ctx.timestamp()?.since(&start)? / runs)
+        };
+        let runs = RUNS.max(SAMPLE.div_duration_f64(time(&graph, RUNS)?).min(1000.0) as u32);
+        let (graph, ()) = record(runs)?;
+
         let warm_up = Instant::now();
         while warm_up.elapsed() < self.warm_up {
             graph.replay()?;
             ctx.wait()?;
         }
         std::thread::sleep(self.rest);
-        let sample = |_| {
-            // The first run keeps the device busy while the others are queued.
-            run(ctx, &out)?;
-            let start = ctx.timestamp()?;
-            graph.replay()?;
-            Ok(ctx.timestamp()?.since(&start)? / RUNS)
-        };
-        let mut times = (0..SAMPLES).map(sample).collect::<Result<Vec<Duration>>>()?;
+        let mut times = (0..SAMPLES).map(|_| time(&graph, runs)).collect::<Result<Vec<_>>>()?;
         let (_, median, _) = times.select_nth_unstable(SAMPLES / 2);
         case["seconds"] = json!(median.as_secs_f64());
         case["device"] = json!(ctx.physical_device().name());

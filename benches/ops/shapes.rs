@@ -99,13 +99,15 @@ impl<'a> Shapes<'a> {
 
     /// Sums, scans and softmax along the middle axis of `[outer, length, inner]`.
     pub fn axes(&self) -> Result<()> {
-        let lengths = [2, 3, 8, 33, 300, 513, 8192, 100_003, 1 << 22];
+        // The smaller the tensor, the more its dispatches cost. This is 64 MiB.
+        let elements = self.elements() / 4;
+        let lengths = [2, 8, 33, 300, 513, 8192, 100_003, 1 << 20];
         let cases = lengths
             .into_iter()
-            .flat_map(|length| [1, 3, 64, usize::MAX].map(|inner| (length, inner)));
-        for (length, inner) in cases.filter(|&(length, _)| length < self.elements() / 4) {
-            let inner = inner.min(self.elements() / length);
-            let shape = [self.elements() / length / inner, length, inner];
+            .flat_map(|length| [1, 3, 40, usize::MAX].map(|inner| (length, inner)));
+        for (length, inner) in cases.filter(|&(length, _)| length < elements / 4) {
+            let inner = inner.min(elements / length);
+            let shape = [elements / length / inner, length, inner];
             let x = self.floats.view(0, &shape)?;
             let row = |outer: usize, column: usize| {
                 let x = &x;
@@ -194,6 +196,38 @@ impl<'a> Shapes<'a> {
             run,
             expected,
         )
+    }
+
+    /// Causal, for a prompt and for one token.
+    pub fn attention(&self) -> Result<()> {
+        for [batch, key_heads, queries, keys] in [[4, 32, 4096, 4096], [8, 8, 1, 16_384]] {
+            let [queries, keys] = [queries, keys].map(|it: usize| it.div_ceil(self.shrinking));
+            let [batch, size] = if self.shrinking == 1 { [batch, 128] } else { [1, 8] };
+            let (shape, pool) = ([batch, 32, queries, size], &self.halves);
+            let cache =
+                |quarter| pool.view(quarter * pool.0.len() / 4, &[batch, key_heads, keys, size]);
+            let (q, k, v) = (pool.view(0, &shape)?, cache(1)?, cache(2)?);
+            let expected = |i: usize| {
+                let (sequence, head, query) =
+                    (i / size / queries / 32, i / size / queries % 32, i / size % queries);
+                let at = |key, j| [sequence, head / (32 / key_heads), key, j];
+                let (mut sum, mut total) = (0.0, 0.0);
+                for key in 0..=keys - queries + query {
+                    let term =
+                        |j| pool.get(&q, &[sequence, head, query, j]) * pool.get(&k, &at(key, j));
+                    let weight = ((0..size).map(term).sum::<f64>() / (size as f64).sqrt()).exp();
+                    sum += weight * pool.get(&v, &at(key, i % size));
+                    total += weight;
+                }
+                (sum / total, f16::EPSILON.to_f64() * ((sum / total).abs() + total.sqrt().recip()))
+            };
+            let case = json!({ "name": "attention", "shape": shape, "cache": k.shape() });
+            let run = |ctx: &_, out: &_| ops::attention(&q, &k, &v).causal(true).run_into(ctx, out);
+            Method::THOROUGH
+                .with_terms(keys * size / 8)
+                .measure(self.ctx, case, &shape, run, expected)?;
+        }
+        Ok(())
     }
 
     pub fn sorts(&self) -> Result<()> {

@@ -3,7 +3,11 @@
 //
 // A team takes KEYS keys at a time, and its lanes share out the elements of a head. Each team has a
 // running peak and total of its own, so nothing is shared between teams until the end. A team of
-// more than one lane lies within a subgroup.
+// more than one lane lies within a subgroup, and has at least ROWS lanes.
+//
+// A lane holds row `slot ^ own_row` in each slot, and keeps the peak and the total of its own row
+// alone. So lanes that trade with each other always want the same slots, and none repeats the work
+// of softmax for all rows.
 #version 460
 //! variant attention_rows_{wide | any: NARROW}
 //! variant attention_teams_{wide: SHUFFLES | any: SHUFFLES NARROW}
@@ -29,16 +33,15 @@ layout(binding = 7) buffer Arrivals { uint arrivals[]; }; // For each block, and
 
 const uint TEAMS = WORKGROUP / LANES, OCTETS = (SIZE + 8 * LANES - 1) / (8 * LANES);
 
-shared float team_peaks[ROWS][TEAMS], team_totals[ROWS][TEAMS];
+shared vec2 measures[ROWS][TEAMS];
 shared vec4 team_sums[TEAMS][2 * LANES];
 shared bool is_last;
 
 Octet own_queries[ROWS][OCTETS], sums[ROWS][OCTETS];
-vec4 products[ROWS];
-float peaks[ROWS], totals[ROWS];
-uvec2 seen[ROWS];
-uint mask_rows[ROWS];
-uint team, lane;
+uint team, lane, own_row;
+float peak, total;
+uvec2 seen;
+uint mask_row;
 
 // Where this lane's octet starts in a head, and how many of its elements exist.
 uvec2 octet_at(uint i) {
@@ -46,14 +49,22 @@ uvec2 octet_at(uint i) {
     return uvec2(first, SIZE % (8 * LANES) == 0 ? 8 : SIZE - min(first, SIZE));
 }
 
-void sum_over_lanes(uint row) {
 #if SHUFFLES
-    if (LANES > 1) products[row] += subgroupShuffleXor(products[row], 1);
-    if (LANES > 2) products[row] += subgroupShuffleXor(products[row], 2);
-    if (LANES > 4) products[row] += subgroupShuffleXor(products[row], 4);
-    if (LANES > 8) products[row] += subgroupShuffleXor(products[row], 8);
-    if (LANES > 16) products[row] += subgroupShuffleXor(products[row], 16);
+#define TRADE subgroupShuffleXor
+#else
+#define TRADE(value, distance) (value)
 #endif
+
+// The team's sum for this lane's own row. No loop has a shuffle, which would keep it rolled.
+vec4 sum_over_lanes(vec4 products[4]) {
+    if (ROWS > 2) products[2] += TRADE(products[3], 1);
+    vec4 sum = products[0];
+    if (LANES > 1) sum += TRADE(ROWS > 1 ? products[1] : sum, 1);
+    if (LANES > 2) sum += TRADE(ROWS > 2 ? products[2] : sum, 2);
+    if (LANES > 4) sum += TRADE(sum, 4);
+    if (LANES > 8) sum += TRADE(sum, 8);
+    if (LANES > 16) sum += TRADE(sum, 16);
+    return sum;
 }
 
 void take_keys(uint first) {
@@ -63,73 +74,69 @@ void take_keys(uint first) {
         own_keys[j][i] = keys_octet(key_place(keys_at, first + j * TEAMS) + at.x, at.y);
         own_values[j][i] = values_octet(key_place(values_at, first + j * TEAMS) + at.x, at.y);
     }
-    EACH(row, ROWS) {
-        products[row] = vec4(0);
-        EACH(j, KEYS) EACH(i, OCTETS) {
-            Octet query = own_queries[row][i], key = own_keys[j][i];
-            products[row][j] = plus_dot(products[row][j], query, key);
-        }
+    vec4 products[4];
+    float zero = after_noted_loads(0.0);
+    EACH(slot, 4) products[slot] = vec4(zero);
+    EACH(slot, ROWS) EACH(j, KEYS) EACH(i, OCTETS) {
+        products[slot][j] = plus_dot(products[slot][j], own_queries[slot][i], own_keys[j][i]);
     }
-    UNROLLED(ROWS, sum_over_lanes)
-    EACH(row, ROWS) {
-        float scores[KEYS], peak = peaks[row];
+
+    vec4 scores = sum_over_lanes(products);
+    float old_peak = peak;
+    EACH(j, 4) {
+        float bias = j < KEYS ? bias_of(seen, mask_row, first + j * TEAMS) : HIDDEN;
+        scores[j] = bias == HIDDEN ? HIDDEN : HAS_MASK ? scores[j] + bias : scores[j];
+        peak = scores[j] > peak ? scores[j] : peak;
+    }
+    vec4 weights[4];
+    float decays[4];
+    weights[0] = exp2(scores - peak);
+    decays[0] = exp2(old_peak - peak);
+    total = total * decays[0] + dot(weights[0], vec4(1));
+#define SHARE(slot) weights[slot] = slot == 0 ? weights[0] : TRADE(weights[0], slot), decays[slot] = slot == 0 ? decays[0] : TRADE(decays[0], slot)
+    UNROLLED(ROWS, SHARE)
+
+    EACH(slot, ROWS) EACH(i, OCTETS) {
+        Octet sum = Octet(sums[slot][i].low * decays[slot], sums[slot][i].high * decays[slot]);
         EACH(j, KEYS) {
-            float product = products[row][j], bias = bias_of(seen[row], mask_rows[row], first + j * TEAMS);
-            scores[j] = bias == HIDDEN ? HIDDEN : HAS_MASK ? product + bias : product;
-            peak = scores[j] > peak ? scores[j] : peak;
+            sum.low += weights[slot][j] * own_values[j][i].low;
+            sum.high += weights[slot][j] * own_values[j][i].high;
         }
-        float decay = exp2(peaks[row] - peak);
-        peaks[row] = peak;
-        totals[row] *= decay;
-        EACH(i, OCTETS) sums[row][i] = Octet(sums[row][i].low * decay, sums[row][i].high * decay);
-        EACH(j, KEYS) {
-            float weight = exp2(scores[j] - peak);
-            totals[row] += weight;
-            EACH(i, OCTETS) {
-                sums[row][i].low += weight * own_values[j][i].low;
-                sums[row][i].high += weight * own_values[j][i].high;
-            }
-        }
+        sums[slot][i] = sum;
     }
 }
 
-void store_sums(uint row, uint quad, vec4 sums, vec2 measure) {
+void store_sums(uint row, uint quad, Partial own) {
     if (!COMBINES) {
-        store_quad(row, quad, sums, measure.x, measure.y);
+        store_quad(row, quad, own.sums, own.peak, own.total);
     } else if (row < rows && quad < QUADS && busy_parts == 1) {
-        finish_quad(row, quad, sums, measure.y);
+        finish_quad(row, quad, own.sums, own.total);
     } else if (row < rows && quad < QUADS) {
-        part_quads[part_row(part, row) + quad] = sums;
-        if (quad == 0) part_quads[part_row(part, row) + QUADS] = measure.xyxy;
+        part_quads[part_row(part, row) + quad] = own.sums;
+        if (quad == 0) part_quads[part_row(part, row) + QUADS] = vec4(own.peak, own.total, 0, 0);
     }
 }
 
+// The teams' sums pass through shared memory an octet at a time, in the order of the slots.
 void combine_teams() {
-    if (lane == 0) EACH(row, ROWS) team_peaks[row][team] = peaks[row];
-    barrier();
+    if (lane < ROWS) measures[lane][team] = vec2(peak, total);
     // This copy may leave the registers, since the loop below is not unrolled.
-    Octet scaled[ROWS * OCTETS];
-    float block_peaks[ROWS];
-    EACH(row, ROWS) {
-        float peak = LEAST_PEAK;
-        for (uint other = 0; other < TEAMS; other++) peak = max(peak, team_peaks[row][other]);
-        float decay = exp2(peaks[row] - peak);
-        EACH(i, OCTETS) scaled[row * OCTETS + i] = Octet(sums[row][i].low * decay, sums[row][i].high * decay);
-        if (lane == 0) team_totals[row][team] = totals[row] * decay;
-        block_peaks[row] = peak;
-    }
+    Octet copies[ROWS * OCTETS];
+    EACH(slot, ROWS) EACH(i, OCTETS) copies[slot * OCTETS + i] = sums[slot][i];
     [[dont_unroll]] for (uint i = 0; i < ROWS * OCTETS; i++) {
-        team_sums[team][2 * lane] = scaled[i].low;
-        team_sums[team][2 * lane + 1] = scaled[i].high;
+        team_sums[team][2 * lane] = copies[i].low;
+        team_sums[team][2 * lane + 1] = copies[i].high;
         barrier();
         if (SELF < 2 * LANES) {
-            vec4 sum = vec4(0);
-            vec2 measure = vec2(block_peaks[i / OCTETS], 0);
+            uint row = i / OCTETS ^ SELF / 2 % ROWS;
+            Partial all = NO_PARTIAL;
+            for (uint other = 0; other < TEAMS; other++) all.peak = max(all.peak, measures[row][other].x);
             for (uint other = 0; other < TEAMS; other++) {
-                sum += team_sums[other][SELF];
-                measure.y += team_totals[i / OCTETS][other];
+                float decay = exp2(measures[row][other].x - all.peak);
+                all.sums += team_sums[other][SELF] * decay;
+                all.total += measures[row][other].y * decay;
             }
-            store_sums(first_row + i / OCTETS, i % OCTETS * 2 * LANES + SELF, sum, measure);
+            store_sums(first_row + row, i % OCTETS * 2 * LANES + SELF, all);
         }
         barrier();
     }
@@ -149,16 +156,16 @@ void combine_parts_if_last() {
         Partial all = NO_PARTIAL;
         for (uint first = 0; first < busy_parts; first += IN_FLIGHT) {
             vec4 loaded[IN_FLIGHT][2];
-            float peak = all.peak;
+            float top = all.peak;
             EACH(i, IN_FLIGHT) {
                 uint start = part_row(min(first + i, busy_parts - 1), row);
                 loaded[i][0] = part_quads[start + quad];
                 loaded[i][1] = part_quads[start + QUADS];
-                peak = max(peak, loaded[i][1].x);
+                top = max(top, loaded[i][1].x);
             }
-            all = combine(all, Partial(vec4(0), peak, 0.0));
+            all = combine(all, Partial(vec4(0), top, 0.0));
             EACH(i, IN_FLIGHT) {
-                float decay = first + i < busy_parts ? exp2(loaded[i][1].x - peak) : 0.0;
+                float decay = first + i < busy_parts ? exp2(loaded[i][1].x - top) : 0.0;
                 all.sums += loaded[i][0] * decay;
                 all.total += loaded[i][1].y * decay;
             }
@@ -171,18 +178,18 @@ void main() {
     if (!find_block(ROWS, KEYS * TEAMS) || COMBINES && part >= busy_parts) return;
     team = SELF / LANES;
     lane = SELF % LANES;
-    EACH(row, ROWS) {
-        uint own = min(first_row + row, rows - 1);
-        seen[row] = seen_by(own);
-        mask_rows[row] = place_of(mask_at, own);
-        peaks[row] = LEAST_PEAK;
-        totals[row] = 0.0;
-        EACH(i, OCTETS) {
-            Octet query = queries_octet(place_of(queries_at, own) + octet_at(i).x, octet_at(i).y);
-            own_queries[row][i] = Octet(query.low * scale, query.high * scale);
-            sums[row][i] = Octet(vec4(0), vec4(0));
-        }
+    own_row = lane % ROWS;
+    seen = seen_by(min(first_row + own_row, rows - 1));
+    mask_row = place_of(mask_at, min(first_row + own_row, rows - 1));
+    peak = LEAST_PEAK;
+    total = 0.0;
+    EACH(slot, ROWS) EACH(i, OCTETS) {
+        uint start = place_of(queries_at, min(first_row + (slot ^ own_row), rows - 1));
+        Octet query = queries_octet(start + octet_at(i).x, octet_at(i).y);
+        own_queries[slot][i] = Octet(query.low * scale, query.high * scale);
+        sums[slot][i] = Octet(vec4(0), vec4(0));
     }
+    noted_loads = 0;
     [[dont_unroll]] for (uint first = begin; first < end; first += KEYS * TEAMS) take_keys(first + team);
     combine_teams();
     if (COMBINES && busy_parts > 1) combine_parts_if_last();

@@ -1,11 +1,21 @@
 // A few rows of `x` times the transpose of a matrix of weights, with what comes before and after.
 //
-// Its cost is that of reading the weights once. A team takes PAIRS pairs of their rows, and its lanes
-// share out the units. A pair is what one invocation finishes: two elements that rotate together, a
-// gate and what it multiplies, or else two neighbours. The norm's factor is the same for a whole row
-// of `x`, so it is applied to the sums.
+// Its cost is that of reading the weights once. A team takes PAIRS pairs of their rows, and in each
+// step its lanes take a unit each. A pair is what one invocation finishes: two elements that rotate
+// together, a gate and what it multiplies, or else two neighbours.
+//
+// A unit's elements of `x` are far from the next one's, which is slow to load. So the teams of a
+// workgroup share them. The norm's factor is the same for a whole row of `x`, so it is applied to the
+// sums.
+//
+// Turning quantised weights into floats takes longer than reading them. With INTEGERS, each run of
+// `x` is rounded to 16-bit integers and a scale instead, and their two bytes are multiplied in turn.
 #version 460
 //! variant linear_{wide | any: NARROW}
+//! variant linear_integers_{wide: INTEGERS | any: INTEGERS NARROW}
+#if INTEGERS
+#extension GL_EXT_integer_dot_product : require
+#endif
 
 #define SECOND_WEIGHTS 4
 
@@ -14,7 +24,6 @@
 #include "octets.glsl"
 #include "weights.glsl"
 
-layout(constant_id = 2) const uint LANES = 32; // A power of two, and at least LEADERS.
 layout(constant_id = 4) const uint ROWS = 1;
 layout(constant_id = 5) const uint PAIRS = 2;
 layout(constant_id = 6) const uint ACTIVATION = IDENTITY;
@@ -43,14 +52,17 @@ layout(push_constant) uniform Arguments {
     float epsilon;
 };
 
-const uint TEAMS = WORKGROUP / LANES, LEADERS = 8;
-// For each row of `x`, a lane has a sum for each row of weights, and then the sum of the squares.
-const uint SQUARES = 2 * PAIRS, SUMS = SQUARES + (HAS_NORM ? 1 : 0);
-// The gap keeps the leaders of different lines in different banks.
-const uint LINES = TEAMS * ROWS * SUMS, PITCH = LANES + (LANES > LEADERS ? LEADERS : 0);
-shared float partial[LINES * PITCH];
+const uint TEAMS = 4 * ROWS, LANES = WORKGROUP / TEAMS;
+// A lane has a sum for each row of `x` and of weights, and then one of the squares that it loaded.
+const uint SQUARES = ROWS * 2 * PAIRS, SUMS = SQUARES + (HAS_NORM ? 1 : 0);
 
-float sums[ROWS][SQUARES + 1];
+// Two steps of `x`, with two lines for each run of a unit. Afterward, a line for each sum of a team.
+// The gaps shift the banks.
+const uint X_PITCH = LANES + 2, STEP = ROWS * 4 * X_PITCH;
+const uint LEADERS = 4, LINES = TEAMS * SUMS, PITCH = LANES / 4 + (LANES > 16 ? 1 : 0);
+shared uvec4 memory[2 * STEP > LINES * PITCH ? 2 * STEP : LINES * PITCH];
+
+float sums[SQUARES + 1];
 uint starts[2 * PAIRS]; // The bytes at which the team's rows of weights start.
 
 // The rows of weights in a pair. Past the last, any will do.
@@ -64,63 +76,116 @@ float across(vec4 terms) {
     return terms.x + terms.y + (terms.z + terms.w);
 }
 
-// To save registers, NVIDIA's compiler would start each load only when the one before has been used.
-// So the sums seem to depend on all of them.
-float after_loads(float value) {
-#ifdef NO_WITNESS
-    return value;
+#if INTEGERS
+uint low_bytes(ivec4 values) {
+    uvec4 bytes = (uvec4(values) & 0xffu) << QUAD * 8;
+    return bytes.x | bytes.y | bytes.z | bytes.w;
+}
+
+// The high and the low bytes; then the scale, the sum, and what the weights' zero adds to a product.
+uvec4[2] prepare(Octet x) {
+    const float MOST = 127 * 256 + 127;
+    uvec4 sizes = max(magnitude(WORDS(x.low)), magnitude(WORDS(x.high)));
+    float size = FLOATS(max(max(max(sizes.x, sizes.y), max(sizes.z, sizes.w)), TWO_TO(-100)));
+    // Adding 1.5 * 2^23 rounds to an integer, whose bits are then those of the mantissa.
+    vec4 factor = vec4(MOST / size), shift = vec4(12582912.0);
+    ivec4 low = ivec4(WORDS(fma(x.low, factor, shift)) - WORDS(shift));
+    ivec4 high = ivec4(WORDS(fma(x.high, factor, shift)) - WORDS(shift));
+    ivec4 both = low + high;
+    int sum = both.x + both.y + both.z + both.w;
+    return uvec4[](uvec4(low_bytes(low + 128 >> 8), low_bytes(high + 128 >> 8), low_bytes(low), low_bytes(high)),
+                   uvec4(WORDS(vec2(1, sum) * (size / MOST)), sum * -int(ZERO - MAGIC), 0));
+}
+
+float plus_run(float sum, Unit unit, uint run, uvec4 x[2]) {
+    ivec4 weights = ivec4(run == 0 ? unit.bytes.xyxy : unit.bytes.zwzw), own = ivec4(x[0]);
+    int product = 0;
+    EACH(i, 4) {
+        if (i == 2) product = product * 256 + int(x[1].z);
+        product += dotPacked4x8EXT(weights[i], own[i]);
+    }
+    sum = fma(float(product), unit.scales[run] * FLOATS(x[1].x), sum);
+    return HAS_MINIMA ? fma(FLOATS(x[1].y), unit.minima[run], sum) : sum;
+}
+#else
+uvec4[2] prepare(Octet x) {
+    return uvec4[](WORDS(x.low), WORDS(x.high));
+}
+
+float plus_run(float sum, Unit unit, uint run, uvec4 words[2]) {
+    Octet x = Octet(FLOATS(words[0]), FLOATS(words[1]));
+    Octet weights = Octet(unit.values[2 * run], unit.values[2 * run + 1]);
+    if (!IS_QUANTIZED) return plus_dot(sum, weights, x);
+    float total = across(x.low + x.high);
+    sum = fma(plus_dot(-float(ZERO) * total, weights, x), unit.scales[run], sum);
+    return HAS_MINIMA ? fma(total, unit.minima[run], sum) : sum;
+}
 #endif
-    return FLOATS(WORDS(value) | loaded & OPAQUE(0));
+
+// Two teams bring each row of `x` to shared memory from `start` on, with a run for each lane.
+void share_x(uint first_unit, uint first_row, uint start) {
+    uint row = gl_LocalInvocationIndex / (2 * LANES), run = gl_LocalInvocationIndex % 2;
+    uint place = gl_LocalInvocationIndex / 2 % LANES, unit = first_unit + place;
+    if (row >= ROWS || unit >= units) return;
+    uint at = run == 0 ? unit_places(unit).x : unit_places(unit).y;
+    Octet gains = gain_octet(origins[3] + at, HAS_NORM ? 8 : 0);
+    Octet x = x_octet(origins[0] + min(first_row + row, rows - 1) * x_pitch + at, 8);
+    sums[SQUARES] = plus_dot(sums[SQUARES], x, x);
+    uvec4 words[2] = prepare(HAS_NORM ? Octet(x.low * gains.low, x.high * gains.high) : x);
+    EACH(i, 2) memory[start + (row * 4 + run * 2 + i) * X_PITCH + place] = words[i];
 }
 
-void add_unit(uint index, uint first_row) {
-    loaded = 0;
+void take_step(uint first_unit, uint first_row, uint start) {
+    uint lane = gl_LocalInvocationIndex % LANES;
     Unit own[2 * PAIRS];
-    EACH(i, 2 * PAIRS) own[i] = load_unit(IS_GATED && i % 2 == 1, starts[i], index);
-    uvec2 at = unit_places(index);
-    Octet values[ROWS][2];
-    EACH(run, 2) {
-        Octet gains = gain_octet(origins[3] + at[run], HAS_NORM ? 8 : 0);
-        EACH(row, ROWS) {
-            Octet x = x_octet(origins[0] + min(first_row + row, rows - 1) * x_pitch + at[run], 8);
-            if (HAS_NORM) {
-                sums[row][SQUARES] = plus_dot(sums[row][SQUARES], x, x);
-                x = Octet(x.low * gains.low, x.high * gains.high);
-            }
-            if (row == 0) loaded |= WORDS(x.low.x) | WORDS(x.high.x);
-            values[row][run] = x;
-        }
+    EACH(i, 2 * PAIRS) {
+        own[i] = load_unit(IS_GATED && i % 2 == 1, starts[i], min(first_unit + lane, units - 1));
     }
+    uint weights_loaded = noted_loads;
+#ifndef AHEAD
+    share_x(first_unit, first_row, start);
+#else
+    if (first_unit == 0) { share_x(0, first_row, 0); }
+#endif
+    // This store is of no use but to keep the loads above the barrier.
+    noted_loads = weights_loaded;
+#ifndef AHEAD
+    if (WORDS(after_noted_loads(0.0)) != 0) memory[0].x = 0;
+    barrier();
+#else
+    barrier();
+    share_x(first_unit + LANES, first_row, STEP - start);
+    noted_loads = weights_loaded;
+    start += WORDS(after_noted_loads(0.0));
+#endif
+    if (first_unit + lane >= units) return;
+
     EACH(row, ROWS) EACH(run, 2) {
-        float total = after_loads(across(values[row][run].low + values[row][run].high));
-        EACH(i, 2 * PAIRS) {
-            Unit unit = own[i];
-            float sum = IS_QUANTIZED ? -float(ZERO) * total : run == 0 ? after_loads(sums[row][i]) : sums[row][i];
-            sum = plus_dot(sum, Octet(unit.values[2 * run], unit.values[2 * run + 1]), values[row][run]);
-            sums[row][i] = IS_QUANTIZED ? fma(sum, unit.scales[run], sums[row][i]) : sum;
-            if (HAS_MINIMA) sums[row][i] = fma(total, unit.minima[run], sums[row][i]);
-        }
+        uint line = start + (row * 4 + run * 2) * X_PITCH + lane;
+        uvec4 x[2] = uvec4[](memory[line], memory[line + X_PITCH]);
+        EACH(i, 2 * PAIRS) sums[row * 2 * PAIRS + i] = plus_run(sums[row * 2 * PAIRS + i], own[i], run, x);
     }
 }
 
-// Leaves LEADERS sums at the start of each line of `partial`.
+// Leaves each line as LEADERS quads that add up to its sum.
 void reduce_lanes(uint team, uint lane) {
-    EACH(row, ROWS) EACH(i, SUMS) partial[((team * ROWS + row) * SUMS + i) * PITCH + lane] = sums[row][i];
     barrier();
-    if (LANES == LEADERS) return;
+    EACH(i, SUMS) memory[(team * SUMS + i) * PITCH + lane / 4][lane % 4] = WORDS(sums[i]);
+    barrier();
+    if (LANES == 4 * LEADERS) return;
     for (uint job = gl_LocalInvocationIndex; job < LINES * LEADERS; job += WORKGROUP) {
         uint first = job / LEADERS * PITCH + job % LEADERS;
-        float sum = 0.0;
-        EACH(i, LANES / LEADERS) sum += partial[first + i * LEADERS];
-        partial[first] = sum;
+        vec4 sum = vec4(0);
+        EACH(i, LANES / 4 / LEADERS) sum += FLOATS(memory[first + i * LEADERS]);
+        memory[first] = WORDS(sum);
     }
     barrier();
 }
 
-float total(uint line) {
-    vec4 halves = vec4(0);
-    EACH(i, LEADERS) halves[i % 4] += partial[line * PITCH + i];
-    return across(halves);
+float total(uint team, uint index) {
+    vec4 sum = vec4(0);
+    EACH(i, LEADERS) sum += FLOATS(memory[(team * SUMS + index) * PITCH + i]);
+    return across(sum);
 }
 
 void main() {
@@ -151,14 +216,19 @@ void main() {
         uint column = min(columns_of(first_pair + i / 2)[i % 2], columns - 1);
         starts[i] = origins[IS_GATED && i % 2 == 1 ? 4 : 1] + column * row_bytes;
     }
-    EACH(i, ROWS) EACH(j, SQUARES + 1) sums[i][j] = 0.0;
-    [[dont_unroll]] for (uint unit = lane; unit < units; unit += LANES) add_unit(unit, first_row);
+    EACH(i, SQUARES + 1) sums[i] = 0.0;
+    [[dont_unroll]] for (uint unit = 0, start = 0; unit < units; unit += LANES, start = STEP - start) {
+        take_step(unit, first_row, start);
+    }
     reduce_lanes(team, lane);
     if (!finishes || SCATTERS && place >= table_rows) return;
 
-    uint lines = (team * ROWS + lane / PAIRS) * SUMS, line = lines + lane % PAIRS * 2;
-    vec2 pair = vec2(total(line), total(line + 1));
-    if (HAS_NORM) pair *= inversesqrt(total(lines + SQUARES) / float(16 * units) + epsilon);
+    vec2 pair;
+    EACH(i, 2) pair[i] = total(team, 2 * lane + i);
+    if (HAS_NORM) {
+        float squares = total(lane / PAIRS * 2, SQUARES) + total(lane / PAIRS * 2 + 1, SQUARES);
+        pair *= inversesqrt(squares / float(16 * units) + epsilon);
+    }
     vec4 y = FLOATS(activate(ACTIVATION, WORDS(pair.xyxy + biases)));
     if (IS_GATED) y.x *= pair.y;
     if (ROTATES) y.xy = y.x * turn + y.y * vec2(-turn.y, turn.x);

@@ -9,7 +9,7 @@
 // lane, but a sum may take its terms in any order, so the staged operand is reordered to match.
 //
 // That rests on which lane holds which element of a fragment, and Vulkan leaves this open. So the
-// kernel tries one product first, and goes a slow way if the layout is not the one below.
+// kernel also tries a known product, and starts over in a slow way if the layout is another.
 #version 460
 //! variant matmul_direct_{f16: BFLOAT=0 | bf16: BFLOAT=1}
 //! optimize off
@@ -99,9 +99,12 @@ void fetch(uint step) {
     EACH(i, LOADS) {
         uint term = start + (ALONG_K(STAGED) ? place(i).y * 8 : place(i).x);
         uint offset = ALONG_K(STAGED) ? vector_offset(STAGED, term) : start * (strides[STAGED] / 8);
+#ifdef LEAN
+        if (!ALONG_K(STAGED)) { staged[i] = is_in_tile(i) ? load_vector(STAGED, staged_starts[0] + (start + i * (WORKGROUP / VECTORS)) * (strides[STAGED] / 8), term) : uvec4(0); continue; }
+#endif
         staged[i] = is_in_tile(i) ? load_vector(STAGED, staged_starts[i] + offset, term) : uvec4(0);
     }
-    EACH(pair, SLICES / 2) EACH(i, 2 * OWN) {
+    EACH(i, 2 * OWN) EACH(pair, SLICES / 2) {
         uint term = start + pair * 32 + QUARTER * 8;
         direct[i][pair] = load_vector(DIRECT, direct_starts[i] + vector_offset(DIRECT, term), term);
     }
@@ -116,13 +119,7 @@ void take_fetched(uint stage) {
             EACH(word, 4) tiles[first + word][at.y % 4] = staged[i][word];
         } else {
             uint line = at.x & ~30u | (at.x & 6u) << 2 | (at.x & 24u) >> 2;
-            uint first = stage * STAGE + line * PITCH;
-#ifndef SHUFFLE
-            if (STAGED == B) {
-                EACH(word, 4) tiles[first + (at.y & ~1u) + word % 2][at.y % 2 * 2 + word / 2] = staged[i][word];
-            } else
-#endif
-            tiles[first + at.y] = staged[i];
+            tiles[stage * STAGE + line * PITCH + at.y] = staged[i];
         }
     }
     EACH(slice, SLICES) EACH(i, OWN) EACH(e, 8) {
@@ -146,32 +143,40 @@ void multiply(uint stage, uint slice) {
     }
 }
 
-// No load is in flight across the end of a step: NVIDIA's compiler would wait for it there. A
-// workgroup that has its compute unit to itself starts them before the barrier, to fill the wait.
+// No load is in flight across the end of a step: NVIDIA's compiler would wait for it there. Which
+// side of the barrier is the better place for them was found by timing.
 void take_step(uint step) {
-    const bool IS_ALONE = SUBGROUPS_M * SUBGROUPS_N > 4;
-    if (IS_ALONE) fetch(step + 1);
+    const bool FETCHES_FIRST = SUBGROUPS_M * SUBGROUPS_N <= 4;
+    if (FETCHES_FIRST) fetch(step + 1);
     barrier();
-    if (!IS_ALONE) fetch(step + 1);
+    if (!FETCHES_FIRST) fetch(step + 1);
     EACH(slice, SLICES) multiply(step % 2, slice);
     take_fetched(~step % 2);
 }
 
 // Copying the sums first keeps them in registers even if the driver declines to unroll the stores.
+vec4 quads[2 * DOWN][ACROSS];
+
+// A lane has two pairs of each row of a fragment. It trades one with its neighbour, to have a quad.
+void trade_pairs(uint i, uint j) {
+    vec4 top = quads[2 * i][j], bottom = quads[2 * i + 1][j];
+    bool is_even = QUARTER % 2 == 0;
+    vec4 traded = subgroupShuffleXor(is_even ? vec4(top.zw, bottom.zw) : vec4(top.xy, bottom.xy), 1);
+    quads[2 * i][j] = is_even ? vec4(top.xy, traded.xy) : vec4(traded.xy, top.zw);
+    quads[2 * i + 1][j] = is_even ? vec4(bottom.xy, traded.zw) : vec4(traded.zw, bottom.zw);
+}
+
+void trade_row(uint i) {
+#define TRADE(j) trade_pairs(i, j)
+    UNROLLED(ACROSS, TRADE)
+}
+
 void store() {
-    vec4 quads[2 * DOWN][ACROSS];
-#ifdef SHUFFLE
-    uint c = QUARTER;
-    EACH(i, DOWN) EACH(j, ACROSS) EACH(h, 2) {
-        vec2 low = vec2(sums[i][j][4 * h], sums[i][j][4 * h + 1]), high = vec2(sums[i][j][4 * h + 2], sums[i][j][4 * h + 3]);
-        vec2 other = subgroupShuffleXor(c % 2 == 0 ? high : low, 1);
-        quads[2 * i + h][j] = c % 2 == 0 ? vec4(low, other) : vec4(other, high);
-    }
-    uint quad = QUARTER / 2 + QUARTER % 2 * 2;
-#else
     EACH(i, DOWN) EACH(j, ACROSS) EACH(e, 8) quads[2 * i + e / 4][j][e % 4] = sums[i][j][e];
-    uint quad = QUARTER;
-#endif
+    if (DIRECT == A) {
+        UNROLLED(DOWN, trade_row)
+    }
+    uint quad = DIRECT == A ? QUARTER / 2 + QUARTER % 2 * 2 : QUARTER;
     uvec2 first = corner + own + uvec2(LINE, quad * 4);
     if (part_length >= k) {
         EACH(i, 2 * DOWN) EACH(j, ACROSS) finish_and_store(first.x + i * 8, first.y + j * 16, quads[i][j]);
@@ -180,14 +185,18 @@ void store() {
     }
 }
 
+bool has_the_sizes() {
+    return FRAGMENT == 16 && WORKGROUP == 32 * SUBGROUPS_M * SUBGROUPS_N && sums[0][0].length() == 8
+        && a_fragments[0][0].length() == 8 && b_fragments[0][0].length() == 8;
+}
+
 // Multiplies a matrix of the numbers up to 255 by one that shifts and scales its lines.
 bool has_the_layout() {
-    if (FRAGMENT != 16 || WORKGROUP != 32 * SUBGROUPS_M * SUBGROUPS_N) return false;
-    if (Sums(0.0).length() != 8) return false;
+    if (!has_the_sizes()) return false;
     Fragment(ELEMENT, gl_MatrixUseA) a;
     Fragment(ELEMENT, gl_MatrixUseB) b;
-    if (a.length() != 8 || b.length() != 8) return false;
     uint self = gl_LocalInvocationIndex;
+    barrier();
     if (self < 32) EACH(word, 4) tiles[STAGE + self][word] = pack(vec2(8 * self + 2 * word) + vec2(0, 1));
     barrier();
     if (DIRECT == A) coopMatLoad(b, tiles, STAGE, 2, COLUMN_MAJOR);
@@ -231,13 +240,13 @@ void main() {
     own = uvec2(gl_SubgroupID % SUBGROUPS_M * DOWN, gl_SubgroupID / SUBGROUPS_M * ACROSS);
     own *= FRAGMENT;
     find_starts();
-    fetch(0);
-    if (!has_the_layout()) {
-        multiply_slowly();
-        return;
-    }
     EACH(i, DOWN) EACH(j, ACROSS) sums[i][j] = Sums(0.0);
-    take_fetched(0);
-    [[dont_unroll]] for (uint step = 0; step < div_ceil(depth, TILE_K); step++) take_step(step);
-    store();
+    if (has_the_sizes()) {
+        fetch(0);
+        take_fetched(0);
+        [[dont_unroll]] for (uint step = 0; step < div_ceil(depth, TILE_K); step++) take_step(step);
+    }
+    // Checking last keeps the loop out of a branch that the compiler cannot see through.
+    if (has_the_layout()) store();
+    else multiply_slowly();
 }

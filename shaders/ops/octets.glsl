@@ -14,7 +14,7 @@ float plus_dot(float sum, Octet a, Octet b) {
 #if NARROW
 #define NARROW_OCTET_LOAD(name)                                                                \
     if (IS_NARROW(name##_TYPE) && name##_ALIGNED) {                                            \
-        uvec4 pairs = count > 0 ? name##_quads[at / 8] : uvec4(0);                             \
+        uvec4 pairs = noted(count > 0 ? name##_quads[at / 8] : uvec4(0));                      \
         return Octet(FLOATS(widen(name##_TYPE, pairs.xy)), FLOATS(widen(name##_TYPE, pairs.zw))); \
     }
 #define NARROW_OCTET_STORE(name)                                                               \
@@ -33,8 +33,8 @@ float plus_dot(float sum, Octet a, Octet b) {
     INPUT(name, slot)                                                                          \
     Octet name##_octet(uint at, uint count) {                                                  \
         NARROW_OCTET_LOAD(name)                                                                \
-        return Octet(FLOATS(name##_load(at + QUAD, below(QUAD, count))),                       \
-                     FLOATS(name##_load(at + 4 + QUAD, below(4 + QUAD, count))));              \
+        return Octet(FLOATS(noted(name##_load(at + QUAD, below(QUAD, count)))),                \
+                     FLOATS(noted(name##_load(at + 4 + QUAD, below(4 + QUAD, count)))));       \
     }
 
 #define OCTET_OUTPUT(name, slot)                                                               \

@@ -48,6 +48,30 @@ uint div_ceil(uint a, uint b) {
     return (a + b - 1) / b;
 }
 
+// To save registers, NVIDIA's compiler starts a load only once the one before has been used. A
+// kernel that waits on memory notes its loads, and makes what it computes first seem to depend on
+// them all.
+uint noted_loads = 0;
+
+uint noted(uint word) {
+    noted_loads |= word;
+    return word;
+}
+
+uvec2 noted(uvec2 words) {
+    return uvec2(noted(words.x), words.y);
+}
+
+uvec4 noted(uvec4 words) {
+    return uvec4(noted(words.x), words.yzw);
+}
+
+float after_noted_loads(float value) {
+    uint nothing = noted_loads & OPAQUE(0);
+    noted_loads = 0;
+    return FLOATS(WORDS(value) | nothing);
+}
+
 #if NARROW
 uvec2 join(uvec4 halves) {
     return halves.xz | halves.yw << 16;

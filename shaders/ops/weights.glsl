@@ -8,6 +8,8 @@ const uint FLOAT32 = 0, FLOAT16 = 1, BFLOAT16 = 2;
 const uint Q4_0 = 3, Q4_1 = 4, Q5_0 = 5, Q5_1 = 6, Q8_0 = 7, Q4_K = 8, Q5_K = 9, Q6_K = 10;
 
 layout(constant_id = 30) const uint FORMAT = FLOAT32;
+// Whether every row starts at a word. The rows then share the work of finding a unit in them.
+layout(constant_id = 31) const bool WORD_ROWS = false;
 
 #define WEIGHT_VIEWS(name, slot)                                                               \
     layout(binding = slot) readonly buffer name##_Singles { uint name##_singles[]; };          \
@@ -23,15 +25,10 @@ WEIGHT_VIEWS(second, SECOND_WEIGHTS)
 #define VIEW(is_second, view, index) noted(first_##view[index])
 #endif
 
-// A word that depends on every load so far. What depends on it in turn cannot be moved between them.
-uint loaded = 0;
-uint noted(uint word) { loaded |= word; return word; }
-uvec2 noted(uvec2 words) { loaded |= words.x; return words; }
-uvec4 noted(uvec4 words) { loaded |= words.x; return words; }
-
 // A weight is `(value - ZERO) * scale + minimum`, with the scale and the minimum of its run.
 struct Unit {
     vec4 values[4];
+    uvec4 bytes; // If it is quantised: each value less its MAGIC, as a signed byte.
     vec2 scales, minima;
 };
 
@@ -39,13 +36,14 @@ const bool IS_QUANTIZED = FORMAT >= Q4_0;
 const bool HAS_MINIMA = FORMAT == Q4_1 || FORMAT == Q5_1 || FORMAT == Q4_K || FORMAT == Q5_K;
 // Converting an integer to a float is slow on GPUs. So it is put into the mantissa of an f16 whose
 // last places are ones, which adds 64 to it, or 1,024 if it has eight bits.
-const uint ZERO = !IS_QUANTIZED    ? 0
-                  : FORMAT == Q8_0 ? 1024 + 128
-                                   : 64 + (FORMAT == Q4_0 ? 8 : FORMAT == Q5_0 ? 16 : FORMAT == Q6_K ? 32 : 0);
+const uint MAGIC = !IS_QUANTIZED ? 0 : FORMAT == Q8_0 ? 1024 + 128 : 64;
+const uint ZERO = MAGIC + (FORMAT == Q4_0 ? 8 : FORMAT == Q5_0 ? 16 : FORMAT == Q6_K ? 32 : 0);
 
 vec4 byte_values(uint bytes) {
-    uvec2 halves = FORMAT == Q8_0 ? uvec2(bytes, bytes >> 8) & 0x00ff00ffu ^ 0x64806480u
-                                  : uvec2(bytes << 4, bytes >> 4) & 0x03f003f0u | 0x54005400u;
+    // With one of its constants in a register, masking and setting bits is one instruction.
+    uint bits = (FORMAT == Q8_0 ? 0x64806480u : 0x54005400u) | gl_LocalInvocationIndex & OPAQUE(0);
+    uvec2 halves = FORMAT == Q8_0 ? uvec2(bytes, bytes >> 8) & 0x00ff00ffu ^ bits
+                                  : uvec2(bytes << 4, bytes >> 4) & 0x03f003f0u | bits;
     return vec4(unpackHalf2x16(halves.x), unpackHalf2x16(halves.y)).xzyw;
 }
 
@@ -56,9 +54,14 @@ uvec2 unit_places(uint unit) {
     return unit / 2 * 32 + unit % 2 * 8 + uvec2(0, 16);
 }
 
-// These take an even number of bytes into the binding.
+uint base; // The word from which the functions below count. They take an even number of bytes.
+
+uint word_at(bool is_second, uint at) {
+    return VIEW(is_second, singles, base + at / 4);
+}
+
 uint load_half(bool is_second, uint at) {
-    return VIEW(is_second, singles, at / 4) >> at % 4 * 8;
+    return word_at(is_second, at) >> at % 4 * 8;
 }
 
 uint bridge(uint at, uint low, uint high) {
@@ -66,14 +69,14 @@ uint bridge(uint at, uint low, uint high) {
 }
 
 uint load_word(bool is_second, uint at) {
-    return bridge(at, VIEW(is_second, singles, at / 4), VIEW(is_second, singles, (at + 2) / 4));
+    return bridge(at, word_at(is_second, at), word_at(is_second, at + 2));
 }
 
 uvec2 load_run(bool is_second, uint at) {
-    if (FORMAT == Q4_K || FORMAT == Q5_K) return VIEW(is_second, doubles, at / 8);
-    uvec2 words = uvec2(VIEW(is_second, singles, at / 4), VIEW(is_second, singles, at / 4 + 1));
+    if (FORMAT == Q4_K || FORMAT == Q5_K) return VIEW(is_second, doubles, base / 2 + at / 8);
+    uvec2 words = uvec2(word_at(is_second, at), word_at(is_second, at + 4));
     if (HAS_MINIMA) return words;
-    uint last = VIEW(is_second, singles, (at + 6) / 4);
+    uint last = word_at(is_second, at + 6);
     return uvec2(bridge(at, words.x, words.y), bridge(at, words.y, last));
 }
 
@@ -84,6 +87,7 @@ uvec4 nibbles(uvec2 bytes) {
 
 Unit unit_of(uvec4 bytes, vec2 scales, vec2 minima) {
     Unit unit;
+    unit.bytes = bytes;
     EACH(i, 4) unit.values[i] = byte_values(bytes[i]);
     unit.scales = scales;
     unit.minima = minima;
@@ -111,7 +115,7 @@ Unit load_small_block(bool is_second, uint row, uint unit) {
 Unit load_k_block(bool is_second, uint row, uint unit) {
     const uint FIFTHS = FORMAT == Q5_K ? 32 : 0;
     uint block = row + unit / 16 * (144 + FIFTHS), pair = unit % 16 / 4;
-    uvec4 head = VIEW(is_second, vectors, block / 16);
+    uvec4 head = VIEW(is_second, vectors, base / 4 + block / 16);
     uvec4 bytes = nibbles(load_run(is_second, block + 16 + FIFTHS + unit % 16 * 8));
     if (FIFTHS != 0) {
         uvec2 bits = load_run(is_second, block + 16 + unit % 4 * 8) >> 2 * pair;
@@ -130,7 +134,7 @@ Unit load_six_bit_block(bool is_second, uint row, uint unit) {
     uvec2 bits = load_run(is_second, block + 128 + own / 8 * 32 + own % 4 * 8) >> own / 4 % 2 * 2;
     uvec4 bytes = nibbles(load_run(is_second, block + own * 8)) | uvec4(bits << 4, bits) & 0x30303030u;
     uint scale = block + 192 + own / 8 * 8 + own % 8 / 2;
-    ivec2 words = ivec2(VIEW(is_second, singles, scale / 4), VIEW(is_second, singles, scale / 4 + 1));
+    ivec2 words = ivec2(word_at(is_second, scale), word_at(is_second, scale + 4));
     vec2 factors = vec2(bitfieldExtract(words, int(scale % 4 * 8), 8));
     return unit_of(bytes, unpackHalf2x16(load_half(is_second, block + 208)).x * factors, vec2(0));
 }
@@ -142,9 +146,11 @@ vec4 float_values(uvec2 words) {
 
 // `row` is the byte at which the row starts.
 Unit load_unit(bool is_second, uint row, uint index) {
-    if (FORMAT == Q6_K) return load_six_bit_block(is_second, row, index);
-    if (FORMAT >= Q4_K) return load_k_block(is_second, row, index);
-    if (IS_QUANTIZED) return load_small_block(is_second, row, index);
+    base = WORD_ROWS ? row / 4 : 0;
+    uint rest = WORD_ROWS ? 0 : row;
+    if (FORMAT == Q6_K) return load_six_bit_block(is_second, rest, index);
+    if (FORMAT >= Q4_K) return load_k_block(is_second, rest, index);
+    if (IS_QUANTIZED) return load_small_block(is_second, rest, index);
     Unit unit;
     EACH(run, 2) {
         uint at = row / 16 + unit_places(index)[run] / (FORMAT == FLOAT32 ? 4 : 8);

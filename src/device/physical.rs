@@ -114,6 +114,8 @@ pub struct PhysicalDevice {
     pub(crate) limits: Limits,
     pub(crate) subgroups: Subgroups,
     pub(crate) compute_units: Option<u32>,
+    /// Whether a dot product of four signed bytes is faster than its parts.
+    pub(crate) has_fast_byte_products: bool,
     pub(crate) cooperative_matrices: Vec<CooperativeMatrix>,
     pub(crate) flexible_matrices: Vec<CooperativeMatrix>,
     pub(crate) queue_families: Vec<QueueFamily>,

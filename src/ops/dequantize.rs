@@ -138,8 +138,8 @@ pub(super) fn dequantize_into(
             weights.bind(&mut call, 1, format, bound.clone())?,
             call.bind_octets(2, &out)?,
         ];
-        call.constant("WORKGROUP", workgroup)
-            .constant("FORMAT", format.number)
+        (format.specialize(&mut call))
+            .constant("WORKGROUP", workgroup)
             .constant("GATHERS", matches!(picked, Picked::Indices(_)));
         let units = columns / UNIT;
         let sizes = [format.pitch, pitch, units, written.len(), bound.start, bound.len(), all_rows];

@@ -204,10 +204,16 @@ const FLOATS: [Storage; 3] = [Storage::F32, Storage::F16, Storage::Bf16];
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Format {
     /// The shader's `FORMAT`.
-    pub number: usize,
+    number: usize,
     /// The bytes from one row to the next, and of one.
     pub pitch: usize,
     pub row_bytes: usize,
+}
+
+impl Format {
+    pub fn specialize<'c, 'a>(&self, call: &'c mut Call<'a>) -> &'c mut Call<'a> {
+        call.constant("FORMAT", self.number).constant("WORD_ROWS", self.pitch.is_multiple_of(4))
+    }
 }
 
 /// An operation's name, with the format and the shape of its weights if they are quantised. Its

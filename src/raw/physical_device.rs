@@ -29,6 +29,7 @@ struct Properties {
     maintenance4: vk::PhysicalDeviceMaintenance4Properties<'static>,
     push: vk::PhysicalDevicePushDescriptorPropertiesKHR<'static>,
     pci: vk::PhysicalDevicePCIBusInfoPropertiesEXT<'static>,
+    dot_products: vk::PhysicalDeviceShaderIntegerDotProductProperties<'static>,
     nvidia_cores: vk::PhysicalDeviceShaderSMBuiltinsPropertiesNV<'static>,
     amd_cores: vk::PhysicalDeviceShaderCoreProperties2AMD<'static>,
     arm_cores: vk::PhysicalDeviceShaderCoreBuiltinsPropertiesARM<'static>,
@@ -74,6 +75,7 @@ impl Physical {
             features: FeatureSet::default(),
             subgroups: Subgroups::default(),
             compute_units: None,
+            has_fast_byte_products: false,
             cooperative_matrices: Vec::new(),
             flexible_matrices: Vec::new(),
         };
@@ -180,6 +182,9 @@ impl Physical {
         if device.has(Feature::Maintenance4) {
             all = all.push_next(&mut found.maintenance4);
         }
+        if device.has(Feature::ShaderIntegerDotProduct) {
+            all = all.push_next(&mut found.dot_products);
+        }
         if device.has_extension("VK_KHR_push_descriptor") {
             all = all.push_next(&mut found.push);
         }
@@ -217,6 +222,8 @@ impl Properties {
             self.arm_cores.shader_core_count,
         ];
         device.compute_units = cores.into_iter().find(|&count| count > 0);
+        device.has_fast_byte_products =
+            self.dot_products.integer_dot_product4x8_bit_packed_signed_accelerated != vk::FALSE;
         device.driver_id = v12.driver_id.as_raw();
         device.driver_name = text(&v12.driver_name);
         if v12.driver_info[0] != 0 {

@@ -55,6 +55,32 @@ fn every_format_multiplies_one_row_a_few_and_many() {
 }
 
 #[test]
+fn an_input_that_may_be_rounded_keeps_15_bits_at_any_scale() {
+    with_context(|ctx| {
+        for (index, &quantization) in Quantization::ALL.iter().enumerate() {
+            let (weights, values) = quantized(ctx, quantization, [21, 768], 1)?;
+            let scale = 2f64.powi(20 * index as i32 - 70);
+            let mut x = Array::random::<f32>(&[3, 768], 2).map(|it| it * scale);
+            x.values[..16].fill(0.0);
+            x.values[768 + 9] = f64::NAN;
+            // Each element is off by at most 2^-15 of 2.
+            let error = scale * 768f64.sqrt() * 2.0 / 16_384.0;
+            times(&x, &values).check::<f32>(
+                ctx,
+                Place::Dense,
+                |_| error,
+                |out| {
+                    ops::linear(&x.dense::<f32>(ctx)?, &weights)
+                        .round_to_f16(true)
+                        .run_into(ctx, out)
+                },
+            )?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn inputs_and_weights_may_be_any_floats_in_any_view() {
     with_context(|ctx| {
         let (blocks, block_values) = quantized(ctx, Quantization::Q4_0, [9, 64], 1)?;

@@ -100,12 +100,30 @@ fn check_tiles<T: Number + Float>(ctx: &Context, path: MatmulPath) -> Result<()>
     // lavapipe takes minutes to compile a card's tiles, also where it poses as one.
     let is_posing =
         std::env::var("VKRUN_TEST_PROFILE").is_ok_and(|names| names.contains("discrete"));
+    let is_gpu = ctx.physical_device().is_gpu() && !is_posing;
     let (sizes, depth) = match path {
-        _ if ctx.physical_device().is_gpu() && !is_posing => (7, 1024),
+        _ if is_gpu => (usize::MAX, 1024),
         MatmulPath::Registers if !is_posing => (4, 64),
         _ => (1, 64),
     };
-    let tiles = [[32, 32], [16, 128], [64, 64], [128, 128], [32, 128], [64, 128], [128, 256]];
+    let mut tiles =
+        vec![[32, 32], [16, 128], [64, 64], [128, 128], [32, 128], [64, 128], [128, 256]];
+    match path {
+        MatmulPath::SubgroupMatrices => tiles.push([48, 128]),
+        MatmulPath::DirectMatrices if is_gpu => {
+            tiles = vec![
+                [32, 128],
+                [48, 128],
+                [80, 128],
+                [64, 256],
+                [128, 256],
+                [128, 64],
+                [192, 64],
+                [256, 64],
+            ];
+        }
+        _ => {}
+    }
     let copies = ctx.physical_device().compute_units().unwrap_or(64) as usize * 2;
     for [m, n] in tiles.into_iter().take(sizes) {
         check::<T>(ctx, path, [copies, m, n, depth], [Dense; 3])?;

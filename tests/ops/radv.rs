@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Mutex};
 
 use vkrun::{
     Context, Feature, Result, Tensor, bf16, f16,
-    ops::{self, Activation, Element, Float, MatmulPath},
+    ops::{self, Activation, Element, Float, MatmulPath, Quantization, Weights},
 };
 
 use crate::{accuracy::Unary, support::with_context};
@@ -124,6 +124,29 @@ fn run_products<T: Float>(ctx: &Context, path: MatmulPath) -> Result<()> {
     Ok(())
 }
 
+fn run_layers<T: Float>(ctx: &Context) -> Result<()> {
+    let mut all = vec![Weights::new(&Tensor::<T>::zeros(ctx, &[8192, 2048])?)?];
+    for &it in Quantization::ALL {
+        let blocks = vec![0; 8192 * 2048 / it.block_len() * it.block_bytes()];
+        all.push(Weights::upload_quantized(ctx, it, &blocks, [8192, 2048])?);
+    }
+    let gain = Tensor::<f32>::zeros(ctx, &[2048])?;
+    for weights in &all {
+        ops::dequantize::<T>(weights).run(ctx)?;
+        for rows in [1, 4] {
+            let x = Tensor::<T>::zeros(ctx, &[rows, 2048])?;
+            let layer = ops::linear::<T>(&x, weights).rms_norm(&gain, 1e-5);
+            layer.activation(Activation::Silu).times(weights).run(ctx)?;
+        }
+    }
+    for (queries, size) in [(1, 64), (1, 128), (1, 256), (512, 64), (512, 128), (512, 256)] {
+        let cache = Tensor::<T>::zeros(ctx, &[8, 4096, size])?;
+        let queries = Tensor::<T>::zeros(ctx, &[32, queries, size])?;
+        ops::attention(&queries, &cache, &cache).causal(true).run(ctx)?;
+    }
+    Ok(())
+}
+
 fn run_floats<T: Float>(ctx: &Context) -> Result<()> {
     run_common::<T>(ctx)?;
     run_functions::<T>(ctx)?;
@@ -151,7 +174,10 @@ fn every_kernel_builds_and_none_spills_registers() {
     log::set_logger(&REPORTS).unwrap();
     log::set_max_level(log::LevelFilter::Debug);
     let mut expected = vec![
+        "attention_teams",
+        "dequantize",
         "elementwise",
+        "linear",
         "matmul_double",
         "matmul_parts",
         "matmul_rows",
@@ -175,8 +201,10 @@ fn every_kernel_builds_and_none_spills_registers() {
         run_floats::<f32>(ctx)?;
         run_floats::<f16>(ctx)?;
         run_floats::<bf16>(ctx)?;
+        run_layers::<f32>(ctx)?;
+        run_layers::<f16>(ctx)?;
         if ctx.physical_device().has(Feature::CooperativeMatrix) {
-            expected.extend(["matmul_subgroup", "pack"]);
+            expected.extend(["attention_matrices", "matmul_subgroup", "pack"]);
             run_products::<f16>(ctx, MatmulPath::SubgroupMatrices)?;
         }
         Ok(())

@@ -4,7 +4,7 @@
 
 use vkrun::{
     Context, Feature, Result, Tensor, f16,
-    ops::{self, Activation, MatmulPath},
+    ops::{self, Activation, MatmulPath, Quantization, Weights},
 };
 
 use crate::{
@@ -76,5 +76,34 @@ fn the_product_on_matrix_units_is_clean() {
         let product =
             ops::matmul(&x, &x.transpose(0, 1)?).path(MatmulPath::SubgroupMatrices).run(ctx)?;
         Ok(vec![ops::cast::<f32>(&product).run(ctx)?])
+    });
+}
+
+#[test]
+fn the_linear_layer_is_clean() {
+    assert_unchanged(|ctx, x| {
+        // Each block's scale is 1.
+        let block = [&[0, 0x3c], &[0x97, 0x88].repeat(8)[..]].concat();
+        let weights =
+            Weights::upload_quantized(ctx, Quantization::Q4_0, &block.repeat(10), [5, 64])?;
+        let rows = x.slice(0, ..3)?.slice(1, ..64)?;
+        Ok(vec![ops::linear(&rows, &weights).run(ctx)?, ops::dequantize(&weights).run(ctx)?])
+    });
+}
+
+#[test]
+fn attention_is_clean() {
+    assert_unchanged(|ctx, x| {
+        // With no scale, each weight is 1, and there are a power of two of them.
+        let cache = x.reshape(&[1, 288, 16])?.slice(1, ..256)?;
+        let mut means =
+            vec![ops::attention(&cache.slice(1, ..2)?, &cache, &cache).scale(0.0).run(ctx)?];
+        if ctx.physical_device().has(Feature::CooperativeMatrix) {
+            let cache = ops::cast::<f16>(&cache.slice(1, ..32)?).run(ctx)?;
+            means.push(
+                ops::cast(&ops::attention(&cache, &cache, &cache).scale(0.0).run(ctx)?).run(ctx)?,
+            );
+        }
+        Ok(means)
     });
 }

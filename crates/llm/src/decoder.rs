@@ -48,7 +48,6 @@ pub struct Decoder {
     state: Tensor<u32>,
     /// Takes the state from one token to the next.
     graph: Option<(Sampling, Graph)>,
-    prompt_graph: Option<([usize; 2], Tensor<u32>, Graph, Tensor<f32>)>,
 }
 
 impl Decoder {
@@ -86,7 +85,6 @@ impl Decoder {
             position: 0,
             state: Tensor::zeros(ctx, &[3])?,
             graph: None,
-            prompt_graph: None,
         })
     }
 
@@ -194,19 +192,6 @@ impl Decoder {
     fn forward(&mut self, tokens: &[u32], wanted: usize) -> vkrun::Result<Tensor<f32>> {
         let end = self.position + tokens.len();
         let words = Vec::from_iter(tokens.iter().copied().chain(self.position as u32..=end as u32));
-        if std::env::var("LLM_GRAPH").is_ok() {
-            if self.prompt_graph.as_ref().is_none_or(|it| it.0 != [tokens.len(), wanted]) {
-                let input = Tensor::zeros(&self.ctx, &[words.len()])?;
-                let (graph, logits) =
-                    self.ctx.capture(|ctx| self.network.forward(ctx, &batch(&input)?, wanted))?;
-                self.prompt_graph = Some(([tokens.len(), wanted], input, graph, logits));
-            }
-            let (_, input, graph, logits) = self.prompt_graph.as_ref().unwrap();
-            input.buffer().write(&words)?;
-            graph.replay()?;
-            self.position = end;
-            return Ok(logits.clone());
-        }
         let batch = batch(&Tensor::upload(&self.ctx, &words, &[words.len()])?)?;
         let logits = self.network.forward(&self.ctx, &batch, wanted)?;
         self.position = end;

@@ -12,7 +12,7 @@ const FEW_ROWS: usize = 8;
 const RESIDENT: usize = 4;
 /// A part has at least so many keys, which pay for writing it and reading it back.
 const LEAST_PART: usize = 64;
-const MAX_PARTS: usize = 128;
+const MAX_PARTS: usize = 32;
 
 /// What a device offers.
 #[derive(Clone, Copy, Debug)]
@@ -82,7 +82,12 @@ impl Plan {
         let subgroups = offer.subgroups.filter(|it| it.size <= workgroup && sizes.head > OCTET);
         let octets = sizes.head.div_ceil(OCTET).next_power_of_two();
         let lanes = subgroups.map_or(1, |it| it.size.min(octets));
-        let rows = (HELD / OCTET * lanes / octets).clamp(1, sizes.rows.next_power_of_two());
+        let rows =
+            (HELD / OCTET * lanes / octets).clamp(1, sizes.rows.next_power_of_two().min(lanes));
+        // Where even all the parts leave the device partly empty, each workgroup takes one row.
+        let is_sparse =
+            sizes.problems * sizes.rows.div_ceil(rows) * MAX_PARTS < RESIDENT * offer.compute_units;
+        let rows = if is_sparse { 1 } else { rows };
         // Unrolled code costs a CPU driver seconds to compile.
         let keys = if offer.is_cpu || lanes < octets { 1 } else { 4 };
         Self {

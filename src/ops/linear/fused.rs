@@ -2,14 +2,14 @@
 
 use super::Layer;
 use crate::{
-    Result,
+    Feature, Result,
     ops::{
         Activation,
         call::{Call, room},
         copy::{contiguous, reshaped, with_unit_stride},
         dequantize::chunks,
         dyn_tensor::DynTensor,
-        kernel::{MAX_BINDINGS, Source, compute_units, max_bindings, workgroup_size},
+        kernel::{MAX_BINDINGS, Source, compute_units, max_bindings, workgroup_with_memory},
         layout::replaced,
         op::Op,
         storage::Storage,
@@ -20,8 +20,12 @@ use crate::{
 /// Up to this many rows, the kernel is faster than a product on the matrix units.
 pub(super) const FEW_ROWS: usize = 8;
 
-const WORKGROUP: usize = 128;
+/// The shader's teams for each row, and the least lanes of one.
+const TEAMS: usize = 4;
 const LEAST_LANES: usize = 16;
+const MOST_INVOCATIONS: usize = 512;
+/// The shared memory that the kernel needs for each invocation, at most.
+const SHARED_BYTES: usize = 80;
 /// The invocations for each compute unit that keep enough loads in flight.
 const INVOCATIONS: usize = 768;
 
@@ -37,19 +41,31 @@ const PLACES: usize = 7;
 
 /// What a workgroup takes. The fields are the shader's.
 struct Shares {
-    workgroup: usize,
     lanes: usize,
     rows: usize,
     pairs: usize,
 }
 
 impl Shares {
-    fn new(op: &Op, rows: usize, all_pairs: usize, units: usize) -> Self {
-        let workgroup = workgroup_size(op.device().limits(), WORKGROUP);
-        let (rows, pairs) = (rows.next_power_of_two().min(4), 2);
-        let wanted = (INVOCATIONS * compute_units(op.device())).div_ceil(all_pairs.div_ceil(pairs));
-        let lanes = wanted.min(units).next_power_of_two().clamp(LEAST_LANES, workgroup);
-        Self { workgroup, lanes, rows, pairs }
+    fn new(op: &Op, layer: &Layer, rows: usize, all_pairs: usize, units: usize) -> Self {
+        let limit = workgroup_with_memory(op.device().limits(), MOST_INVOCATIONS, SHARED_BYTES);
+        let rows = rows.next_power_of_two().min(4).min(limit / (TEAMS * LEAST_LANES));
+        let most = (limit / (TEAMS * rows)).min(units.next_power_of_two()).max(LEAST_LANES);
+        let wanted = INVOCATIONS * compute_units(op.device());
+        // More pairs spread the work on `x`, which a norm adds to. Floats have few loads to spare.
+        let is_quantized = layer.weights.quantization().is_some();
+        let pairs = match all_pairs * most / wanted {
+            1.. if is_quantized && layer.norm.is_some() && rows == 1 => 4,
+            2.. if is_quantized || rows > 1 => 2,
+            _ => 1,
+        };
+        // The nearest power of two.
+        let lanes = (2 * wanted).div_ceil(3 * all_pairs.div_ceil(pairs)).next_power_of_two();
+        Self { lanes: lanes.clamp(LEAST_LANES, most), rows, pairs }
+    }
+
+    fn teams(&self) -> usize {
+        TEAMS * self.rows
     }
 }
 
@@ -126,7 +142,16 @@ impl<'a> Fused<'a> {
         let (out, bias) = (own(&self.out)?, self.bias.as_ref().map(own).transpose()?);
         let residual = self.residual.as_ref().map(own).transpose()?;
 
-        let mut call = Call::without_walk(op, Source::Linear);
+        // A CPU gains nothing from integers, but it can test them.
+        let device = op.device();
+        let uses_integers = weights.quantization().is_some()
+            && (self.layer.round_to_f16 || self.x.storage.size() == 2)
+            && device.has(Feature::ShaderIntegerDotProduct)
+            && (device.has_fast_byte_products || !device.is_gpu());
+        let mut call = Call::without_walk(
+            op,
+            if uses_integers { Source::LinearIntegers } else { Source::Linear },
+        );
         let mut origins = [0; MAX_BINDINGS];
         for (slot, tensor) in [(X, Some(&self.x)), (GAIN, self.gain.as_ref())] {
             origins[slot] = tensor.map_or(Ok(0), |it| call.bind_octets(slot, it))?;
@@ -151,12 +176,11 @@ impl<'a> Fused<'a> {
 
         let (rows, units) = (self.x.shape()[0], self.x.shape()[1] / UNIT);
         let pairs = if up.is_some() { outputs.len() } else { outputs.len().div_ceil(2) };
-        let shares = Shares::new(op, rows, pairs, units);
-        call.constant("WORKGROUP", shares.workgroup)
-            .constant("LANES", shares.lanes)
+        let shares = Shares::new(op, self.layer, rows, pairs, units);
+        (format.specialize(&mut call))
+            .constant("WORKGROUP", shares.teams() * shares.lanes)
             .constant("ROWS", shares.rows)
             .constant("PAIRS", shares.pairs)
-            .constant("FORMAT", format.number)
             .constant("ACTIVATION", Activation::constant(activation))
             .constant("HAS_NORM", norm.is_some())
             .constant("HAS_BIAS", bias.is_some())
@@ -170,7 +194,7 @@ impl<'a> Fused<'a> {
         let heads = rotary.map_or([0; 2], |it| [it.size(), it.partner()]);
         let rest = [out.shape()[0], norm.map_or(0, |(_, epsilon)| epsilon.to_bits() as usize)];
         let arguments = [&origins[..], &pitches, &[rows, outputs.len(), units], &heads, &rest];
-        let blocks = pairs.div_ceil(shares.workgroup / shares.lanes * shares.pairs);
+        let blocks = pairs.div_ceil(shares.teams() * shares.pairs);
         call.run(blocks * rows.div_ceil(shares.rows), &arguments.concat())
     }
 }

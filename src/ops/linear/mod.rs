@@ -116,9 +116,11 @@ impl<'a, T: Float> Linear<'a, T> {
         self
     }
 
-    /// Whether many rows of an `f32` input may be rounded to `f16`, so that the matrix units can
-    /// multiply them. With `bf16` weights, they are rounded to that. Whenever many rows have 16
-    /// bits, the weights are rounded to their type.
+    /// Whether an `f32` input may be treated as one of 16 bits, which is faster.
+    ///
+    /// Many rows are then rounded to `f16` for the matrix units, or to `bf16` if the weights are that,
+    /// and the weights are rounded to the same type. For a few rows and quantised weights, each eight
+    /// elements are rounded to 15 bits of the largest.
     pub fn round_to_f16(mut self, round: bool) -> Self {
         self.layer.round_to_f16 = round;
         self

@@ -2,6 +2,7 @@
 
 mod dispatch;
 mod epilogue;
+mod measured;
 mod operand;
 mod plan;
 mod product;

@@ -1,10 +1,11 @@
 //! Chooses the tile for a product, and into how many parts to cut `k`. Plain data.
 //!
 //! It takes the plan that a rough model of a GPU finds fastest. The model's rates are those of one
-//! compute unit of an H100, and only their ratios matter.
+//! compute unit of an H200, and only their ratios matter.
 
 use super::{
-    tiling::{FEW_ROWS, MatmulPath, Method, Problem, Tiling, tilings},
+    measured,
+    tiling::{Cost, FEW_ROWS, MatmulPath, Method, Problem, Tiling, tilings},
     units::Units,
 };
 use crate::error::{Result, error};
@@ -15,27 +16,34 @@ use crate::error::{Result, error};
 const NARROW: usize = 32;
 const SHALLOW: usize = 128;
 
-/// Operations in a microsecond.
+/// For a tiling that has not been measured: operations in a microsecond,
 const MATRIX_RATE: f64 = 3.3e6;
 const REGISTER_RATE: f64 = 0.4e6;
-/// Bytes in a microsecond: through shared memory, from the cache, and from the device's memory.
+/// bytes in a microsecond through shared memory and from the cache,
 const SHARED_RATE: f64 = 150e3;
-const CACHE_RATE: f64 = 40e3;
-const MEMORY_RATE: f64 = 23e3;
-/// Microseconds for a step's loads to arrive, and for a barrier and the dispatch that adds up
-/// parts.
-const LATENCY: f64 = 0.6;
-const SECOND_DISPATCH: f64 = 4.0;
-/// The registers and the invocations that a compute unit holds.
+const CACHE_RATE: f64 = 60e3;
+/// microseconds that a step waits for its loads,
+const WAITING: f64 = 0.2;
+/// the registers and the invocations that a compute unit holds,
 const REGISTERS: usize = 1 << 16;
 const INVOCATIONS: usize = 2048;
-/// The registers that an invocation needs for other than its sums and its loads in flight.
+/// and the registers that an invocation needs for other than its sums and its loads in flight.
 const OTHER_REGISTERS: usize = 64;
 
-const PARTS: [usize; 17] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 512];
-/// A part takes at least so many steps, and a compute unit gets at most so many of them.
+/// Bytes in a microsecond from the device's memory, and of the parts' sums, there and back.
+const MEMORY_RATE: f64 = 30e3;
+const PARTS_RATE: f64 = 49e3;
+/// Microseconds for a workgroup's first loads, to store an element, and for a barrier and the
+/// dispatch that adds up parts.
+const START: f64 = 1.85;
+const STORE: f64 = 44e-6;
+const SECOND_DISPATCH: f64 = 3.1;
+
+/// `k` is cut into two or three parts, or into as many as give each compute unit so many quarters of
+/// a workgroup.
+const QUARTERS: [usize; 7] = [2, 4, 8, 12, 16, 24, 32];
+/// A part takes at least so many steps.
 const MIN_STEPS: usize = 2;
-const MAX_GROUPS: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Plan {
@@ -50,35 +58,38 @@ impl Plan {
         (k.div_ceil(self.tiling.k).div_ceil(self.parts) * self.tiling.k).min(k)
     }
 
-    /// In microseconds. A step takes as long as its loads do, unless the other workgroups on its
-    /// compute unit have enough to do meanwhile.
-    fn time(&self, problem: &Problem, units: &Units) -> f64 {
+    /// In microseconds.
+    fn time(&self, problem: &Problem, units: &Units, cost: Cost) -> f64 {
         let (Self { tiling, parts }, Problem { batch, m, n, k, sizes, .. }) = (*self, *problem);
-        let loaded = (tiling.m * sizes[0] + tiling.n * sizes[1]) * tiling.k;
-        let rate = if tiling.uses_matrix_units() { MATRIX_RATE } else { REGISTER_RATE };
-        let operations = (2 * tiling.m * tiling.n * tiling.k) as f64;
-        let step =
-            (operations / rate + loaded as f64 / SHARED_RATE).max(loaded as f64 / CACHE_RATE);
-
-        let registers = tiling.m * tiling.n + loaded / 4 + OTHER_REGISTERS * tiling.workgroup;
-        let resident = (REGISTERS / registers).min(INVOCATIONS / tiling.workgroup).max(1);
         let groups = problem.tiles(&tiling).saturating_mul(parts).div_ceil(units.compute_units);
-        let steps = self.part_length(k).div_ceil(tiling.k) as f64;
-        let waiting = groups.div_ceil(resident) as f64 * LATENCY * (steps + 1.0);
-        let working = groups as f64 * step * steps;
+        let steps = k.div_ceil(tiling.k).div_ceil(parts) as f64;
+        let waiting = groups.div_ceil(cost.resident) as f64 * (START + steps * cost.waiting);
+        let busy = groups as f64 * (steps * cost.busy + (tiling.m * tiling.n) as f64 * STORE);
 
-        let [batch, m, n, k] = [batch, m, n, k].map(|it| it as f64);
+        let [batch, m, n, k, units] = [batch, m, n, k, units.compute_units].map(|it| it as f64);
         let [a, b, result] = sizes.map(|it| it as f64);
-        let bandwidth = units.compute_units as f64 * MEMORY_RATE;
-        let streaming = (m * k * a + n * k * b + batch * m * n * result) / bandwidth;
-        let adding = SECOND_DISPATCH + parts as f64 * batch * m * n * 8.0 / bandwidth;
-        overlapped(overlapped(waiting, working), streaming) + if parts > 1 { adding } else { 0.0 }
+        let streaming = (m * k * a + n * k * b + batch * m * n * result) / (units * MEMORY_RATE);
+        let adding = SECOND_DISPATCH + parts as f64 * batch * m * n * 8.0 / (units * PARTS_RATE);
+        // The two happen at once, but the shorter is never hidden altogether.
+        ((waiting + busy).powi(2) + streaming.powi(2)).sqrt() + if parts > 1 { adding } else { 0.0 }
     }
 }
 
-/// The time of two things that happen at once. The shorter is never hidden altogether.
-fn overlapped(a: f64, b: f64) -> f64 {
-    a.max(b) + 0.1 * a.min(b)
+fn estimated_cost(tiling: &Tiling, problem: &Problem) -> Cost {
+    let loaded = (tiling.m * problem.sizes[0] + tiling.n * problem.sizes[1]) * tiling.k;
+    let rate = match tiling.method {
+        _ if tiling.uses_matrix_units() => MATRIX_RATE,
+        // The fewer sums an invocation has, the more it waits for shared memory.
+        Method::Registers { quads: [m, n], .. } => REGISTER_RATE / (0.94 + 0.5 / (m * n) as f64),
+        _ => REGISTER_RATE,
+    };
+    let operations = (2 * tiling.m * tiling.n * tiling.k) as f64;
+    let registers = tiling.m * tiling.n + loaded / 4 + OTHER_REGISTERS * tiling.workgroup;
+    Cost {
+        resident: (REGISTERS / registers).min(INVOCATIONS / tiling.workgroup).max(1),
+        busy: (operations / rate + loaded as f64 / SHARED_RATE).max(loaded as f64 / CACHE_RATE),
+        waiting: WAITING,
+    }
 }
 
 impl Problem {
@@ -95,12 +106,22 @@ impl Problem {
 /// The tilings of the first path that suits the problem and the device.
 fn best_path(problem: &Problem, units: &Units, path: Option<MatmulPath>) -> Result<Vec<Tiling>> {
     use MatmulPath::*;
+    // The matrix units beat the kernel for few rows from two on, unless an operand must be packed,
+    // as that of a batch of growing attention heads often would.
+    let has_rows = problem.m > FEW_ROWS || problem.has_windows;
+    let is_layer = problem.m > 1 && problem.batch == 1 && problem.has_vectors;
+    let is_narrow = problem.n <= NARROW && problem.k <= SHALLOW;
+    if path.is_none()
+        && (has_rows || is_layer)
+        && !is_narrow
+        && let Some(tilings) = measured::tilings(None, problem, units)
+    {
+        return Ok(tilings);
+    }
     let paths: &[MatmulPath] = match &path {
         Some(path) => std::slice::from_ref(path),
-        None if problem.m <= FEW_ROWS && !problem.has_windows => &[FewRows, Registers],
-        None if problem.n <= NARROW && problem.k <= SHALLOW => {
-            &[WorkgroupMatrices, SubgroupMatrices, Registers]
-        }
+        None if !has_rows => &[FewRows, Registers],
+        None if is_narrow => &[WorkgroupMatrices, SubgroupMatrices, Registers],
         None => &[SubgroupMatrices, WorkgroupMatrices, Registers],
     };
     let mut found = paths.iter().map(|&path| tilings(path, problem, units));
@@ -130,19 +151,24 @@ pub(super) fn plans(
     units: &Units,
     path: Option<MatmulPath>,
 ) -> Result<Vec<(Plan, f64)>> {
-    let mut plans = Vec::with_capacity(2 * PARTS.len());
+    let mut plans = Vec::with_capacity(64);
     for tiling in best_path(problem, units, path)? {
-        let steps = problem.k.div_ceil(tiling.k);
+        let (steps, tiles) = (problem.k.div_ceil(tiling.k), problem.tiles(&tiling));
+        let cost = tiling.measured.unwrap_or_else(|| estimated_cost(&tiling, problem));
+        let filling = QUARTERS.map(|quarters| quarters * units.compute_units / 4 / tiles);
         let most = match tiling.method {
             Method::Workgroup { .. } | Method::Double => 1,
-            _ => (steps / MIN_STEPS)
-                .min(MAX_GROUPS * units.compute_units / problem.tiles(&tiling))
-                .min(units.max_partial_sums / problem.partial_sums()),
+            _ => (steps / MIN_STEPS).min(units.max_partial_sums / problem.partial_sums()),
         };
-        let all = PARTS.into_iter().take_while(|&parts| parts <= most.max(1));
-        plans.extend(
-            all.map(|parts| Plan { tiling, parts }).map(|it| (it, it.time(problem, units))),
-        );
+        let most = most.min(filling[QUARTERS.len() - 1]).max(1);
+        let mut last = 0;
+        for parts in [1, 2, 3].into_iter().chain(filling).map(|parts| parts.min(most)) {
+            if parts > last {
+                let plan = Plan { tiling, parts };
+                plans.push((plan, plan.time(problem, units, cost)));
+                last = parts;
+            }
+        }
     }
     Ok(plans)
 }
@@ -183,6 +209,10 @@ mod tests {
         Units { takes_largest_tiles: true, ..with_subgroups(32) }
     }
 
+    fn measured() -> Units {
+        Units { is_measured: true, ..largest() }
+    }
+
     fn problem([m, n, k]: [usize; 3]) -> Problem {
         Problem {
             batch: 1,
@@ -215,6 +245,8 @@ mod tests {
         assert_eq!(tiling(&both, 4096, 4096).path(), SubgroupMatrices);
         assert_eq!(tiling(&both, 4096, 32).path(), WorkgroupMatrices);
         assert_eq!(tiling(&both, 1, 4096).path(), FewRows);
+        assert_eq!(tiling(&measured(), 4096, 4096).path(), DirectMatrices);
+        assert_eq!([1, 2].map(|m| tiling(&measured(), m, 4096).uses_matrix_units()), [false, true]);
     }
 
     #[test]
@@ -273,14 +305,31 @@ mod tests {
         }
     }
 
+    /// So do these, with the tiles that the test on a device lists.
+    #[test]
+    fn a_full_batch_of_one_measured_tile_takes_that_tile() {
+        for (path, b_row_major) in
+            [(DirectMatrices, false), (DirectMatrices, true), (SubgroupMatrices, true)]
+        {
+            let any = Problem { b_row_major, ..problem([1; 3]) };
+            for tiling in tilings(path, &any, &measured()) {
+                let batch = Problem { batch: 264, m: tiling.m, n: tiling.n, k: 1024, ..any };
+                let plans = plans(&batch, &measured(), Some(path)).unwrap();
+                assert_eq!(plans[fastest(&plans)].0.tiling, tiling);
+            }
+        }
+    }
+
     #[test]
     fn a_growing_batch_of_rows_takes_few_tiles() {
-        let mut tiles = Vec::new();
-        for m in 1..=4096 {
-            let tiling = choice(&largest(), problem([m, 4096, 4096])).tiling;
-            tiles.extend(Some(tiling).filter(|tiling| !tiles.contains(tiling)));
+        for units in [largest(), measured()] {
+            let mut tiles = Vec::new();
+            for m in 1..=4096 {
+                let tiling = choice(&units, problem([m, 4096, 4096])).tiling;
+                tiles.extend(Some(tiling).filter(|tiling| !tiles.contains(tiling)));
+            }
+            assert!(tiles.len() <= 7, "{tiles:#?}");
         }
-        assert!(tiles.len() <= 7, "{tiles:#?}");
     }
 
     proptest! {

@@ -1,6 +1,6 @@
 //! The kernels of the product, and the tiles that each can have. Plain data.
 
-use super::units::Units;
+use super::{measured, units::Units};
 use crate::ops::{kernel::CPU_STEPS, subgroups::SubgroupUnits};
 
 /// The 16-bit elements that the matrix units' kernels load at once.
@@ -58,6 +58,17 @@ pub(super) enum Method {
     Double,
 }
 
+/// What a step of one workgroup costs, in microseconds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Cost {
+    /// The workgroups that a compute unit holds.
+    pub resident: usize,
+    /// How long it keeps the compute unit busy, and how long it waits besides. Those that are
+    /// resident wait at the same time.
+    pub busy: f64,
+    pub waiting: f64,
+}
+
 /// A workgroup computes `m × n` of the result, `k` terms at a time.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Tiling {
@@ -66,6 +77,7 @@ pub(super) struct Tiling {
     pub k: usize,
     pub workgroup: usize,
     pub method: Method,
+    pub measured: Option<Cost>,
 }
 
 impl Tiling {
@@ -88,29 +100,44 @@ impl Tiling {
             k: lanes * 8,
             workgroup,
             method: Method::FewRows { lanes },
+            measured: None,
         }
     }
 
     fn registers([m, n, k]: [usize; 3], quads: [usize; 2], stages: usize, unroll: bool) -> Self {
         let workgroup = m * n / (16 * quads[0] * quads[1]);
-        Self { m, n, k, workgroup, method: Method::Registers { quads, stages, unroll } }
+        Self {
+            m,
+            n,
+            k,
+            workgroup,
+            method: Method::Registers { quads, stages, unroll },
+            measured: None,
+        }
     }
 
     /// The tile's sides are counted in fragments.
-    fn subgroups(units: SubgroupUnits, tile: [usize; 3], grid: [usize; 2]) -> Self {
+    pub fn subgroups(units: SubgroupUnits, tile: [usize; 3], grid: [usize; 2]) -> Self {
         let [m, n, k] = tile.map(|fragments| fragments * units.fragment);
         let method = Method::Subgroup { grid, units, pins_loads: false };
-        Self { m, n, k, workgroup: grid[0] * grid[1] * units.subgroups.size, method }
+        Self {
+            m,
+            n,
+            k,
+            workgroup: grid[0] * grid[1] * units.subgroups.size,
+            method,
+            measured: None,
+        }
     }
 
-    fn direct(units: SubgroupUnits, tile: [usize; 3], grid: [usize; 2]) -> Self {
+    pub fn direct(units: SubgroupUnits, tile: [usize; 3], grid: [usize; 2]) -> Self {
         Self { method: Method::Direct { grid, units }, ..Self::subgroups(units, tile, grid) }
     }
 
     /// Only whole runs of unrolled steps are fast, so a shallow product unrolls fewer.
     fn workgroups([m, n, k]: [usize; 3], workgroup: usize, depth: usize) -> Self {
         let unroll = [16, 4].into_iter().find(|steps| steps * k <= depth).unwrap_or(1);
-        Self { m, n, k, workgroup, method: Method::Workgroup { unroll } }
+        Self { m, n, k, workgroup, method: Method::Workgroup { unroll }, measured: None }
     }
 
     pub fn path(&self) -> MatmulPath {
@@ -144,7 +171,7 @@ impl Tiling {
         }
     }
 
-    fn runs_on(&self, units: &Units) -> bool {
+    pub fn runs_on(&self, units: &Units) -> bool {
         let Self { m, n, k, workgroup, .. } = *self;
         let shape_suits = match self.method {
             // Every invocation must load the same number of vectors. A CPU driver expands each
@@ -172,10 +199,19 @@ impl Tiling {
 
 /// The tilings of `path` that the device can run, largest first.
 pub(super) fn tilings(path: MatmulPath, problem: &Problem, units: &Units) -> Vec<Tiling> {
+    if let Some(measured) = measured::tilings(Some(path), problem, units) {
+        return measured;
+    }
     // Unrolled code costs a CPU driver seconds to compile.
     let unroll = !units.is_cpu || problem.k > CPU_STEPS;
-    let double =
-        |[m, n, k]: [usize; 3]| Tiling { m, n, k, workgroup: m * n / 16, method: Method::Double };
+    let double = |[m, n, k]: [usize; 3]| Tiling {
+        m,
+        n,
+        k,
+        workgroup: m * n / 16,
+        method: Method::Double,
+        measured: None,
+    };
     // With four fragments of `k` in flight, the tile of 4 × 8 spills on RDNA 3.
     let depth = if units.takes_largest_tiles { 4 } else { 2 };
     let mut all = match (path, units.subgroup) {
@@ -193,10 +229,10 @@ pub(super) fn tilings(path: MatmulPath, problem: &Problem, units: &Units) -> Vec
         ],
         (MatmulPath::SubgroupMatrices | MatmulPath::DirectMatrices, None) => vec![],
         (MatmulPath::DirectMatrices, Some(units)) if !problem.b_row_major => {
-            vec![Tiling::direct(units, [8, 16, 4], [1, 8])]
+            vec![Tiling::direct(units, [2, 4, 4], [1, 4])]
         }
         (MatmulPath::DirectMatrices, Some(units)) if problem.a_row_major => {
-            vec![Tiling::direct(units, [16, 4, 4], [4, 1])]
+            vec![Tiling::direct(units, [4, 2, 4], [4, 1])]
         }
         (MatmulPath::DirectMatrices, _) => tilings(MatmulPath::SubgroupMatrices, problem, units),
         (MatmulPath::SubgroupMatrices, Some(units)) => vec![

@@ -21,6 +21,8 @@ pub(super) struct Units {
     pub max_partial_sums: usize,
     pub is_cpu: bool,
     pub takes_largest_tiles: bool,
+    /// Whether the tilings of `measured.rs` are for its driver.
+    pub is_measured: bool,
     pub subgroup: Option<SubgroupUnits>,
     /// The workgroup sizes that have matrices, each with the granularity of m, n and k.
     pub workgroup: Vec<(usize, [usize; 3])>,
@@ -38,6 +40,7 @@ impl Units {
             compute_units: compute_units(device),
             max_partial_sums: room(op, Storage::F32),
             is_cpu: device.kind() == DeviceKind::Cpu,
+            is_measured: device.driver_name() == "NVIDIA",
             takes_largest_tiles: takes_largest_tiles(device),
             ..Self::default()
         };
