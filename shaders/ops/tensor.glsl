@@ -19,12 +19,13 @@ const uvec4 QUAD = uvec4(0, 1, 2, 3);
 
 #define EACH(i, count) [[unroll]] for (uint i = 0; i < (count); i++)
 // NVIDIA's compiler may leave a loop rolled if it has a subgroup operation, which moves the arrays
-// that it indexes out of registers. This calls a function with each index up to a count of 4.
+// that it indexes out of registers. This calls a function with each index up to a count of 4. Even
+// a call that is not made has an index in range, or RADV 25.0 would crash on an array of fragments.
 #define UNROLLED(count, function)                                                              \
     function(0);                                                                               \
-    if ((count) > 1) function(1);                                                              \
-    if ((count) > 2) function(2);                                                              \
-    if ((count) > 3) function(3);
+    if ((count) > 1) function(1 % (count));                                                    \
+    if ((count) > 2) function(2 % (count));                                                    \
+    if ((count) > 3) function(3 % (count));
 
 layout(local_size_x_id = 0, local_size_x = 128) in;
 layout(constant_id = 0) const uint WORKGROUP = 128;

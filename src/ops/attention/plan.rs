@@ -104,10 +104,9 @@ impl Plan {
     fn for_matrices(sizes: Sizes, offer: &Offer) -> Option<Self> {
         let units @ SubgroupUnits { fragment, subgroups } = offer.units?;
         let line = 2 * (sizes.head.next_multiple_of(fragment) + OCTET);
-        let fragments = match (offer.is_cpu, offer.takes_largest_tiles && sizes.head <= 128) {
-            (false, true) => 4,
-            _ => 2,
-        };
+        // More keys would not fit shared memory, or on AMD's chips the registers.
+        let fragments = if offer.takes_largest_tiles && !offer.is_cpu { 4 } else { 2 };
+        let fragments = if sizes.head > 128 { fragments / 2 } else { fragments };
         let keys = fragments * fragment;
         let plan = |count: usize| {
             let (workgroup, rows) = (count * subgroups.size, count * fragment);
