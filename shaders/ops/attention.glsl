@@ -48,7 +48,8 @@ const Partial NO_PARTIAL = Partial(vec4(0), LEAST_PEAK, 0.0);
 Partial combine(Partial a, Partial b) {
     float peak = max(a.peak, b.peak);
     vec2 decays = exp2(vec2(a.peak, b.peak) - peak);
-    return Partial(a.sums * decays.x + b.sums * decays.y, peak, dot(vec2(a.total, b.total), decays));
+    float total = dot(vec2(a.total, b.total), decays);
+    return Partial(a.sums * decays.x + b.sums * decays.y, peak, total);
 }
 
 uint problem, sequence, key_head, block, first_row, rows;
@@ -101,7 +102,7 @@ uint key_place(uvec4 at, uint key) {
 float bias_of(uvec2 seen, uint mask_row, uint key) {
     bool is_seen = key >= seen.x && key < min(seen.y, end);
     if (!HAS_MASK) return is_seen ? 0.0 : HIDDEN;
-    uvec4 word = mask_load(uvec4(mask_row + key * mask_stride), bvec4(is_seen, false, false, false));
+    uvec4 word = mask_load(uvec4(mask_row + key * mask_stride), both(FIRST_ONLY, bvec4(is_seen)));
     if (!is_seen || word.x == MINUS_INFINITY) return HIDDEN;
     return bounded(word, WORDS(-LEAST_SCORE)).x * LOG2_E;
 }

@@ -3,9 +3,9 @@
 // A subgroup keeps the queries and the sums of a fragment's rows in registers. The workgroup stages
 // KEYS keys and values at a time, and each of the two is replaced while the other is in use.
 //
-// Vulkan does not say which row an element of a fragment is in, so finding a row's peak takes a trip
-// through shared memory. That is rare: any number near the peak serves as well, so the old one is
-// kept until some score is SLACK above it.
+// Vulkan does not say which row an element of a fragment is in, so finding a row's peak takes a
+// trip through shared memory. That is rare: any number near the peak serves as well, so the old one
+// is kept until some score is SLACK above it.
 #version 460
 //! variant attention_matrices_{f16: BFLOAT=0 | bf16: BFLOAT=1}
 //! optimize off
@@ -41,11 +41,14 @@ shared uvec4 elements[SUBGROUPS * AREA / 8];
 #define Operand Fragment(ELEMENT, gl_MatrixUseA)
 #define EACH_ELEMENT(e) [[unroll]] for (int e = 0; e < peaks.length(); e++)
 // Shares out a subgroup's work on `count` things.
-#define EACH_SHARED(i, count) [[unroll]] for (uint round = 0, i = LANE; round < (count); round += SUBGROUP_SIZE, i += SUBGROUP_SIZE) if (i < (count))
+#define EACH_SHARED(i, count)                                                                  \
+    [[unroll]] for (uint n = 0, i = LANE; n < (count); n += SUBGROUP_SIZE, i += SUBGROUP_SIZE) \
+        if (i < (count))
 
 Operand own_queries[SLICES], weights[ACROSS];
 Sums sums[SLICES], scores[ACROSS], peaks, totals; // `totals` has yet to be summed along its rows.
 uvec4 fetched[LOADS];
+uint tile_start; // The first key in shared memory.
 
 // The line of a tile, and the vector in that line, that this invocation's load `i` moves.
 uvec2 place(uint i) {
@@ -79,7 +82,9 @@ void load_queries() {
         tiles[at.x * PITCH + at.y] = pack_octet(queries_octet(start, at.y * 8 < SIZE ? 8 : 0));
     }
     barrier();
-    EACH(i, SLICES) coopMatLoad(own_queries[i], tiles, OWN_ROWS * PITCH + i * FRAGMENT / 8, PITCH, ROW_MAJOR);
+    EACH(i, SLICES) {
+        coopMatLoad(own_queries[i], tiles, OWN_ROWS * PITCH + i * FRAGMENT / 8, PITCH, ROW_MAJOR);
+    }
     barrier();
 }
 
@@ -111,7 +116,8 @@ Operand to_operand(Sums fragment, bool in_place) {
     }
     put_floats(fragment);
     EACH_SHARED(i, AREA / 8) {
-        elements[FLOATS_START / 8 + i] = pack_octet(Octet(quad_of_floats(2 * i), quad_of_floats(2 * i + 1)));
+        Octet octet = Octet(quad_of_floats(2 * i), quad_of_floats(2 * i + 1));
+        elements[FLOATS_START / 8 + i] = pack_octet(octet);
     }
     subgroupBarrier();
     coopMatLoad(operand, elements, FLOATS_START / 8, FRAGMENT / 8, ROW_MAJOR);
@@ -137,8 +143,6 @@ void find_scores() {
     }
 }
 
-uint tile_start; // Its first key.
-
 // A lane works out the biases of part of one row.
 void scale_with_biases(uint j) {
     uint row = min(first_row + OWN_ROWS + LANE % FRAGMENT, rows - 1);
@@ -149,7 +153,9 @@ void scale_with_biases(uint j) {
     subgroupBarrier();
     Sums biases;
     coopMatLoad(biases, floats, FLOATS_START, FRAGMENT, COLUMN_MAJOR);
-    EACH_ELEMENT(e) scores[j][e] = biases[e] == HIDDEN ? HIDDEN : fma(scores[j][e], scale, biases[e]);
+    EACH_ELEMENT(e) {
+        scores[j][e] = biases[e] == HIDDEN ? HIDDEN : fma(scores[j][e], scale, biases[e]);
+    }
 }
 
 // The sums are scaled even if no peak moves, since a branch would copy them all.
@@ -188,7 +194,8 @@ void add_values(bool in_place) {
     UNROLLED(ACROSS, WEIGH)
     EACH(j, ACROSS) EACH(i, SLICES) {
         Fragment(ELEMENT, gl_MatrixUseB) operand;
-        coopMatLoad(operand, tiles, TILE + j * FRAGMENT * PITCH + i * FRAGMENT / 8, PITCH, ROW_MAJOR);
+        uint start = TILE + j * FRAGMENT * PITCH + i * FRAGMENT / 8;
+        coopMatLoad(operand, tiles, start, PITCH, ROW_MAJOR);
         sums[i] = coopMatMulAdd(weights[j], operand, sums[i]);
     }
 }
@@ -228,10 +235,13 @@ void store() {
     // Picking a fragment by comparing keeps the sums in registers, though the loop is not unrolled.
     [[dont_unroll]] for (uint slice = 0; slice < SLICES; slice++) {
         subgroupBarrier();
-        EACH(i, SLICES) if (i == slice) coopMatStore(sums[i], floats, FLOATS_START, FRAGMENT, ROW_MAJOR);
+        EACH(i, SLICES) if (i == slice) {
+            coopMatStore(sums[i], floats, FLOATS_START, FRAGMENT, ROW_MAJOR);
+        }
         subgroupBarrier();
         EACH_SHARED(i, AREA / 4) {
-            uint row = OWN_ROWS + i * 4 / FRAGMENT, quad = (slice * FRAGMENT + i * 4 % FRAGMENT) / 4;
+            uint row = OWN_ROWS + i * 4 / FRAGMENT;
+            uint quad = (slice * FRAGMENT + i * 4 % FRAGMENT) / 4;
             store_quad(first_row + row, quad, quad_of_floats(i), row_peaks[row], row_totals[row]);
         }
     }

@@ -23,7 +23,8 @@ void main() {
         for (uint first = lane(); first < parts; first += IN_FLIGHT * LANES) EACH(i, IN_FLIGHT) {
             uint next = first + i * LANES, start = part_row(min(next, parts - 1), row);
             vec4 measures = part_quads[start + QUADS];
-            own = combine(own, Partial(part_quads[start + quad], next < parts ? measures.x : HIDDEN, measures.y));
+            float peak = next < parts ? measures.x : HIDDEN;
+            own = combine(own, Partial(part_quads[start + quad], peak, measures.y));
         }
         own = team_combine(own);
         if (lane() == 0 && first_quad + team() < QUADS) finish_quad(row, quad, own.sums, own.total);

@@ -93,7 +93,9 @@ void take_keys(uint first) {
     weights[0] = exp2(scores - peak);
     decays[0] = exp2(old_peak - peak);
     total = total * decays[0] + dot(weights[0], vec4(1));
-#define SHARE(slot) weights[slot] = slot == 0 ? weights[0] : TRADE(weights[0], slot), decays[slot] = slot == 0 ? decays[0] : TRADE(decays[0], slot)
+#define SHARE(slot)                                                                            \
+    weights[slot] = slot == 0 ? weights[0] : TRADE(weights[0], slot),                          \
+    decays[slot] = slot == 0 ? decays[0] : TRADE(decays[0], slot)
     UNROLLED(ROWS, SHARE)
 
     EACH(slot, ROWS) EACH(i, OCTETS) {
@@ -130,7 +132,9 @@ void combine_teams() {
         if (SELF < 2 * LANES) {
             uint row = i / OCTETS ^ SELF / 2 % ROWS;
             Partial all = NO_PARTIAL;
-            for (uint other = 0; other < TEAMS; other++) all.peak = max(all.peak, measures[row][other].x);
+            for (uint other = 0; other < TEAMS; other++) {
+                all.peak = max(all.peak, measures[row][other].x);
+            }
             for (uint other = 0; other < TEAMS; other++) {
                 float decay = exp2(measures[row][other].x - all.peak);
                 all.sums += team_sums[other][SELF] * decay;
@@ -151,7 +155,7 @@ void combine_parts_if_last() {
     if (!is_last) return;
     memoryBarrierBuffer();
     const uint IN_FLIGHT = 8;
-    for (uint index = SELF; index < ROWS * QUADS && first_row + index / QUADS < rows; index += WORKGROUP) {
+    for (uint index = SELF; index < min(ROWS, rows - first_row) * QUADS; index += WORKGROUP) {
         uint row = first_row + index / QUADS, quad = index % QUADS;
         Partial all = NO_PARTIAL;
         for (uint first = 0; first < busy_parts; first += IN_FLIGHT) {
@@ -190,7 +194,9 @@ void main() {
         sums[slot][i] = Octet(vec4(0), vec4(0));
     }
     noted_loads = 0;
-    [[dont_unroll]] for (uint first = begin; first < end; first += KEYS * TEAMS) take_keys(first + team);
+    [[dont_unroll]] for (uint first = begin; first < end; first += KEYS * TEAMS) {
+        take_keys(first + team);
+    }
     combine_teams();
     if (COMBINES && busy_parts > 1) combine_parts_if_last();
 }

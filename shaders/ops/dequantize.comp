@@ -27,7 +27,8 @@ void main() {
     bool is_bound = picked - first_row < bound_rows;
     if (!is_bound && (picked < all_rows || first_row > 0)) return;
 
-    Unit unit = load_unit(false, weights_origin + (is_bound ? picked - first_row : 0) * row_bytes, own);
+    uint start = weights_origin + (is_bound ? picked - first_row : 0) * row_bytes;
+    Unit unit = load_unit(false, start, own);
     EACH(i, 4) {
         precise vec4 weights = (unit.values[i] - float(ZERO)) * unit.scales[i / 2];
         if (HAS_MINIMA) weights += unit.minima[i / 2];

@@ -5,11 +5,12 @@
 // together, a gate and what it multiplies, or else two neighbours.
 //
 // A unit's elements of `x` are far from the next one's, which is slow to load. So the teams of a
-// workgroup share them. The norm's factor is the same for a whole row of `x`, so it is applied to the
-// sums.
+// workgroup share them. The norm's factor is the same for a whole row of `x`, so it is applied to
+// the sums.
 //
 // Turning quantised weights into floats takes longer than reading them. With INTEGERS, each run of
-// `x` is rounded to 16-bit integers and a scale instead, and their two bytes are multiplied in turn.
+// `x` is rounded to 16-bit integers and a scale instead, and their two bytes are multiplied in
+// turn.
 #version 460
 //! variant linear_{wide | any: NARROW}
 //! variant linear_integers_{wide: INTEGERS | any: INTEGERS NARROW}
@@ -42,6 +43,9 @@ INPUT(residual, 5)
 layout(binding = 6) readonly buffer Turns { float turns[]; };
 layout(binding = 7) readonly buffer Places { uint places[]; };
 
+// The bindings, as indices into `origins`.
+const uint X = 0, WEIGHTS = 1, RESULT = 2, GAIN = 3, BIAS = 4, RESIDUAL = 5, TURNS = 6, PLACES = 7;
+
 layout(push_constant) uniform Arguments {
     uint origins[8];
     uint x_pitch, row_bytes, result_pitch, residual_pitch;
@@ -56,8 +60,8 @@ const uint TEAMS = 4 * ROWS, LANES = WORKGROUP / TEAMS;
 // A lane has a sum for each row of `x` and of weights, and then one of the squares that it loaded.
 const uint SQUARES = ROWS * 2 * PAIRS, SUMS = SQUARES + (HAS_NORM ? 1 : 0);
 
-// Two steps of `x`, with two lines for each run of a unit. Afterward, a line for each sum of a team.
-// The gaps shift the banks.
+// Two steps of `x`, with two lines for each run of a unit. Afterward, a line for each sum of a
+// team. The gaps shift the banks.
 const uint X_PITCH = LANES + 2, STEP = ROWS * 4 * X_PITCH;
 const uint LEADERS = 4, LINES = TEAMS * SUMS, PITCH = LANES / 4 + (LANES > 16 ? 1 : 0);
 shared uvec4 memory[2 * STEP > LINES * PITCH ? 2 * STEP : LINES * PITCH];
@@ -82,7 +86,8 @@ uint low_bytes(ivec4 values) {
     return bytes.x | bytes.y | bytes.z | bytes.w;
 }
 
-// The high and the low bytes; then the scale, the sum, and what the weights' zero adds to a product.
+// The high and the low bytes; then the scale, the sum, and what the weights' zero adds to a
+// product.
 uvec4[2] prepare(Octet x) {
     const float MOST = 127 * 256 + 127;
     uvec4 sizes = max(magnitude(WORDS(x.low)), magnitude(WORDS(x.high)));
@@ -93,7 +98,8 @@ uvec4[2] prepare(Octet x) {
     ivec4 high = ivec4(WORDS(fma(x.high, factor, shift)) - WORDS(shift));
     ivec4 both = low + high;
     int sum = both.x + both.y + both.z + both.w;
-    return uvec4[](uvec4(low_bytes(low + 128 >> 8), low_bytes(high + 128 >> 8), low_bytes(low), low_bytes(high)),
+    uvec2 upper = uvec2(low_bytes(low + 128 >> 8), low_bytes(high + 128 >> 8));
+    return uvec4[](uvec4(upper, low_bytes(low), low_bytes(high)),
                    uvec4(WORDS(vec2(1, sum) * (size / MOST)), sum * -int(ZERO - MAGIC), 0));
 }
 
@@ -128,8 +134,8 @@ void share_x(uint first_unit, uint first_row, uint start) {
     uint place = gl_LocalInvocationIndex / 2 % LANES, unit = first_unit + place;
     if (row >= ROWS || unit >= units) return;
     uint at = run == 0 ? unit_places(unit).x : unit_places(unit).y;
-    Octet gains = gain_octet(origins[3] + at, HAS_NORM ? 8 : 0);
-    Octet x = x_octet(origins[0] + min(first_row + row, rows - 1) * x_pitch + at, 8);
+    Octet gains = gain_octet(origins[GAIN] + at, HAS_NORM ? 8 : 0);
+    Octet x = x_octet(origins[X] + min(first_row + row, rows - 1) * x_pitch + at, 8);
     sums[SQUARES] = plus_dot(sums[SQUARES], x, x);
     uvec4 words[2] = prepare(HAS_NORM ? Octet(x.low * gains.low, x.high * gains.high) : x);
     EACH(i, 2) memory[start + (row * 4 + run * 2 + i) * X_PITCH + place] = words[i];
@@ -142,28 +148,20 @@ void take_step(uint first_unit, uint first_row, uint start) {
         own[i] = load_unit(IS_GATED && i % 2 == 1, starts[i], min(first_unit + lane, units - 1));
     }
     uint weights_loaded = noted_loads;
-#ifndef AHEAD
-    share_x(first_unit, first_row, start);
-#else
-    if (first_unit == 0) { share_x(0, first_row, 0); }
-#endif
-    // This store is of no use but to keep the loads above the barrier.
-    noted_loads = weights_loaded;
-#ifndef AHEAD
-    if (WORDS(after_noted_loads(0.0)) != 0) memory[0].x = 0;
+    if (first_unit == 0) share_x(0, first_row, 0);
     barrier();
-#else
-    barrier();
+    // The next step's `x` is prepared while this step's weights arrive.
     share_x(first_unit + LANES, first_row, STEP - start);
     noted_loads = weights_loaded;
     start += WORDS(after_noted_loads(0.0));
-#endif
     if (first_unit + lane >= units) return;
 
     EACH(row, ROWS) EACH(run, 2) {
         uint line = start + (row * 4 + run * 2) * X_PITCH + lane;
         uvec4 x[2] = uvec4[](memory[line], memory[line + X_PITCH]);
-        EACH(i, 2 * PAIRS) sums[row * 2 * PAIRS + i] = plus_run(sums[row * 2 * PAIRS + i], own[i], run, x);
+        EACH(i, 2 * PAIRS) {
+            sums[row * 2 * PAIRS + i] = plus_run(sums[row * 2 * PAIRS + i], own[i], run, x);
+        }
     }
 }
 
@@ -202,23 +200,27 @@ void main() {
     uvec4 own = columns_of(first_pair + lane % PAIRS).xyxy;
     bool finishes = lane < ROWS * PAIRS && row < rows && own.x < columns;
     bvec4 valid = bvec4(finishes, finishes && !IS_GATED && own.y < columns, false, false);
-    vec4 biases = HAS_BIAS ? FLOATS(bias_load(origins[4] + own, valid)) : vec4(0);
+    vec4 biases = HAS_BIAS ? FLOATS(bias_load(origins[BIAS] + own, valid)) : vec4(0);
     vec4 addends = vec4(0);
-    if (HAS_RESIDUAL) addends = FLOATS(residual_load(origins[5] + row * residual_pitch + own, valid));
+    if (HAS_RESIDUAL) {
+        addends = FLOATS(residual_load(origins[RESIDUAL] + row * residual_pitch + own, valid));
+    }
     vec2 turn = vec2(1, 0);
     if (ROTATES && finishes) {
-        uint cosine = origins[6] + row * head_size + own.x % head_size;
+        uint cosine = origins[TURNS] + row * head_size + own.x % head_size;
         turn = vec2(turns[cosine], turns[cosine + partner]);
     }
-    uint place = SCATTERS && finishes ? places[origins[7] + row] : row;
+    uint place = SCATTERS && finishes ? places[origins[PLACES] + row] : row;
 
     EACH(i, 2 * PAIRS) {
         uint column = min(columns_of(first_pair + i / 2)[i % 2], columns - 1);
-        starts[i] = origins[IS_GATED && i % 2 == 1 ? 4 : 1] + column * row_bytes;
+        starts[i] = origins[IS_GATED && i % 2 == 1 ? SECOND_WEIGHTS : WEIGHTS] + column * row_bytes;
     }
     EACH(i, SQUARES + 1) sums[i] = 0.0;
-    [[dont_unroll]] for (uint unit = 0, start = 0; unit < units; unit += LANES, start = STEP - start) {
+    uint start = 0;
+    [[dont_unroll]] for (uint unit = 0; unit < units; unit += LANES) {
         take_step(unit, first_row, start);
+        start = STEP - start;
     }
     reduce_lanes(team, lane);
     if (!finishes || SCATTERS && place >= table_rows) return;
@@ -232,5 +234,5 @@ void main() {
     vec4 y = FLOATS(activate(ACTIVATION, WORDS(pair.xyxy + biases)));
     if (IS_GATED) y.x *= pair.y;
     if (ROTATES) y.xy = y.x * turn + y.y * vec2(-turn.y, turn.x);
-    result_store(origins[2] + place * result_pitch + own, valid, WORDS(y + addends));
+    result_store(origins[RESULT] + place * result_pitch + own, valid, WORDS(y + addends));
 }

@@ -99,9 +99,6 @@ void fetch(uint step) {
     EACH(i, LOADS) {
         uint term = start + (ALONG_K(STAGED) ? place(i).y * 8 : place(i).x);
         uint offset = ALONG_K(STAGED) ? vector_offset(STAGED, term) : start * (strides[STAGED] / 8);
-#ifdef LEAN
-        if (!ALONG_K(STAGED)) { staged[i] = is_in_tile(i) ? load_vector(STAGED, staged_starts[0] + (start + i * (WORKGROUP / VECTORS)) * (strides[STAGED] / 8), term) : uvec4(0); continue; }
-#endif
         staged[i] = is_in_tile(i) ? load_vector(STAGED, staged_starts[i] + offset, term) : uvec4(0);
     }
     EACH(i, 2 * OWN) EACH(pair, SLICES / 2) {
@@ -161,7 +158,8 @@ vec4 quads[2 * DOWN][ACROSS];
 void trade_pairs(uint i, uint j) {
     vec4 top = quads[2 * i][j], bottom = quads[2 * i + 1][j];
     bool is_even = QUARTER % 2 == 0;
-    vec4 traded = subgroupShuffleXor(is_even ? vec4(top.zw, bottom.zw) : vec4(top.xy, bottom.xy), 1);
+    vec4 given = is_even ? vec4(top.zw, bottom.zw) : vec4(top.xy, bottom.xy);
+    vec4 traded = subgroupShuffleXor(given, 1);
     quads[2 * i][j] = is_even ? vec4(top.xy, traded.xy) : vec4(traded.xy, top.zw);
     quads[2 * i + 1][j] = is_even ? vec4(bottom.xy, traded.zw) : vec4(traded.zw, bottom.zw);
 }
@@ -178,11 +176,10 @@ void store() {
     }
     uint quad = DIRECT == A ? QUARTER / 2 + QUARTER % 2 * 2 : QUARTER;
     uvec2 first = corner + own + uvec2(LINE, quad * 4);
-    if (part_length >= k) {
-        EACH(i, 2 * DOWN) EACH(j, ACROSS) finish_and_store(first.x + i * 8, first.y + j * 16, quads[i][j]);
-    } else {
-        EACH(i, 2 * DOWN) EACH(j, ACROSS) store_part(first.x + i * 8, first.y + j * 16, quads[i][j]);
-    }
+#define EACH_QUAD(then)                                                                        \
+    EACH(i, 2 * DOWN) EACH(j, ACROSS) then(first.x + i * 8, first.y + j * 16, quads[i][j])
+    if (part_length >= k) EACH_QUAD(finish_and_store);
+    else EACH_QUAD(store_part);
 }
 
 bool has_the_sizes() {
@@ -197,7 +194,9 @@ bool has_the_layout() {
     Fragment(ELEMENT, gl_MatrixUseB) b;
     uint self = gl_LocalInvocationIndex;
     barrier();
-    if (self < 32) EACH(word, 4) tiles[STAGE + self][word] = pack(vec2(8 * self + 2 * word) + vec2(0, 1));
+    if (self < 32) EACH(word, 4) {
+        tiles[STAGE + self][word] = pack(vec2(8 * self + 2 * word) + vec2(0, 1));
+    }
     barrier();
     if (DIRECT == A) coopMatLoad(b, tiles, STAGE, 2, COLUMN_MAJOR);
     else coopMatLoad(a, tiles, STAGE, 2, ROW_MAJOR);
@@ -211,7 +210,8 @@ bool has_the_layout() {
     bool is_right = true;
     EACH(e, 8) {
         uvec2 at = position_of(e);
-        is_right = is_right && product[e] == float((at[STAGED] * 16 + (at[DIRECT] + 1) % 16) * (at[DIRECT] + 1));
+        uint next = at[DIRECT] + 1;
+        is_right = is_right && product[e] == float((at[STAGED] * 16 + next % 16) * next);
     }
     return subgroupAll(is_right);
 }

@@ -2,9 +2,9 @@
 // that lie side by side in memory, 64-bit types, other operators, and segments.
 //
 // The invocations form a grid over the tile, in the order of memory. Each scans a run of ITEMS
-// elements, with a restart at the head of a row, and then the runs' totals are scanned. Where enough
-// rows lie side by side, an invocation loads its run DIRECT. Otherwise neighbours load and store
-// neighbouring elements, and the runs are cut from the tile in shared memory.
+// elements, with a restart at the head of a row, and then the runs' totals are scanned. Where
+// enough rows lie side by side, an invocation loads its run DIRECT. Otherwise neighbours load and
+// store neighbouring elements, and the runs are cut from the tile in shared memory.
 //
 // Where a row has several tiles, one dispatch writes their totals, the host has those scanned, and
 // another dispatch starts each tile from the carry that they give.
@@ -73,7 +73,9 @@ Value either(bool condition, Value a, Value b) {
 // A quotient and a remainder, which are often known without dividing.
 uvec2 div_mod(uint n, uint divisor) {
     [[dont_flatten]] if (divisor == 1) return uvec2(n, 0);
-    [[dont_flatten]] if ((divisor & divisor - 1) == 0) return uvec2(n >> findMSB(divisor), n & divisor - 1);
+    [[dont_flatten]] if ((divisor & divisor - 1) == 0) {
+        return uvec2(n >> findMSB(divisor), n & divisor - 1);
+    }
     return uvec2(n / divisor, n % divisor);
 }
 
@@ -171,7 +173,8 @@ void main() {
     if (!is_in_grid || place.x >= row_length || place.y >= walk.count) count = 0;
     uvec3 row = locate(walk, place.y), start = row + place.x * strides;
     uvec3 pitch = STEPS_ACROSS ? locate(walk, step.y) - walk.origin : step.x * strides;
-#define AT(i) (EVEN_STEPS ? start + (i) * pitch : locate(walk, place.y + (i) * step.y) + place.x * strides)
+#define AT(i)                                                                                  \
+    (EVEN_STEPS ? start + (i) * pitch : locate(walk, place.y + (i) * step.y) + place.x * strides)
 
     EACH_ITEM values[i] = i < count ? x_get(AT(i).x) : Value(0);
     if (DIRECT) {

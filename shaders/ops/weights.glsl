@@ -103,7 +103,8 @@ Unit load_small_block(bool is_second, uint row, uint unit) {
     uvec2 low = load_run(is_second, run);
     uvec4 bytes = FORMAT == Q8_0 ? uvec4(low, load_run(is_second, run + 16)) : nibbles(low);
     if (FIFTHS != 0) {
-        uvec4 bits = uvec4(load_word(is_second, block + HEAD) >> unit % 2 * 8) >> uvec4(0, 4, 16, 20);
+        uint fifths = load_word(is_second, block + HEAD) >> unit % 2 * 8;
+        uvec4 bits = uvec4(fifths) >> uvec4(0, 4, 16, 20);
         // The product has a copy of the four bits for each byte.
         bytes |= (bits & 15u) * 0x02040810u & 0x10101010u;
     }
@@ -132,7 +133,8 @@ Unit load_k_block(bool is_second, uint row, uint unit) {
 Unit load_six_bit_block(bool is_second, uint row, uint unit) {
     uint block = row + unit / 16 * 210, own = unit % 16;
     uvec2 bits = load_run(is_second, block + 128 + own / 8 * 32 + own % 4 * 8) >> own / 4 % 2 * 2;
-    uvec4 bytes = nibbles(load_run(is_second, block + own * 8)) | uvec4(bits << 4, bits) & 0x30303030u;
+    uvec4 bytes = nibbles(load_run(is_second, block + own * 8));
+    bytes |= uvec4(bits << 4, bits) & 0x30303030u;
     uint scale = block + 192 + own / 8 * 8 + own % 8 / 2;
     ivec2 words = ivec2(word_at(is_second, scale), word_at(is_second, scale + 4));
     vec2 factors = vec2(bitfieldExtract(words, int(scale % 4 * 8), 8));

@@ -13,6 +13,8 @@
 //! | lavapipe 26.2 | `roundEven` of a double returns its operand. | `ops::round` builds on `floor`. |
 //! | Layer 1.4.341 | It can fold a specialisation constant times a vector into invalid code, and reports that. | The built-in shaders multiply at run time (`spaced`). |
 //! | NVIDIA 580 | It no longer starts once a process has unloaded it too often. | Its libraries stay loaded (`raw::loader::keep_drivers_loaded`). |
+//! | NVIDIA 580 | It leaves a loop with a subgroup operation rolled, and starts each load as late as it can. | The built-in shaders unroll such loops by macro (`UNROLLED`), and tie their loads together (`noted`). |
+//! | RADV 25.0 | It crashes on a constant index past the end of an array of cooperative matrices, even in code that never runs. | `UNROLLED` keeps every index in range. |
 //! | SwiftShader 5.0 | It leaks a file descriptor each time it is loaded. | The same |
 //! | Loader 1.3.239 | It refuses `VK_EXT_layer_settings`, even when the layer offers it. | The instance is created again without that extension (`runtime::instance`). |
 //! | Every layer | It reports the structs of an extension that is newer than itself as errors. | Such extensions are hidden (`raw::features::is_known_to_layer`). |

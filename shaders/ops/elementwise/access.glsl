@@ -77,11 +77,12 @@ STORE(uvec4, store_8) {
     EACH_WANTED result_bytes[at[i]] = uint8_t(bytes[i]);
 }
 
-// The other bytes of a word may belong to other invocations, or to no element at all.
+// The other bytes of a word may belong to other invocations, or to no element at all. Both steps
+// depend on the value, so that in place neither can come before the load.
 STORE(uvec4, store_8_by_words) {
     uvec4 shifts = at % 4 * 8, bytes = to_bytes(type, x) << shifts;
     EACH_WANTED {
-        atomicAnd(result_atomic_words[at[i] / 4], ~(0xffu << shifts[i]));
+        atomicAnd(result_atomic_words[at[i] / 4], ~(0xffu << shifts[i]) | bytes[i]);
         atomicOr(result_atomic_words[at[i] / 4], bytes[i]);
     }
 }

@@ -3,7 +3,10 @@
 
 // A result as it would be after a store and a load. A compiler can then neither fuse nor reorder
 // two operations, so a formula gives the same bits however it is divided among dispatches.
-UNARY(uvec4, float_settle) { return OPAQUE(type == F32 ? x : widen(type, narrow(type, x))); }
+// NVIDIA's compiler would take widening to undo narrowing, if it saw the two together.
+UNARY(uvec4, float_settle) {
+    return OPAQUE(type == F32 ? x : widen(type, OPAQUE(narrow(type, x))));
+}
 UNARY(uvec4, integer_settle) { return IS_BYTE(type) ? from_bytes(type, to_bytes(type, x)) : x; }
 UNARY(u64vec4, double_settle) { return OPAQUE(x); }
 UNARY(u64vec4, long_settle) { return x; }

@@ -121,8 +121,8 @@ impl Problem {
         })
     }
 
-    /// With the queries, the lengths and the mask in one buffer of words, for a device that has just
-    /// one binding for the three.
+    /// With the queries, the lengths and the mask in one buffer of words, for a device that has
+    /// just one binding for the three.
     fn packed(&self, op: &Op) -> Result<Self> {
         let own = [QUERIES, LENGTHS, MASK].map(|slot| self.tensors()[slot]);
         let lens = own.map(|tensor| tensor.map_or(0, |it| distinct(it).layout.len()));

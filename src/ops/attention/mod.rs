@@ -85,7 +85,8 @@ impl<'a, T: Float> Attention<'a, T> {
         Self { window: Some(window), ..self }
     }
 
-    /// Adds `mask`, which broadcasts to `[…, heads, queries, keys]`: 0 keeps a key, and −∞ hides it.
+    /// Adds `mask`, which broadcasts to `[…, heads, queries, keys]`: 0 keeps a key, and −∞ hides
+    /// it.
     pub fn mask(self, mask: &'a Tensor<impl Float>) -> Self {
         Self { mask: Some(mask.untyped()), ..self }
     }
@@ -116,7 +117,8 @@ impl<'a, T: Float> Attention<'a, T> {
             let [queries, keys, values] = shapes;
             error!(
                 InvalidArgument,
-                "the queries, keys and values have shapes {queries:?}, {keys:?} and {values:?}, but {what}"
+                "the queries, keys and values have shapes {queries:?}, {keys:?} and {values:?}, \
+                 but {what}"
             )
         };
         let [[leading @ .., heads, count, size], [.., key_heads, keys, key_size], _] = shapes

@@ -63,7 +63,8 @@ impl<'a> Layer<'a> {
 /// ```
 /// use vkrun::{Context, Result, Tensor, ops, ops::{Activation, Weights}};
 ///
-/// fn feed_forward(ctx: &Context, x: &Tensor<f32>, norm: &Tensor<f32>, [gate, up, down]: &[Weights; 3]) -> Result<()> {
+/// fn feed_forward(ctx: &Context, x: &Tensor<f32>, norm: &Tensor<f32>, all: &[Weights; 3]) -> Result<()> {
+///     let [gate, up, down] = all;
 ///     let gated = ops::linear::<f32>(x, gate).rms_norm(norm, 1e-5).activation(Activation::Silu);
 ///     ops::linear(&gated.times(up).run(ctx)?, down).residual(x).run_into(ctx, x)
 /// }
@@ -118,9 +119,9 @@ impl<'a, T: Float> Linear<'a, T> {
 
     /// Whether an `f32` input may be treated as one of 16 bits, which is faster.
     ///
-    /// Many rows are then rounded to `f16` for the matrix units, or to `bf16` if the weights are that,
-    /// and the weights are rounded to the same type. For a few rows and quantised weights, each eight
-    /// elements are rounded to 15 bits of the largest.
+    /// Many rows are then rounded to `f16` for the matrix units, or to `bf16` if the weights are
+    /// that, and the weights are rounded to the same type. For a few rows and quantised weights,
+    /// each eight elements are rounded to 15 bits of the largest.
     pub fn round_to_f16(mut self, round: bool) -> Self {
         self.layer.round_to_f16 = round;
         self

@@ -39,8 +39,8 @@ const START: f64 = 1.85;
 const STORE: f64 = 44e-6;
 const SECOND_DISPATCH: f64 = 3.1;
 
-/// `k` is cut into two or three parts, or into as many as give each compute unit so many quarters of
-/// a workgroup.
+/// `k` is cut into two or three parts, or into as many as give each compute unit so many quarters
+/// of a workgroup.
 const QUARTERS: [usize; 7] = [2, 4, 8, 12, 16, 24, 32];
 /// A part takes at least so many steps.
 const MIN_STEPS: usize = 2;

@@ -154,7 +154,8 @@ mod tests {
             let partition = Partition::new(rows, size, width, 128);
             prop_assert!(partition.parts * partition.part_length >= size);
             prop_assert!(partition.parts <= size.div_ceil(64));
-            prop_assert!(partition.part_length.is_multiple_of(partition.teams.lanes * 4 * partition.quads));
+            let step = partition.teams.lanes * 4 * partition.quads;
+            prop_assert!(partition.part_length.is_multiple_of(step));
         }
     }
 }

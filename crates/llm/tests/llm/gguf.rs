@@ -74,10 +74,17 @@ fn each_type_gives_its_bytes_as_they_are() -> Result<()> {
     }
     let file = tiny.gguf().with("general.alignment", 64);
     // The bytes of 256 elements, as the `gguf` package has them.
-    #[rustfmt::skip]
     let types = [
-        (0, F32, 1024), (1, F16, 512), (30, BF16, 512), (2, Quantized(Q4_0), 144), (3, Quantized(Q4_1), 160),
-        (6, Quantized(Q5_0), 176), (7, Quantized(Q5_1), 192), (8, Quantized(Q8_0), 272), (12, Quantized(Q4_K), 144), (13, Quantized(Q5_K), 176),
+        (0, F32, 1024),
+        (1, F16, 512),
+        (30, BF16, 512),
+        (2, Quantized(Q4_0), 144),
+        (3, Quantized(Q4_1), 160),
+        (6, Quantized(Q5_0), 176),
+        (7, Quantized(Q5_1), 192),
+        (8, Quantized(Q8_0), 272),
+        (12, Quantized(Q4_K), 144),
+        (13, Quantized(Q5_K), 176),
         (14, Quantized(Q6_K), 210),
     ];
     for (number, kind, row_bytes) in types {
