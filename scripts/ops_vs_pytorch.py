@@ -203,7 +203,7 @@ def print_spreads(lines: list[dict[str, Any]], bandwidth: float) -> None:
         shares = [(share_of_bandwidth(it), it["shape"]) for it in lines if it["name"] == name]
         print_spread(f"{name}, share of the add's bandwidth", sorted(shares, reverse=True))
     near, far = (sum(ratio <= most for ratio, _ in products) for most in (1.3, 2))
-    print(f"\nOf {len(products)} products, {near} are within 1.3 times the ideal, and {far} within 2.")
+    print(f"\nOf {len(products)} products, {near} are within 1.3 of the ideal, and {far} within 2.")
 
 
 def compare_kernels(command: list[str]) -> None:

@@ -140,8 +140,11 @@ impl<'a> Sample<'a> {
             key = key + terms.read(&counter.with_unit_axis(counter.rank()));
         }
         let minus_log = |x| Term::apply(x, Function::Log).apply(Function::Neg);
-        let noise = minus_log(minus_log(terms.uniform(shape, key)?));
-        let mut noisy = terms.read(logits) + number(self.temperature) * noise;
+        // The noise is finite, and neither factor is above 1, so nothing ties with minus infinity.
+        let noise =
+            minus_log(minus_log(terms.uniform(shape, key)?.max(number(f32::EPSILON / 4.0))));
+        let (cold, hot) = (self.temperature.min(1.0), self.temperature.max(1.0));
+        let mut noisy = terms.read(logits) / number(hot) + number(cold) * noise;
         if self.top_p < 1.0 {
             let [shares, before] = [(); 2].map(|()| op.temporary(Storage::F32, shape));
             let (shares, before) = (shares?, before?);

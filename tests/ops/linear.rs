@@ -130,6 +130,29 @@ fn inputs_and_weights_may_be_any_floats_in_any_view() {
     });
 }
 
+#[test]
+fn nothing_is_narrowed_on_the_way_unless_that_is_allowed() {
+    with_context(|ctx| {
+        let matrix = |value: f32| ops::fill(value / 32.0, &[4, 32]).run(ctx);
+        let (gate, up) = (Weights::new(&matrix(131_072.0)?)?, matrix(1.0 / 1024.0)?);
+        for rows in [1, 9] {
+            let x = ops::fill(1.0f32, &[rows, 32]).run(ctx)?;
+            let rounded = ops::linear::<f32>(&x, &gate).round_to_f16(true).run(ctx)?;
+            assert_eq!(rounded.to_vec()?, vec![131_072.0; 4 * rows]);
+            let mut ups = vec![Weights::new(&up)?];
+            if f64::is_on(ctx) {
+                ups.push(Weights::new(&ops::cast::<f64>(&up).run(ctx)?)?);
+            }
+            for up in ups.iter().filter(|_| f16::is_on(ctx)) {
+                let x = ops::cast::<f16>(&x).run(ctx)?;
+                let gated = ops::linear::<f16>(&x, &gate).times(up).run(ctx)?;
+                assert_eq!(gated.to_vec()?, vec![f16::from_f32(128.0); 4 * rows]);
+            }
+        }
+        Ok(())
+    });
+}
+
 /// Options of a layer, as bits.
 const NORM: u32 = 1;
 const BIAS: u32 = 2;

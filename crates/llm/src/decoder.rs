@@ -250,9 +250,9 @@ fn check_fit(
         )
         .into());
     }
+    let row_bytes = kv_heads * head_size * if precision == Precision::F16 { 2 } else { 4 };
     let gibibytes = |bytes: f64| bytes / f64::from(1 << 30);
-    let token_bytes =
-        2 * layers * kv_heads * head_size * if precision == Precision::F16 { 2 } else { 4 };
+    let token_bytes = 2 * layers * row_bytes;
     let cache = gibibytes(token_bytes as f64 * context_len as f64);
     let weights = gibibytes(checkpoint.weight_bytes() as f64);
     let device = gibibytes(ctx.adapter().memory().total_bytes() as f64);
@@ -261,6 +261,15 @@ fn check_fit(
             "the model needs {weights:.1} GiB for its weights and {cache:.1} GiB for {context_len} \
              tokens of context, but {} has {device:.1} GiB; lower --context, or use a smaller or \
              more quantised model",
+            ctx.physical_device().name()
+        )
+        .into());
+    }
+    // Attention binds all of a layer's keys, from up to 256 bytes before them.
+    let most = (ctx.physical_device().limits().max_storage_buffer_range as usize - 256) / row_bytes;
+    if context_len > most {
+        return Err(format!(
+            "{} can bind this model's keys for {most} tokens, not {context_len}; lower --context",
             ctx.physical_device().name()
         )
         .into());

@@ -5,7 +5,7 @@ use super::{
     fused::{FEW_ROWS, Fused},
 };
 use crate::{
-    Result,
+    Feature, Result,
     ops::{
         Weights,
         copy::as_type,
@@ -34,24 +34,28 @@ pub(super) fn record(
 ) -> Result<()> {
     let Layer { weights, bias, activation, up, rotary, residual, .. } = *layer;
     let shape = replaced(x.shape(), x.rank() - 1, &[weights.shape()[0]]);
-    let temporary = || op.temporary(out.storage, &shape);
     if let Some(indices) = places {
-        let rows = temporary()?;
+        let rows = op.temporary(out.storage, &shape)?;
         record(op, layer, x, &rows, None)?;
         return Selection { indices, axis: 0, by_element: false }.scatter(op, &rows, out);
     }
 
     let x = prepared(op, layer, x, out.storage)?;
+    let between = if layer.round_to_f16 { out.storage } else { out.storage.widened() };
+    let temporary = || op.temporary(between, &shape);
+    let multiply = |weights, epilogue: &Epilogue, out: &DynTensor| {
+        multiply(op, &x, weights, layer.round_to_f16, epilogue, out)
+    };
     let residual = residual.map(|residual| residual.broadcast(&shape)).transpose()?;
     let first = Epilogue { bias: bias.cloned(), activation, residual: None };
     if up.is_none() && rotary.is_none() {
-        return multiply(op, &x, weights, &Epilogue { residual, ..first }, out);
+        return multiply(weights, &Epilogue { residual, ..first }, out);
     }
     let mut so_far = temporary()?;
-    multiply(op, &x, weights, &first, &so_far)?;
+    multiply(weights, &first, &so_far)?;
     if let Some(up) = up {
         let (second, terms, wide) = (temporary()?, Builder::default(), out.storage.widened());
-        multiply(op, &x, up, &Epilogue::default(), &second)?;
+        multiply(up, &Epilogue::default(), &second)?;
         let is_last = rotary.is_none() && residual.is_none();
         let product = terms.read(&so_far).cast(wide) * terms.read(&second).cast(wide);
         product.store(op, if is_last { out } else { &so_far })?;
@@ -76,12 +80,15 @@ pub(super) fn record(
 fn prepared(op: &Op, layer: &Layer, x: &DynTensor, result: Storage) -> Result<DynTensor> {
     let (own, rows) =
         (layer.weights.data.storage, x.shape()[..x.rank() - 1].iter().product::<usize>());
+    let types = [x.storage, own, layer.up.map_or(own, |up| up.data.storage), result];
+    let rounds =
+        layer.round_to_f16 && rows > FEW_ROWS && op.device().has(Feature::StorageBuffer16BitAccess);
     let storage = match x.storage {
-        _ if [x.storage, own, result].contains(&Storage::F64) => Storage::F64,
-        Storage::F32 if !layer.round_to_f16 || rows <= FEW_ROWS => Storage::F32,
-        _ if own == Storage::Bf16 && layer.round_to_f16 => own,
-        Storage::F32 => Storage::F16,
-        narrow => narrow,
+        _ if types.contains(&Storage::F64) => Storage::F64,
+        _ if rounds && own == Storage::Bf16 => own,
+        Storage::F32 if rounds => Storage::F16,
+        narrow if layer.norm.is_some() && !rounds && rows <= FEW_ROWS => narrow.widened(),
+        same => same,
     };
     let Some((gain, epsilon)) = layer.norm else { return as_type(op, x, storage) };
     let x = as_type(op, x, if storage == Storage::F64 { storage } else { x.storage })?;
@@ -93,13 +100,21 @@ fn multiply(
     op: &Op,
     x: &DynTensor,
     weights: &Weights,
+    may_round: bool,
     epilogue: &Epilogue,
     out: &DynTensor,
 ) -> Result<()> {
     if x.rank() == 1 {
         let residual = epilogue.residual.as_ref().map(|it| it.with_unit_axis(0));
         let epilogue = Epilogue { residual, ..epilogue.clone() };
-        return multiply(op, &x.with_unit_axis(0), weights, &epilogue, &out.with_unit_axis(0));
+        return multiply(
+            op,
+            &x.with_unit_axis(0),
+            weights,
+            may_round,
+            &epilogue,
+            &out.with_unit_axis(0),
+        );
     }
     let product = |matrix: &DynTensor, epilogue: &Epilogue, out: &DynTensor| {
         let b = matrix.permute(&[1, 0])?;
@@ -108,7 +123,8 @@ fn multiply(
     let ([outputs, inputs], axis) = (weights.shape(), out.rank() - 1);
     let is_few = out.layout.len() <= FEW_ROWS * outputs;
     if weights.quantization().is_none() {
-        let is_converted = x.storage == Storage::F64 || x.storage.size() == 2 && !is_few;
+        let is_converted =
+            x.storage == Storage::F64 || may_round && x.storage.size() == 2 && !is_few;
         let storage = if is_converted { x.storage } else { weights.data.storage };
         return product(&as_type(op, &weights.data, storage)?, epilogue, out);
     }

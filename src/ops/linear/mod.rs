@@ -117,11 +117,12 @@ impl<'a, T: Float> Linear<'a, T> {
         self
     }
 
-    /// Whether an `f32` input may be treated as one of 16 bits, which is faster.
+    /// Whether it may trade the digits beyond those of `f16` for speed.
     ///
-    /// Many rows are then rounded to `f16` for the matrix units, or to `bf16` if the weights are
-    /// that, and the weights are rounded to the same type. For a few rows and quantised weights,
-    /// each eight elements are rounded to 15 bits of the largest.
+    /// For many rows, the input and the weights are then rounded to one 16-bit type for the matrix
+    /// units, and each step to `T`. That type is `bf16` if either has it. For a few rows and
+    /// quantised weights, each eight inputs are rounded to 15 bits of the largest. With quantised
+    /// weights, an input of 16 bits is treated so in any case.
     pub fn round_to_f16(mut self, round: bool) -> Self {
         self.layer.round_to_f16 = round;
         self
