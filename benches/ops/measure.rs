@@ -46,6 +46,11 @@ impl Method {
         Self { checked: self.checked.min(MAX_TERMS.div_ceil(terms)), ..self }
     }
 
+    /// For a case whose check leaves the device idle for so long that its clocks fall.
+    pub fn with_full_warm_up(self, is_needed: bool) -> Self {
+        Self { warm_up: if is_needed { Self::THOROUGH.warm_up } else { self.warm_up }, ..self }
+    }
+
     /// Prints `case` with its time. `expected` gives an element of the result, and how far from it
     /// the kernel may be.
     pub fn measure<T: Element + Into<f64>>(
