@@ -237,7 +237,7 @@ fn ceilings_of_a_part_of_the_suite_do_not_pass_for_the_devices() {
 
 #[test]
 fn every_case_of_the_suite_gives_right_values() {
-    if std::env::var("VKRUN_TEST_PROFILE").is_ok_and(|names| names.contains("discrete")) {
+    if crate::support::is_posing() {
         return skip("the suite sizes its work for a card, and this one is made up");
     }
     with_context(|ctx| {

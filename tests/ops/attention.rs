@@ -8,7 +8,7 @@ use vkrun::{
 use crate::{
     reference::{Array, Number, Place, VIEWS},
     support::{
-        assert_error,
+        assert_error, is_posing,
         seam::{Gpu, Seam},
         with_context, with_context_on,
     },
@@ -156,8 +156,8 @@ fn scores_that_are_far_apart_lose_nothing() {
 #[test]
 fn heads_may_have_any_size_and_grouping() {
     with_context(|ctx| {
-        for (size, heads) in [(5, [1, 1]), (40, [3, 1]), (64, [2, 2]), (128, [7, 1]), (256, [2, 1])]
-        {
+        let cases = [(5, [1, 1]), (40, [3, 1]), (64, [2, 2]), (128, [7, 1]), (256, [2, 1])];
+        for &(size, heads) in &cases[..if is_posing() { 2 } else { cases.len() }] {
             Case { size, heads, causal: true, ..PLAIN }.check_all_kernels(ctx)?;
         }
         Ok(())
@@ -191,7 +191,7 @@ fn a_long_cache_is_cut_into_parts_at_any_length() {
 #[test]
 fn many_rows_on_many_keys_match() {
     let case = Case { heads: [8, 4], queries: 600, keys: 650, size: 128, causal: true, ..PLAIN };
-    with_context(|ctx| match ctx.physical_device().is_gpu() {
+    with_context(|ctx| match ctx.physical_device().is_gpu() && !is_posing() {
         true => case.check::<f16, f16>(ctx),
         false => {
             Case { heads: [2, 1], queries: 150, keys: 170, size: 32, ..case }.check::<f16, f16>(ctx)

@@ -10,7 +10,7 @@ use crate::{
     large::small_bindings,
     reference::{Array, F32_ERROR, Number, Place, Place::*, exact},
     support::{
-        assert_error,
+        assert_error, is_posing,
         seam::{Gpu, Seam},
         skip, with_context, with_context_on,
     },
@@ -97,9 +97,7 @@ fn check_shapes_and_views<T: Number + Float>(ctx: &Context, path: MatmulPath) ->
 
 /// For each size of tile: whole tiles, a vector short of them, and one element short of them.
 fn check_tiles<T: Number + Float>(ctx: &Context, path: MatmulPath) -> Result<()> {
-    // lavapipe takes minutes to compile a card's tiles, also where it poses as one.
-    let is_posing =
-        std::env::var("VKRUN_TEST_PROFILE").is_ok_and(|names| names.contains("discrete"));
+    let is_posing = is_posing();
     let is_gpu = ctx.physical_device().is_gpu() && !is_posing;
     let (sizes, depth) = match path {
         _ if is_gpu => (usize::MAX, 1024),

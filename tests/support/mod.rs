@@ -108,3 +108,9 @@ pub fn has_or_skip(device: &PhysicalDevice, feature: Feature) -> bool {
 pub fn note(line: impl std::fmt::Display) {
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }
+
+/// Whether the profile makes a software driver pose as a card. It then gets a card's kernels, and
+/// lavapipe takes minutes to compile the largest of those.
+pub fn is_posing() -> bool {
+    std::env::var("VKRUN_TEST_PROFILE").is_ok_and(|names| names.contains("discrete"))
+}
