@@ -139,7 +139,9 @@ fn run_layers<T: Float>(ctx: &Context) -> Result<()> {
             layer.activation(Activation::Silu).times(weights).run(ctx)?;
         }
     }
-    for (queries, size) in [(1, 64), (1, 128), (1, 256), (512, 64), (512, 128), (512, 256)] {
+    for (queries, size) in
+        [(1, 64), (1, 128), (1, 256), (512, 64), (512, 128), (512, 192), (512, 256)]
+    {
         let cache = Tensor::<T>::zeros(ctx, &[8, 4096, size])?;
         let queries = Tensor::<T>::zeros(ctx, &[32, queries, size])?;
         ops::attention(&queries, &cache, &cache).causal(true).run(ctx)?;

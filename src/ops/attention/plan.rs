@@ -13,6 +13,8 @@ const RESIDENT: usize = 4;
 /// A part has at least so many keys, which pay for writing it and reading it back.
 const LEAST_PART: usize = 64;
 const MAX_PARTS: usize = 32;
+/// On AMD's chips, the fragments of a larger head do not fit the registers.
+const PORTABLE_MATRIX_HEAD: usize = 192;
 
 /// What a device offers.
 #[derive(Clone, Copy, Debug)]
@@ -103,6 +105,9 @@ impl Plan {
     /// The largest workgroup that fits, and that the rows fill at least half of.
     fn for_matrices(sizes: Sizes, offer: &Offer) -> Option<Self> {
         let units @ SubgroupUnits { fragment, subgroups } = offer.units?;
+        if sizes.head > PORTABLE_MATRIX_HEAD && !offer.takes_largest_tiles && !offer.is_cpu {
+            return None;
+        }
         let line = 2 * (sizes.head.next_multiple_of(fragment) + OCTET);
         // More keys would not fit shared memory, or on AMD's chips the registers.
         let fragments = if offer.takes_largest_tiles && !offer.is_cpu { 4 } else { 2 };
