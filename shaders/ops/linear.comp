@@ -4,8 +4,8 @@
 // step its lanes take a unit each. A pair is what one invocation finishes: two elements that rotate
 // together, a gate and what it multiplies, or else two neighbours.
 //
-// A unit's elements of `x` are far from the next one's, which is slow to load. So the teams of a
-// workgroup share them. The norm's factor is the same for a whole row of `x`, so it is applied to
+// A unit's elements of `x` are far from the next one's, which is slow to load. So a workgroup
+// brings as much of `x` as fits to shared memory, and its teams then go on without barriers. The norm's factor is the same for a whole row of `x`, so it is applied to
 // the sums.
 //
 // Turning quantised weights into floats takes longer than reading them. With INTEGERS, each run of
@@ -16,6 +16,7 @@
 //! variant linear_integers_{wide: INTEGERS | any: INTEGERS NARROW}
 #if INTEGERS
 #extension GL_EXT_integer_dot_product : require
+#define RUN 16
 #endif
 
 #define SECOND_WEIGHTS 4
@@ -25,6 +26,8 @@
 #include "octets.glsl"
 #include "weights.glsl"
 
+layout(constant_id = 2) const uint CHUNK = 64; // The units of `x` in shared memory; whole steps.
+layout(constant_id = 3) const uint TEAMS = 4;
 layout(constant_id = 4) const uint ROWS = 1;
 layout(constant_id = 5) const uint PAIRS = 2;
 layout(constant_id = 6) const uint ACTIVATION = IDENTITY;
@@ -56,17 +59,25 @@ layout(push_constant) uniform Arguments {
     float epsilon;
 };
 
-const uint TEAMS = 4 * ROWS, LANES = WORKGROUP / TEAMS;
-// A lane has a sum for each row of `x` and of weights, and then one of the squares that it loaded.
-const uint SQUARES = ROWS * 2 * PAIRS, SUMS = SQUARES + (HAS_NORM ? 1 : 0);
+const uint LANES = WORKGROUP / TEAMS;
+// A lane has a sum for each row of `x` and of weights, and then one of the squares of each row.
+const uint SQUARES = ROWS * 2 * PAIRS, SUMS = SQUARES + (HAS_NORM ? ROWS : 0);
 
-// Two steps of `x`, with two lines for each run of a unit. Afterward, a line for each sum of a
-// team. The gaps shift the banks.
-const uint X_PITCH = LANES + 2, STEP = ROWS * 4 * X_PITCH;
+// For each row of `x`: two lines for each run of a unit, perhaps one of their factors, and perhaps
+// half a line of their squares. Afterward, a line for each sum of a team. The gaps shift the banks.
+const uint X_PITCH = CHUNK + 2, FACTORS = 4 * X_PITCH, RUN_SQUARES = FACTORS + (RUN == 16 ? CHUNK : 0);
+const uint X_ROW = RUN_SQUARES + (HAS_NORM ? CHUNK / 2 : 0), OCTETS = RUN / 8;
 const uint LEADERS = 4, LINES = TEAMS * SUMS, PITCH = LANES / 4 + (LANES > 16 ? 1 : 0);
-shared uvec4 memory[2 * STEP > LINES * PITCH ? 2 * STEP : LINES * PITCH];
+shared uvec4 memory[ROWS * X_ROW > LINES * PITCH ? ROWS * X_ROW : LINES * PITCH];
 
-float sums[SQUARES + 1];
+// The factors are its scale, and then its sum if the weights have minima, or else what their zero
+// adds to a product.
+struct Run {
+    uvec4 lines[2];
+    uvec2 factors;
+};
+
+float sums[SQUARES + ROWS];
 uint starts[2 * PAIRS]; // The bytes at which the team's rows of weights start.
 
 // The rows of weights in a pair. Past the last, any will do.
@@ -81,45 +92,45 @@ float across(vec4 terms) {
 }
 
 #if INTEGERS
-uint low_bytes(ivec4 values) {
-    uvec4 bytes = (uvec4(values) & 0xffu) << QUAD * 8;
-    return bytes.x | bytes.y | bytes.z | bytes.w;
-}
-
-// The high and the low bytes; then the scale, the sum, and what the weights' zero adds to a
-// product.
-uvec4[2] prepare(Octet x) {
+// The lines are the high bytes and the low bytes.
+Run prepare(Octet x[OCTETS]) {
     const float MOST = 127 * 256 + 127;
-    uvec4 sizes = max(magnitude(WORDS(x.low)), magnitude(WORDS(x.high)));
-    float size = FLOATS(max(max(max(sizes.x, sizes.y), max(sizes.z, sizes.w)), TWO_TO(-100)));
-    // Adding 1.5 * 2^23 rounds to an integer, whose bits are then those of the mantissa.
-    vec4 factor = vec4(MOST / size), shift = vec4(12582912.0);
-    ivec4 low = ivec4(WORDS(fma(x.low, factor, shift)) - WORDS(shift));
-    ivec4 high = ivec4(WORDS(fma(x.high, factor, shift)) - WORDS(shift));
-    ivec4 both = low + high;
-    int sum = both.x + both.y + both.z + both.w;
-    uvec2 upper = uvec2(low_bytes(low + 128 >> 8), low_bytes(high + 128 >> 8));
-    return uvec4[](uvec4(upper, low_bytes(low), low_bytes(high)),
-                   uvec4(WORDS(vec2(1, sum) * (size / MOST)), sum * -int(ZERO - MAGIC), 0));
+    vec4 quads[4] = vec4[](x[0].low, x[0].high, x[1].low, x[1].high);
+    uvec4 sizes = uvec4(TWO_TO(-100)), high, low;
+    EACH(i, 4) sizes = max(sizes, magnitude(WORDS(quads[i])));
+    float size = FLOATS(max(max(sizes.x, sizes.y), max(sizes.z, sizes.w)));
+    // Adding 1.5 * 2^23 rounds to an integer, whose bits are then those of the mantissa. With 128
+    // more, the high byte leaves a low one that is signed.
+    const float SHIFT = 12582912.0 + 128.0;
+    uint sum = -16 * WORDS(SHIFT);
+    EACH(i, 4) {
+        uvec4 words = WORDS(fma(quads[i], vec4(MOST / size), vec4(SHIFT)));
+        sum += words.x + words.y + words.z + words.w;
+        uvec2 pairs = words.xy & 0xffffu | words.zw << 16;
+        high[i] = pairs.x >> 8 & 0x00ff00ffu | pairs.y & 0xff00ff00u;
+        low[i] = (pairs.x & 0x00ff00ffu | pairs.y << 8 & 0xff00ff00u) ^ 0x80808080u;
+    }
+    uvec2 factors = WORDS(vec2(1, int(sum)) * (size / MOST));
+    if (!HAS_MINIMA) factors.y = sum * (MAGIC - ZERO);
+    return Run(uvec4[](high, low), factors);
 }
 
-float plus_run(float sum, Unit unit, uint run, uvec4 x[2]) {
-    ivec4 weights = ivec4(run == 0 ? unit.bytes.xyxy : unit.bytes.zwzw), own = ivec4(x[0]);
+float plus_run(float sum, Unit unit, uint run, Run x) {
     int product = 0;
-    EACH(i, 4) {
-        if (i == 2) product = product * 256 + int(x[1].z);
-        product += dotPacked4x8EXT(weights[i], own[i]);
+    EACH(line, 2) {
+        if (line == 1) product = product * 256 + (HAS_MINIMA ? 0 : int(x.factors.y));
+        EACH(i, 4) product += dotPacked4x8EXT(int(unit.bytes[run][i]), int(x.lines[line][i]));
     }
-    sum = fma(float(product), unit.scales[run] * FLOATS(x[1].x), sum);
-    return HAS_MINIMA ? fma(FLOATS(x[1].y), unit.minima[run], sum) : sum;
+    sum = fma(float(product), unit.scales[run] * FLOATS(x.factors.x), sum);
+    return HAS_MINIMA ? fma(FLOATS(x.factors.y), unit.minima[run], sum) : sum;
 }
 #else
-uvec4[2] prepare(Octet x) {
-    return uvec4[](WORDS(x.low), WORDS(x.high));
+Run prepare(Octet x[OCTETS]) {
+    return Run(uvec4[](WORDS(x[0].low), WORDS(x[0].high)), uvec2(0));
 }
 
-float plus_run(float sum, Unit unit, uint run, uvec4 words[2]) {
-    Octet x = Octet(FLOATS(words[0]), FLOATS(words[1]));
+float plus_run(float sum, Unit unit, uint run, Run shared_run) {
+    Octet x = Octet(FLOATS(shared_run.lines[0]), FLOATS(shared_run.lines[1]));
     Octet weights = Octet(unit.values[2 * run], unit.values[2 * run + 1]);
     if (!IS_QUANTIZED) return plus_dot(sum, weights, x);
     float total = across(x.low + x.high);
@@ -128,46 +139,69 @@ float plus_run(float sum, Unit unit, uint run, uvec4 words[2]) {
 }
 #endif
 
-// Two teams bring each row of `x` to shared memory from `start` on, with a run for each lane.
-void share_x(uint first_unit, uint first_row, uint start) {
-    uint row = gl_LocalInvocationIndex / (2 * LANES), run = gl_LocalInvocationIndex % 2;
-    uint place = gl_LocalInvocationIndex / 2 % LANES, unit = first_unit + place;
-    if (row >= ROWS || unit >= units) return;
+// Brings a run of a row of `x` to its place among the chunk's units.
+void share_run(uint row, uint first_row, uint unit, uint place, uint run) {
     uint at = run == 0 ? unit_places(unit).x : unit_places(unit).y;
-    Octet gains = gain_octet(origins[GAIN] + at, HAS_NORM ? 8 : 0);
-    Octet x = x_octet(origins[X] + min(first_row + row, rows - 1) * x_pitch + at, 8);
-    sums[SQUARES] = plus_dot(sums[SQUARES], x, x);
-    uvec4 words[2] = prepare(HAS_NORM ? Octet(x.low * gains.low, x.high * gains.high) : x);
-    EACH(i, 2) memory[start + (row * 4 + run * 2 + i) * X_PITCH + place] = words[i];
+    Octet x[OCTETS], gains[OCTETS];
+    EACH(i, OCTETS) {
+        gains[i] = gain_octet(origins[GAIN] + at + 8 * i, HAS_NORM ? 8 : 0);
+        x[i] = x_octet(origins[X] + min(first_row + row, rows - 1) * x_pitch + at + 8 * i, 8);
+    }
+    float zero = after_noted_loads(0.0), squares = zero;
+    if (HAS_NORM) EACH(i, OCTETS) {
+        squares = plus_dot(squares, x[i], x[i]);
+        x[i].low = fma(x[i].low, gains[i].low, vec4(zero));
+        x[i].high = fma(x[i].high, gains[i].high, vec4(zero));
+    }
+    Run prepared = prepare(x);
+    uint start = row * X_ROW;
+    EACH(i, 2) memory[start + (2 * run + i) * X_PITCH + place] = prepared.lines[i];
+    if (RUN == 16) EACH(i, 2) memory[start + FACTORS + place][2 * run + i] = prepared.factors[i];
+    if (HAS_NORM) memory[start + RUN_SQUARES + place / 2][place % 2 * 2 + run] = WORDS(squares);
 }
 
-void take_step(uint first_unit, uint first_row, uint start) {
+void share_chunk(uint first_unit, uint first_row) {
+    [[dont_unroll]] for (uint job = gl_LocalInvocationIndex; job < ROWS * CHUNK * 2; job += WORKGROUP) {
+        uint row = ROWS == 1 ? 0 : job / (CHUNK * 2), place = job / 2 - row * CHUNK;
+        if (first_unit + place < units) share_run(row, first_row, first_unit + place, place, job % 2);
+    }
+    barrier();
+}
+
+void take_step(uint first_unit, uint place) {
     uint lane = gl_LocalInvocationIndex % LANES;
     Unit own[2 * PAIRS];
     EACH(i, 2 * PAIRS) {
         own[i] = load_unit(IS_GATED && i % 2 == 1, starts[i], min(first_unit + lane, units - 1));
     }
-    uint weights_loaded = noted_loads;
-    if (first_unit == 0) share_x(0, first_row, 0);
-    barrier();
-    // The next step's `x` is prepared while this step's weights arrive.
-    share_x(first_unit + LANES, first_row, STEP - start);
-    noted_loads = weights_loaded;
-    start += WORDS(after_noted_loads(0.0));
+    place += WORDS(after_noted_loads(0.0));
     if (first_unit + lane >= units) return;
 
     EACH(row, ROWS) EACH(run, 2) {
-        uint line = start + (row * 4 + run * 2) * X_PITCH + lane;
-        uvec4 x[2] = uvec4[](memory[line], memory[line + X_PITCH]);
+        uint start = row * X_ROW;
+        Run x = Run(uvec4[](uvec4(0), uvec4(0)), uvec2(0));
+        EACH(i, 2) x.lines[i] = memory[start + (2 * run + i) * X_PITCH + place];
+        if (RUN == 16) EACH(i, 2) x.factors[i] = memory[start + FACTORS + place][2 * run + i];
+        if (HAS_NORM) {
+            sums[SQUARES + row] += FLOATS(memory[start + RUN_SQUARES + place / 2][place % 2 * 2 + run]);
+        }
         EACH(i, 2 * PAIRS) {
             sums[row * 2 * PAIRS + i] = plus_run(sums[row * 2 * PAIRS + i], own[i], run, x);
         }
     }
 }
 
+void take_chunk(uint first_unit, uint first_row) {
+    share_chunk(first_unit, first_row);
+    uint place = gl_LocalInvocationIndex % LANES;
+    [[dont_unroll]] for (uint i = 0; i < min(CHUNK, units - first_unit); i += LANES) {
+        take_step(first_unit + i, place + i);
+    }
+    barrier();
+}
+
 // Leaves each line as LEADERS quads that add up to its sum.
 void reduce_lanes(uint team, uint lane) {
-    barrier();
     EACH(i, SUMS) memory[(team * SUMS + i) * PITCH + lane / 4][lane % 4] = WORDS(sums[i]);
     barrier();
     if (LANES == 4 * LEADERS) return;
@@ -216,20 +250,16 @@ void main() {
         uint column = min(columns_of(first_pair + i / 2)[i % 2], columns - 1);
         starts[i] = origins[IS_GATED && i % 2 == 1 ? SECOND_WEIGHTS : WEIGHTS] + column * row_bytes;
     }
-    EACH(i, SQUARES + 1) sums[i] = 0.0;
-    uint start = 0;
-    [[dont_unroll]] for (uint unit = 0; unit < units; unit += LANES) {
-        take_step(unit, first_row, start);
-        start = STEP - start;
-    }
+    EACH(i, SUMS) sums[i] = 0.0;
+    [[dont_unroll]] for (uint unit = 0; unit < units; unit += CHUNK) take_chunk(unit, first_row);
     reduce_lanes(team, lane);
     if (!finishes || SCATTERS && place >= table_rows) return;
 
     vec2 pair;
     EACH(i, 2) pair[i] = total(team, 2 * lane + i);
     if (HAS_NORM) {
-        float squares = total(lane / PAIRS * 2, SQUARES) + total(lane / PAIRS * 2 + 1, SQUARES);
-        pair *= inversesqrt(squares / float(16 * units) + epsilon);
+        float squares = total(team, SQUARES + lane / PAIRS);
+        pair *= inversesqrt(squares / float(2 * RUN * units) + epsilon);
     }
     vec4 y = FLOATS(activate(ACTIVATION, WORDS(pair.xyxy + biases)));
     if (IS_GATED) y.x *= pair.y;

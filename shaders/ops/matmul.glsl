@@ -47,7 +47,8 @@ const uint A = 0, B = 1;
 uvec3 origin; // Of this workgroup's matrices.
 uvec2 corner; // The first row and column of its tile.
 uint matrix;  // Its number in the batch.
-uint part, first_term, depth; // The terms that it sums. `origin` is at the first.
+uint part, first_term, depth; // The terms that it sums. `origin` is at the first, unless
+                              // `b` is quantised.
 
 // In a convolution, a row of `a` is a window of an image, and its terms are the channels of each
 // pixel in turn. The batch is the groups, and the walk's last two axes hold the geometry.
@@ -90,8 +91,10 @@ bool find_tile() {
     first_term = part * part_length;
     depth = min(part_length, k - first_term);
     origin = locate(walk, matrix);
+#if !QUANTIZED
     if (!A_IS_WINDOWS) origin.x += first_term * (A_ALONG_K ? 1 : strides.x);
     origin.y += first_term * (B_ALONG_K ? 1 : strides.y);
+#endif
     return part < div_ceil(k, part_length);
 }
 

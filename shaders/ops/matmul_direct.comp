@@ -2,16 +2,16 @@
 //
 // On NVIDIA's GPUs the workgroups of a compute unit have 48 KiB of shared memory between them, and
 // its bandwidth bounds matmul_subgroup.comp. Here each subgroup has its own lines of the DIRECT
-// operand, which is contiguous along k. Only the other is staged, so two stages fit, and a step
-// needs one barrier.
+// operand. Only the other is STAGED, so two stages fit, and a step needs one barrier.
 //
-// Of each 32 terms, a lane loads eight neighbours as one vector. A fragment wants others from that
-// lane, but a sum may take its terms in any order, so the staged operand is reordered to match.
+// A lane loads neighbours in memory, and a fragment wants other elements from that lane. But a sum
+// may take its terms in any order, and a tile its lines, so the staged operand and the sums are
+// reordered to match. The files in direct/ say how, for each form of the direct operand.
 //
 // That rests on which lane holds which element of a fragment, and Vulkan leaves this open. So the
 // kernel also tries a known product, and starts over in a slow way if the layout is another.
 #version 460
-//! variant matmul_direct_{f16: BFLOAT=0 | bf16: BFLOAT=1}
+//! variant matmul_direct_{f16: BFLOAT=0 | bf16: BFLOAT=1 | quantized: BFLOAT=0 QUANTIZED}
 //! optimize off
 #pragma use_vulkan_memory_model
 #extension GL_KHR_shader_subgroup_shuffle : require
@@ -20,16 +20,14 @@
 #include "matrix_units.glsl"
 #include "matmul.glsl"
 
-layout(constant_id = 12) const uint SUBGROUPS_M = 1; // One of these two is 1.
-layout(constant_id = 13) const uint SUBGROUPS_N = 4;
+// Whether `a` is the direct operand. The fragments then hold the transpose of the product.
+layout(constant_id = 12) const bool SWAPS = false;
+layout(constant_id = 13) const uint SUBGROUPS = 4;
+layout(constant_id = 14) const bool PINS_LOADS = false; // As in matmul_subgroup.comp.
 
-layout(binding = 0) readonly buffer AVectors { uvec4 a_vectors[]; };
-layout(binding = 1) readonly buffer BVectors { uvec4 b_vectors[]; };
-
-const uint DIRECT = B_ALONG_K ? B : A, STAGED = 1 - DIRECT;
-const uint DOWN = TILE_M / (SUBGROUPS_M * FRAGMENT), ACROSS = TILE_N / (SUBGROUPS_N * FRAGMENT);
-const uint OWN = DIRECT == A ? DOWN : ACROSS; // Fragments of the direct operand, in a slice of k.
-const uint SLICES = TILE_K / FRAGMENT;
+const uint DIRECT = SWAPS ? A : B, STAGED = 1 - DIRECT;
+const uint DOWN = TILE_OUTER(STAGED) / FRAGMENT, SLICES = TILE_K / FRAGMENT;
+const uint ACROSS = TILE_OUTER(DIRECT) / (SUBGROUPS * FRAGMENT);
 
 // The staged tile lies as it does in the operand, with a vector after each line that shifts the
 // banks.
@@ -39,7 +37,7 @@ const uint STAGE = LINES * PITCH, LOADS = (LINES * VECTORS + WORKGROUP - 1) / WO
 shared uvec4 tiles[2 * STAGE];
 
 // The layout: a lane has two lines of a fragment, LINE and LINE + 8, and on each the places PLACE,
-// PLACE + 1, PLACE + 8 and PLACE + 9. The lines of `b` are its columns.
+// PLACE + 1, PLACE + 8 and PLACE + 9. The lines of a second factor are its columns.
 #define LINE (gl_SubgroupInvocationID / 4)
 #define QUARTER (gl_SubgroupInvocationID % 4)
 #define PLACE (2 * QUARTER)
@@ -48,17 +46,28 @@ uvec2 position_of(uint element) {
     return uvec2(LINE + element / 4 * 8, PLACE + element % 2 + element / 2 % 2 * 8);
 }
 
-Fragment(ELEMENT, gl_MatrixUseA) a_fragments[SLICES][DOWN];
-Fragment(ELEMENT, gl_MatrixUseB) b_fragments[SLICES][ACROSS];
 Sums sums[DOWN][ACROSS];
-uvec4 staged[LOADS], direct[2 * OWN][SLICES / 2];
-uint staged_starts[LOADS], direct_starts[2 * OWN]; // In vectors.
-uvec2 own; // The first row and column of this subgroup within the tile.
+uvec4 staged[LOADS];
+uint staged_starts[LOADS]; // In vectors.
+uint first_line; // Of the direct operand, for this subgroup.
 
-uvec4 load_vector(uint operand, uint index, uint term) {
-    if (!WHOLE_STEPS && term >= depth) return uvec4(0);
-    return operand == A ? a_vectors[index] : b_vectors[index];
+// This lane's line `i` of the direct operand, if that is contiguous along k. They are dealt out so
+// that a lane ends up with four neighbouring sums. Past the edge any will do, for it reaches only
+// sums that are never stored.
+uint own_line(uint i) {
+    uint line = i / 2 * FRAGMENT + LINE / 2 * 4 + LINE % 2 + i % 2 * 2;
+    return min(first_line + line, outer[DIRECT] - 1);
 }
+
+bool has_term(uint term) {
+    return WHOLE_STEPS || term < depth;
+}
+
+#if QUANTIZED
+#include "direct/quantized.glsl"
+#else
+#include "direct/floats.glsl"
+#endif
 
 // The line of the staged tile, and the vector in that line, that this invocation's load `i` moves.
 uvec2 place(uint i) {
@@ -70,124 +79,138 @@ bool is_in_tile(uint i) {
     return (i + 1) * WORKGROUP <= LINES * VECTORS || place(i).x < LINES;
 }
 
-// Past the outer edge any value will do, for it reaches only sums that are never stored.
-uint line_start(uint operand, uint line) {
-    line = min(corner[operand] + line, outer[operand] - 1);
-    return (origin[operand] + (operand == A ? a_row(line) : line * strides.y)) / 8;
-}
-
-void find_starts() {
+void find_staged_starts() {
     EACH(i, LOADS) {
         uvec2 at = place(i);
+        uint row = min(corner.x + at.x, outer.x - 1);
         uint vector = min(corner[STAGED] / 8 + at.y, outer[STAGED] / 8 - 1);
-        staged_starts[i] = ALONG_K(STAGED) ? line_start(STAGED, at.x)
+        staged_starts[i] = ALONG_K(STAGED) ? (origin.x + a_row(row)) / 8
                                            : (origin[STAGED] + at.x * strides[STAGED]) / 8 + vector;
     }
-    // The columns of `b` are dealt out so that a lane ends up with four neighbouring sums.
-    EACH(i, 2 * OWN) {
-        uint line = DIRECT == A ? LINE + i % 2 * 8 : LINE / 2 * 4 + LINE % 2 + i % 2 * 2;
-        direct_starts[i] = line_start(DIRECT, own[DIRECT] + i / 2 * FRAGMENT + line);
-    }
-}
-
-uint vector_offset(uint operand, uint term) {
-    return (operand == A ? a_term(term) : term) / 8;
 }
 
 void fetch(uint step) {
     uint start = step_start(step);
     EACH(i, LOADS) {
         uint term = start + (ALONG_K(STAGED) ? place(i).y * 8 : place(i).x);
-        uint offset = ALONG_K(STAGED) ? vector_offset(STAGED, term) : start * (strides[STAGED] / 8);
-        staged[i] = is_in_tile(i) ? load_vector(STAGED, staged_starts[i] + offset, term) : uvec4(0);
+        uint offset = ALONG_K(STAGED) ? a_vector(term) : start * (strides[STAGED] / 8);
+        bool is_there = is_in_tile(i) && has_staged_term(term);
+        staged[i] = is_there ? load_vector(STAGED, staged_starts[i] + offset) : uvec4(0);
     }
-    EACH(i, 2 * OWN) EACH(pair, SLICES / 2) {
-        uint term = start + pair * 32 + QUARTER * 8;
-        direct[i][pair] = load_vector(DIRECT, direct_starts[i] + vector_offset(DIRECT, term), term);
-    }
+    fetch_direct(start);
 }
 
-// Word w of a lane's vector q, of the four in 32 terms, takes the place of word q of vector w.
+// Where the direct operand is contiguous along k, a lane has the vector q of the four in 32 terms.
+// So word w of that vector of the other takes the place of word q of vector w.
 void take_fetched(uint stage) {
     EACH(i, LOADS) if (is_in_tile(i)) {
         uvec2 at = place(i);
-        if (ALONG_K(STAGED)) {
+        uvec4 vector = in_direct_order(staged[i]);
+        if (ALONG_K(STAGED) && ALONG_K(DIRECT)) {
             uint first = stage * STAGE + at.x * PITCH + at.y / 4 * 4;
-            EACH(word, 4) tiles[first + word][at.y % 4] = staged[i][word];
+            EACH(word, 4) tiles[first + word][at.y % 4] = vector[word];
         } else {
-            uint line = at.x & ~30u | (at.x & 6u) << 2 | (at.x & 24u) >> 2;
-            tiles[stage * STAGE + line * PITCH + at.y] = staged[i];
+            uint line = ALONG_K(DIRECT) ? at.x & ~30u | (at.x & 6u) << 2 | (at.x & 24u) >> 2 : at.x;
+            tiles[stage * STAGE + line * PITCH + at.y] = vector;
         }
     }
-    EACH(slice, SLICES) EACH(i, OWN) EACH(e, 8) {
-        ELEMENT value = UNPACK(direct[2 * i + e / 4][slice / 2][slice % 2 * 2 + e / 2 % 2])[e % 2];
-        if (DIRECT == A) a_fragments[slice][i][e] = value;
-        else b_fragments[slice][i][e] = value;
-    }
+    EACH(i, 2 * ACROSS) EACH(j, HELD) held[i][j] = fetched[i][j];
 }
 
-void multiply(uint stage, uint slice) {
-    EACH(index, DIRECT == A ? ACROSS : DOWN) {
-        uvec2 at = ALONG_K(STAGED) ? uvec2(index, slice) : uvec2(slice, index);
-        uint start = stage * STAGE + at.x * FRAGMENT * PITCH + at.y * FRAGMENT / 8;
-        if (DIRECT == A) coopMatLoad(b_fragments[slice][index], tiles, start, PITCH, ROW_MAJOR);
-        else if (A_ALONG_K) coopMatLoad(a_fragments[slice][index], tiles, start, PITCH, ROW_MAJOR);
-        else coopMatLoad(a_fragments[slice][index], tiles, start, PITCH, COLUMN_MAJOR);
-        EACH(other, OWN) {
-            uint i = DIRECT == A ? other : index, j = DIRECT == A ? index : other;
-            sums[i][j] = coopMatMulAdd(a_fragments[slice][i], b_fragments[slice][j], sums[i][j]);
+void multiply(uint stage) {
+    EACH(slice, SLICES) {
+        Fragment(ELEMENT, gl_MatrixUseB) second[ACROSS];
+        EACH(j, ACROSS) EACH(e, 8) second[j][e] = held_element(slice, 2 * j + e / 4, e % 4);
+        EACH(i, DOWN) {
+            uvec2 at = ALONG_K(STAGED) ? uvec2(i, slice) : uvec2(slice, i);
+            uint start = stage * STAGE + at.x * FRAGMENT * PITCH + at.y * FRAGMENT / 8;
+            Fragment(ELEMENT, gl_MatrixUseA) first;
+            if (ALONG_K(STAGED)) coopMatLoad(first, tiles, start, PITCH, ROW_MAJOR);
+            else coopMatLoad(first, tiles, start, PITCH, COLUMN_MAJOR);
+            EACH(j, ACROSS) sums[i][j] = coopMatMulAdd(first, second[j], sums[i][j]);
         }
     }
 }
 
-// No load is in flight across the end of a step: NVIDIA's compiler would wait for it there. Which
-// side of the barrier is the better place for them was found by timing.
-void take_step(uint step) {
-    const bool FETCHES_FIRST = SUBGROUPS_M * SUBGROUPS_N <= 4;
-    if (FETCHES_FIRST) fetch(step + 1);
-    barrier();
-    if (!FETCHES_FIRST) fetch(step + 1);
-    EACH(slice, SLICES) multiply(step % 2, slice);
-    take_fetched(~step % 2);
+void take_step(uint step, uint stage) {
+    if (PINS_LOADS) {
+        controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup,
+                       gl_StorageSemanticsShared | gl_StorageSemanticsBuffer,
+                       gl_SemanticsAcquireRelease);
+    } else {
+        barrier();
+    }
+    fetch(step + 1);
+    multiply(stage);
+    take_fetched(stage ^ 1);
+}
+
+// With two steps in the loop, what is fetched and what is held trade registers without a copy. No
+// load is in flight across its end: NVIDIA's compiler would wait for it there.
+void take_steps() {
+    uint steps = div_ceil(depth, TILE_K);
+    fetch(0);
+    take_fetched(0);
+    [[dont_unroll]] for (uint step = 0; step + 1 < steps; step += 2) {
+        take_step(step, 0);
+        take_step(step + 1, 1);
+    }
+    if (steps % 2 == 1) {
+        barrier();
+        multiply(0);
+    }
 }
 
 // Copying the sums first keeps them in registers even if the driver declines to unroll the stores.
 vec4 quads[2 * DOWN][ACROSS];
 
-// A lane has two pairs of each row of a fragment. It trades one with its neighbour, to have a quad.
-void trade_pairs(uint i, uint j) {
-    vec4 top = quads[2 * i][j], bottom = quads[2 * i + 1][j];
-    bool is_even = QUARTER % 2 == 0;
-    vec4 given = is_even ? vec4(top.zw, bottom.zw) : vec4(top.xy, bottom.xy);
-    vec4 traded = subgroupShuffleXor(given, 1);
-    quads[2 * i][j] = is_even ? vec4(top.xy, traded.xy) : vec4(traded.xy, top.zw);
-    quads[2 * i + 1][j] = is_even ? vec4(bottom.xy, traded.zw) : vec4(traded.zw, bottom.zw);
+// Among the four lanes whose LINEs differ in their last two bits.
+void transpose_quad(uint i, uint j) {
+    vec4 quad = quads[i][j];
+    bvec2 is_second = bvec2(LINE & 1u, LINE & 2u);
+    vec2 traded = subgroupShuffleXor(is_second.x ? quad.xz : quad.yw, 4);
+    quad = is_second.x ? vec4(traded, quad.yw).xzyw : vec4(quad.xz, traded).xzyw;
+    traded = subgroupShuffleXor(is_second.y ? quad.xy : quad.zw, 8);
+    quads[i][j] = is_second.y ? vec4(traded, quad.zw) : vec4(quad.xy, traded);
 }
 
-void trade_row(uint i) {
-#define TRADE(j) trade_pairs(i, j)
-    UNROLLED(ACROSS, TRADE)
+void transpose_row(uint i) {
+#define QUAD_OF_ROW(j) transpose_quad(i % (2 * DOWN), j)
+    UNROLLED(ACROSS, QUAD_OF_ROW)
+}
+
+// A tile that swaps has 2, 4, 6 or 8 fragments down.
+void transpose_four_rows(uint first) {
+#define ROW_OF_FOUR(i) transpose_row(4 * first + i)
+    UNROLLED(4, ROW_OF_FOUR)
+}
+
+uvec2 quad_position(uint i, uint j) {
+    uvec2 at = uvec2(corner[STAGED] + 8 * i, first_line + 16 * j + 4 * QUARTER);
+    return SWAPS ? at.yx + uvec2(LINE % 4, LINE / 4 * 4) : at + uvec2(LINE, 0);
 }
 
 void store() {
-    EACH(i, DOWN) EACH(j, ACROSS) EACH(e, 8) quads[2 * i + e / 4][j][e % 4] = sums[i][j][e];
-    if (DIRECT == A) {
-        UNROLLED(DOWN, trade_row)
+    EACH(i, DOWN) EACH(j, ACROSS) EACH(e, 8) {
+        uint index = sum_place(2 * j + e / 2 % 2, e % 2);
+        quads[2 * i + e / 4][index / 4][index % 4] = sums[i][j][e];
     }
-    uint quad = DIRECT == A ? QUARTER / 2 + QUARTER % 2 * 2 : QUARTER;
-    uvec2 first = corner + own + uvec2(LINE, quad * 4);
+    if (SWAPS) {
+        UNROLLED((DOWN + 1) / 2, transpose_four_rows)
+    }
 #define EACH_QUAD(then)                                                                        \
-    EACH(i, 2 * DOWN) EACH(j, ACROSS) then(first.x + i * 8, first.y + j * 16, quads[i][j])
+    EACH(i, 2 * DOWN) EACH(j, ACROSS) then(quad_position(i, j).x, quad_position(i, j).y, quads[i][j])
     if (part_length >= k) EACH_QUAD(finish_and_store);
     else EACH_QUAD(store_part);
 }
 
 bool has_the_sizes() {
-    return FRAGMENT == 16 && WORKGROUP == 32 * SUBGROUPS_M * SUBGROUPS_N && sums[0][0].length() == 8
-        && a_fragments[0][0].length() == 8 && b_fragments[0][0].length() == 8;
+    Fragment(ELEMENT, gl_MatrixUseB) b;
+    return FRAGMENT == 16 && WORKGROUP == 32 * SUBGROUPS && sums[0][0].length() == 8
+        && b.length() == 8;
 }
 
-// Multiplies a matrix of the numbers up to 255 by one that shifts and scales its lines.
+// Multiplies a matrix of the numbers up to 255 by one that shifts and scales its columns.
 bool has_the_layout() {
     if (!has_the_sizes()) return false;
     Fragment(ELEMENT, gl_MatrixUseA) a;
@@ -198,38 +221,29 @@ bool has_the_layout() {
         tiles[STAGE + self][word] = pack(vec2(8 * self + 2 * word) + vec2(0, 1));
     }
     barrier();
-    if (DIRECT == A) coopMatLoad(b, tiles, STAGE, 2, COLUMN_MAJOR);
-    else coopMatLoad(a, tiles, STAGE, 2, ROW_MAJOR);
+    coopMatLoad(a, tiles, STAGE, 2, ROW_MAJOR);
     EACH(e, 8) {
         uvec2 at = position_of(e);
-        ELEMENT value = ELEMENT(float(at.y == (at.x + 1) % 16 ? at.x + 1 : 0));
-        if (DIRECT == A) a[e] = value;
-        else b[e] = value;
+        b[e] = ELEMENT(float(at.y == (at.x + 1) % 16 ? at.x + 1 : 0));
     }
     Sums product = coopMatMulAdd(a, b, Sums(0.0));
     bool is_right = true;
     EACH(e, 8) {
         uvec2 at = position_of(e);
-        uint next = at[DIRECT] + 1;
-        is_right = is_right && product[e] == float((at[STAGED] * 16 + next % 16) * next);
+        uint next = at.y + 1;
+        is_right = is_right && product[e] == float((at.x * 16 + next % 16) * next);
     }
     return subgroupAll(is_right);
-}
-
-float element(uint operand, uint line, uint term) {
-    line = min(line, outer[operand] - 1);
-    uint at = origin[operand] + (!ALONG_K(operand) ? term * strides[operand] + line
-                                 : operand == A    ? a_row(line) + a_term(term)
-                                                   : line * strides.y + term);
-    return float(UNPACK(load_vector(operand, at / 8, 0)[at % 8 / 2])[at % 2]);
 }
 
 void multiply_slowly() {
     for (uint quad = gl_LocalInvocationIndex; quad < TILE_M * TILE_N / 4; quad += WORKGROUP) {
         uvec2 at = corner + uvec2(quad * 4 / TILE_N, quad * 4 % TILE_N);
+        if (at.x >= size.x || at.y >= size.y) continue;
         vec4 sum = vec4(0);
-        [[dont_unroll]] for (uint term = 0; term < depth; term++) {
-            EACH(i, 4) sum[i] += element(A, at.x, term) * element(B, at.y + i, term);
+        [[dont_unroll]] for (uint i = 0; i < 4; i++) {
+            float own_sum = slow_sum(at.x, min(at.y + i, outer.y - 1));
+            sum = mix(sum, vec4(own_sum), equal(QUAD, uvec4(i)));
         }
         store_sums(at.x, at.y, sum);
     }
@@ -237,15 +251,11 @@ void multiply_slowly() {
 
 void main() {
     if (!find_tile()) return;
-    own = uvec2(gl_SubgroupID % SUBGROUPS_M * DOWN, gl_SubgroupID / SUBGROUPS_M * ACROSS);
-    own *= FRAGMENT;
-    find_starts();
+    first_line = corner[DIRECT] + gl_SubgroupID * ACROSS * FRAGMENT;
+    find_staged_starts();
+    find_direct_starts();
     EACH(i, DOWN) EACH(j, ACROSS) sums[i][j] = Sums(0.0);
-    if (has_the_sizes()) {
-        fetch(0);
-        take_fetched(0);
-        [[dont_unroll]] for (uint step = 0; step < div_ceil(depth, TILE_K); step++) take_step(step);
-    }
+    if (has_the_sizes()) take_steps();
     // Checking last keeps the loop out of a branch that the compiler cannot see through.
     if (has_the_layout()) store();
     else multiply_slowly();

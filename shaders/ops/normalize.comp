@@ -79,11 +79,11 @@ bvec4 spoils(uvec4 words) {
     return either(greaterThanEqual(ivec4(words), ivec4(INFINITY)), above(words, MINUS_INFINITY));
 }
 
-vec4 scaled_logits(uvec4 at) {
-    if (STAGE == COMBINE_PARTS) return mix(vec4(HIDDEN), FLOATS(load_x(at)), below(at, end));
-    uvec4 x = load_x(at), addend = HAS_ADDEND ? load_addend(at) : uvec4(0);
+vec4 scaled_logits(uvec4 at, uvec4 x, float factor) {
+    if (STAGE == COMBINE_PARTS) return mix(vec4(HIDDEN), FLOATS(x), below(at, end));
+    uvec4 addend = HAS_ADDEND ? load_addend(at) : uvec4(0);
     // A long row computes these in two dispatches, and must get the same bits in both.
-    precise vec4 logits = FLOATS(x) * x_scale;
+    precise vec4 logits = FLOATS(x) * factor;
     if (HAS_ADDEND) logits = plus_product(logits, FLOATS(addend), addend_scale);
     if (KEEPS_INFINITIES) return FLOATS(mix(uvec4(MINUS_INFINITY), WORDS(logits), below(at, end)));
 
@@ -94,9 +94,15 @@ vec4 scaled_logits(uvec4 at) {
 }
 
 void hold(uint start) {
-    [[unroll]] for (uint i = 0; i < QUADS; i++) {
+    uvec4 words[QUADS];
+    EACH(i, QUADS) {
+        words[i] = load_x(columns(start, i));
+        noted(x_ALIGNED ? words[i].x : words[i].x | words[i].y | words[i].z | words[i].w);
+    }
+    float factor = after_noted_loads(x_scale);
+    EACH(i, QUADS) {
         uvec4 at = columns(start, i);
-        held[i] = KIND == SOFTMAX ? scaled_logits(at) : FLOATS(load_x(at));
+        held[i] = KIND == SOFTMAX ? scaled_logits(at, words[i], factor) : FLOATS(words[i]);
     }
 }
 

@@ -32,6 +32,9 @@ layout(constant_id = 9) const bool HAS_CARRIES = false;
 layout(constant_id = 10) const bool SEGMENTED = false;
 // Whether the elements that an invocation loads are evenly spaced.
 layout(constant_id = 11) const bool EVEN_STEPS = true;
+// All long rows of one width have the same grid, so it can be constant, which saves arithmetic.
+layout(constant_id = 12) const uint FIXED_ALONG = 0;
+layout(constant_id = 13) const uint FIXED_ACROSS = 0;
 
 ELEMENT_INPUT(x, 0)
 ELEMENT_INPUT(carries, 1)
@@ -42,9 +45,9 @@ layout(push_constant) uniform Arguments {
     Walk walk; // Over the rows.
     uvec3 strides; // Along a row. Carries and totals have an element for each tile.
     uint row_length;
-    uvec2 grid; // Invocations along a row, and across rows.
+    uvec2 given_grid; // Invocations along a row, and across rows.
     uint keys_origin;
-    uint neighbours; // The rows that the grid covers before it moves along them.
+    uint given_neighbours; // The rows that the grid covers before it moves along them.
     uint period;     // The tiles across rows if DIRECT, and else along one. Workgroups go that way.
 };
 
@@ -55,6 +58,8 @@ shared Value tile[WORKGROUP * (DIRECT ? 4 : ITEMS)];
 #define TOTAL(side, run) tile[(side) * WORKGROUP + (run)]
 #define RESTARTED(side, run) TOTAL(2 + (side), run)
 
+uvec2 grid;
+uint neighbours;
 uvec2 extent, corner; // Of the tile: along a row, and across rows.
 uint tile_in_row;
 Value values[ITEMS];
@@ -99,6 +104,17 @@ uint find_heads(uint place) {
 
 // Scans the runs' totals by doubling, and returns the total before `run`.
 Value scan_totals(uint run, Value total, bool restarted) {
+    // Where it is known where rows start, one barrier is faster than doubling.
+    if (FIXED_ALONG > 0 && !SEGMENTED) {
+        TOTAL(0, run) = total;
+        barrier();
+        uint place = run % grid.x;
+        Value before = TOTAL(0, run - place);
+        [[unroll]] for (uint i = 1; i + 1 < FIXED_ALONG; i++) {
+            before = either(i < place, then(before, TOTAL(0, run - place + min(i, place))), before);
+        }
+        return before;
+    }
     uint reach = STEPS_ACROSS ? div_ceil(extent.x - 1, ITEMS) : grid.x - 1;
     for (uint distance = 1, side = 0;; distance *= 2, side ^= 1) {
         TOTAL(side, run) = total;
@@ -147,6 +163,12 @@ void scan_run(uint run, uvec2 start) {
 // Finds the tile, and returns this invocation's place in the grid.
 uvec2 find_place() {
     uint self = gl_LocalInvocationIndex;
+    grid = given_grid;
+    neighbours = given_neighbours;
+    if (FIXED_ALONG > 0) {
+        grid.x = FIXED_ALONG;
+        grid.y = neighbours = FIXED_ACROSS;
+    }
     // Mesa misreads a choice between two vectors of specialisation constants.
     extent = uvec2(grid.x * (STEPS_ACROSS ? 1 : ITEMS), grid.y * (STEPS_ACROSS ? ITEMS : 1));
     // The next dispatch starts with what this one has left in the cache.
@@ -176,7 +198,9 @@ void main() {
 #define AT(i)                                                                                  \
     (EVEN_STEPS ? start + (i) * pitch : locate(walk, place.y + (i) * step.y) + place.x * strides)
 
-    EACH_ITEM values[i] = i < count ? x_get(AT(i).x) : Value(0);
+    // Most runs are whole, and need no test for each element.
+    if (count >= ITEMS) EACH_ITEM values[i] = x_get(AT(i).x);
+    else EACH_ITEM values[i] = i < count ? x_get(AT(i).x) : Value(0);
     if (DIRECT) {
         scan_run(is_in_grid ? own.y * grid.x + own.x : gl_LocalInvocationIndex, first);
     } else {
@@ -193,6 +217,10 @@ void main() {
         if (is_in_grid) EACH_ITEM values[i] = tile[slot + i * slots];
     }
 
+    if (MODE < TOTALS && count >= ITEMS) {
+        EACH_ITEM result_set(AT(i).z, values[i]);
+        return;
+    }
     uint last = min(corner.x + extent.x, row_length) - 1;
     EACH_ITEM if (i < count) {
         if (MODE < TOTALS) {

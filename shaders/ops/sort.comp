@@ -9,37 +9,17 @@
 //! variant sort_{wide | any: NARROW}
 
 #include "tensor.glsl"
-#include "walk.glsl"
+#include "sort.glsl"
 
 const uint WHOLE_TILES = 0, COUNT = 1, SCATTER = 2;
 
 layout(constant_id = 4) const uint STAGE = WHOLE_TILES;
-layout(constant_id = 5) const uint ITEMS = 16; // For each invocation, and at most 16.
 
-// With READS_INDICES, each row of x is followed by a row of indices.
-INPUT(x, 0)
-layout(binding = 1) writeonly buffer Indices { uint indices[]; };
-OUTPUT(result, 2)
 // For each row, digit and tile: how many elements it has, or how many go before them.
 layout(binding = 3) buffer Counts { uint counts[]; };
 
-const uint READS_INDICES = 1, WRITES_INDICES = 2, WRITES_VALUES = 4;
-
-layout(push_constant) uniform Arguments {
-    Walk walk; // Over the rows.
-    uvec3 strides; // Along a row.
-    uint row_length;
-    uint kept; // For WHOLE_TILES: the elements of each row or tile that are written.
-    uint rows_per_tile;
-    uint digit; // The one to sort by. For WHOLE_TILES, how many there are.
-    uint flags;
-    uint sign; // The type's sign bit, if it has one.
-    uint infinity; // Zero for integers.
-    uint flip; // All ones to sort downward.
-};
-
 const uint BINS = 256, RUN = 16, LAST_BIN = BINS - 1;
-const uint TEAM = 32, TEAMS = WORKGROUP / TEAM, TILE = WORKGROUP * ITEMS;
+const uint TEAM = 32, TEAMS = WORKGROUP / TEAM;
 
 // While ranking: each team's count for each bin, and then its masks. Afterward: the tile.
 const uint MASKS = TEAMS * BINS;
@@ -58,11 +38,8 @@ uint slot(uint i) {
     return (gl_LocalInvocationIndex / TEAM * rounds + i) * TEAM + gl_LocalInvocationIndex % TEAM;
 }
 
-// Both zeros have one key, and NaN has the greatest.
 uint bin_of(uint word, uint digit) {
-    uint size = word & sign - 1, key = word ^ sign;
-    if (infinity != 0) key = size > infinity ? ~0u : size == word ? sign + size : sign - size;
-    return (key ^ flip) >> 8 * digit & LAST_BIN;
+    return key_of(word) >> 8 * digit & LAST_BIN;
 }
 
 // Leaves each team's count of each bin in `memory`, and each item's rank among them in `places`.
@@ -131,20 +108,6 @@ void sort_by_bins() {
     MOVE(words)
     MOVE(payloads)
     barrier();
-}
-
-uint load(uvec3 row, uint place) {
-    return x_load(uvec4(row.x + place * strides.x), FIRST_ONLY).x;
-}
-
-uint index_at(uvec3 row, uint place) {
-    return (flags & READS_INDICES) != 0 ? load(row, row_length + place) : place;
-}
-
-void store(uvec3 row, uint place, uint word, uint index) {
-    uvec3 at = row + place * strides;
-    if ((flags & WRITES_INDICES) != 0) indices[at.y] = index;
-    if ((flags & WRITES_VALUES) != 0) result_store(at.zzzz, FIRST_ONLY, uvec4(word));
 }
 
 // The payload is the element's first slot. The number of its row is the most significant digit.

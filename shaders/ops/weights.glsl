@@ -1,7 +1,12 @@
 // Reads a matrix of weights, of floats or in one of GGUF's block formats. Its rows are multiples of
-// 32 weights, and an invocation takes them a unit at a time: two runs of eight.
+// 32 weights, and an invocation takes them a unit at a time: two runs of RUN weights.
 //
 // Blocks start at any even byte, but they are read as words, so no device feature is needed.
+
+// A run of 16 takes fewer instructions for each weight. It has only `bytes`, and no `values`.
+#ifndef RUN
+#define RUN 8
+#endif
 
 // The host's `Format`.
 const uint FLOAT32 = 0, FLOAT16 = 1, BFLOAT16 = 2;
@@ -28,7 +33,7 @@ WEIGHT_VIEWS(second, SECOND_WEIGHTS)
 // A weight is `(value - ZERO) * scale + minimum`, with the scale and the minimum of its run.
 struct Unit {
     vec4 values[4];
-    uvec4 bytes; // If it is quantised: each value less its MAGIC, as a signed byte.
+    uvec4 bytes[2]; // Of each run, if it is quantised: each value less its MAGIC, as a signed byte.
     vec2 scales, minima;
 };
 
@@ -39,56 +44,66 @@ const bool HAS_MINIMA = FORMAT == Q4_1 || FORMAT == Q5_1 || FORMAT == Q4_K || FO
 const uint MAGIC = !IS_QUANTIZED ? 0 : FORMAT == Q8_0 ? 1024 + 128 : 64;
 const uint ZERO = MAGIC + (FORMAT == Q4_0 ? 8 : FORMAT == Q5_0 ? 16 : FORMAT == Q6_K ? 32 : 0);
 
-vec4 byte_values(uint bytes) {
+// The even bytes and the odd ones, as pairs of f16.
+uvec2 byte_halves(uint bytes) {
     // With one of its constants in a register, masking and setting bits is one instruction.
     uint bits = (FORMAT == Q8_0 ? 0x64806480u : 0x54005400u) | gl_LocalInvocationIndex & OPAQUE(0);
-    uvec2 halves = FORMAT == Q8_0 ? uvec2(bytes, bytes >> 8) & 0x00ff00ffu ^ bits
-                                  : uvec2(bytes << 4, bytes >> 4) & 0x03f003f0u | bits;
+    return FORMAT == Q8_0 ? uvec2(bytes, bytes >> 8) & 0x00ff00ffu ^ bits
+                          : uvec2(bytes << 4, bytes >> 4) & 0x03f003f0u | bits;
+}
+
+vec4 byte_values(uint bytes) {
+    uvec2 halves = byte_halves(bytes);
     return vec4(unpackHalf2x16(halves.x), unpackHalf2x16(halves.y)).xzyw;
 }
 
-// Where in its row each run of a unit starts.
+// Where in its row each run of a unit starts. The two share their bytes, if those hold nibbles.
 uvec2 unit_places(uint unit) {
-    if (FORMAT == Q6_K) return unit / 8 * 128 + unit % 8 * 8 + uvec2(0, 64);
-    if (FORMAT >= Q4_K) return unit / 4 * 64 + unit % 4 * 8 + uvec2(0, 32);
-    return unit / 2 * 32 + unit % 2 * 8 + uvec2(0, 16);
+    const uint APART = FORMAT == Q6_K ? 64 : FORMAT >= Q4_K ? 32 : 16;
+    return unit * RUN / APART * 2 * APART + unit * RUN % APART + uvec2(0, APART);
 }
 
-uint base; // The word from which the functions below count. They take an even number of bytes.
+uint block_word; // The word in which the block starts.
+bool starts_halfway;
 
-uint word_at(bool is_second, uint at) {
-    return VIEW(is_second, singles, base + at / 4);
+// The rows that share a block's offset then share the work on it. OPAQUE keeps the compiler from
+// going back to bytes, which would cost two instructions for each load.
+void seek(uint row, uint offset) {
+    block_word = WORD_ROWS ? OPAQUE(row / 4) + OPAQUE(offset / 4) : OPAQUE((row + offset) / 4);
+    starts_halfway = (WORD_ROWS ? offset : row + offset) % 4 != 0;
 }
 
-uint load_half(bool is_second, uint at) {
-    return word_at(is_second, at) >> at % 4 * 8;
+uint word_at(bool is_second, uint index) {
+    return VIEW(is_second, singles, block_word + index);
 }
 
-uint bridge(uint at, uint low, uint high) {
-    return at % 4 == 0 ? low : low >> 16 | high << 16;
+// A word of the block. In the formats of 32, they are counted from after the scale and the minimum.
+uint body_word(bool is_second, uint index) {
+    uint low = word_at(is_second, index), high = word_at(is_second, index + 1);
+    uint between = low >> 16 | high << 16;
+    if (FORMAT == Q6_K) return starts_halfway ? between : low;
+    return HAS_MINIMA || starts_halfway ? high : between;
 }
 
-uint load_word(bool is_second, uint at) {
-    return bridge(at, word_at(is_second, at), word_at(is_second, at + 2));
+uvec4 load_run(bool is_second, uint index) {
+    if (FORMAT == Q4_K || FORMAT == Q5_K) {
+        if (RUN == 16) return VIEW(is_second, vectors, block_word / 4 + index / 4);
+        return VIEW(is_second, doubles, block_word / 2 + index / 2).xyxy;
+    }
+    uvec4 words = uvec4(0);
+    EACH(i, RUN / 4) words[i] = body_word(is_second, index + i);
+    return words;
 }
 
-uvec2 load_run(bool is_second, uint at) {
-    if (FORMAT == Q4_K || FORMAT == Q5_K) return VIEW(is_second, doubles, base / 2 + at / 8);
-    uvec2 words = uvec2(word_at(is_second, at), word_at(is_second, at + 4));
-    if (HAS_MINIMA) return words;
-    uint last = word_at(is_second, at + 6);
-    return uvec2(bridge(at, words.x, words.y), bridge(at, words.y, last));
+// The low nibbles are the first run, and the high nibbles the second.
+uvec4[2] nibbles(uvec4 bytes) {
+    return uvec4[](bytes & 0x0f0f0f0fu, bytes >> 4 & 0x0f0f0f0fu);
 }
 
-// The low nibbles of eight bytes are the first run, and the high nibbles the second.
-uvec4 nibbles(uvec2 bytes) {
-    return uvec4(bytes, bytes >> 4) & 0x0f0f0f0fu;
-}
-
-Unit unit_of(uvec4 bytes, vec2 scales, vec2 minima) {
+Unit unit_of(uvec4 bytes[2], vec2 scales, vec2 minima) {
     Unit unit;
     unit.bytes = bytes;
-    EACH(i, 4) unit.values[i] = byte_values(bytes[i]);
+    EACH(i, 4) unit.values[i] = byte_values(bytes[i / 2][i % 2]);
     unit.scales = scales;
     unit.minima = minima;
     return unit;
@@ -96,17 +111,16 @@ Unit unit_of(uvec4 bytes, vec2 scales, vec2 minima) {
 
 // A block of 32 has a scale, perhaps a minimum, perhaps a word of fifth bits, and then its bytes.
 Unit load_small_block(bool is_second, uint row, uint unit) {
-    const uint HEAD = HAS_MINIMA ? 4 : 2, FIFTHS = FORMAT == Q5_0 || FORMAT == Q5_1 ? 4 : 0;
-    const uint SIZE = HEAD + FIFTHS + (FORMAT == Q8_0 ? 32 : 16);
-    uint block = row + unit / 2 * SIZE, run = block + HEAD + FIFTHS + unit % 2 * 8;
-    vec2 head = unpackHalf2x16(load_half(is_second, block));
-    uvec2 low = load_run(is_second, run);
-    uvec4 bytes = FORMAT == Q8_0 ? uvec4(low, load_run(is_second, run + 16)) : nibbles(low);
-    if (FIFTHS != 0) {
-        uint fifths = load_word(is_second, block + HEAD) >> unit % 2 * 8;
-        uvec4 bits = uvec4(fifths) >> uvec4(0, 4, 16, 20);
-        // The product has a copy of the four bits for each byte.
-        bytes |= (bits & 15u) * 0x02040810u & 0x10101010u;
+    const uint FIFTHS = FORMAT == Q5_0 || FORMAT == Q5_1 ? 1 : 0, UNITS = 16 / RUN;
+    seek(row, unit / UNITS * ((HAS_MINIMA ? 4 : 2) + 4 * FIFTHS + (FORMAT == Q8_0 ? 32 : 16)));
+    uint first = unit % UNITS * RUN, head_word = word_at(is_second, 0);
+    vec2 head = unpackHalf2x16(!HAS_MINIMA && starts_halfway ? head_word >> 16 : head_word);
+    uvec4 low = load_run(is_second, FIFTHS + first / 4), bytes[2] = nibbles(low);
+    if (FORMAT == Q8_0) bytes = uvec4[](low, load_run(is_second, first / 4 + 4));
+    // The product has a copy of four bits for each byte.
+    if (FIFTHS != 0) EACH(run, 2) {
+        uvec4 bits = uvec4(body_word(is_second, 0) >> first) >> 16 * run + 4 * QUAD;
+        bytes[run] |= (bits & 15u) * 0x02040810u & 0x10101010u;
     }
     return unit_of(bytes, head.xx, HAS_MINIMA ? head.yy : vec2(0));
 }
@@ -114,13 +128,14 @@ Unit load_small_block(bool is_second, uint row, uint unit) {
 // A block of 256 has two f16, which multiply the six-bit scale and minimum of each 32 weights.
 // Those of the last four have their low bits in a third word, and their high bits in the first two.
 Unit load_k_block(bool is_second, uint row, uint unit) {
-    const uint FIFTHS = FORMAT == Q5_K ? 32 : 0;
-    uint block = row + unit / 16 * (144 + FIFTHS), pair = unit % 16 / 4;
-    uvec4 head = VIEW(is_second, vectors, base / 4 + block / 16);
-    uvec4 bytes = nibbles(load_run(is_second, block + 16 + FIFTHS + unit % 16 * 8));
+    const uint FIFTHS = FORMAT == Q5_K ? 8 : 0, UNITS = 128 / RUN;
+    seek(row, unit / UNITS * (144 + 4 * FIFTHS));
+    uint first = unit % UNITS * (RUN / 4), pair = first / 8;
+    uvec4 head = VIEW(is_second, vectors, block_word / 4);
+    uvec4 bytes[2] = nibbles(load_run(is_second, 4 + FIFTHS + first));
     if (FIFTHS != 0) {
-        uvec2 bits = load_run(is_second, block + 16 + unit % 4 * 8) >> 2 * pair;
-        bytes |= uvec4(bits << 4, bits << 3) & 0x10101010u;
+        uvec4 bits = load_run(is_second, 4 + first % 8) >> 2 * pair;
+        EACH(run, 2) bytes[run] |= bits << 4 - run & 0x10101010u;
     }
     uvec2 last = uvec2(head.w, head.w >> 4) & 0x0f0f0f0fu | head.yz >> 2 & 0x30303030u;
     uvec2 both = (pair < 2 ? head.yz : last) >> pair % 2 * 16;
@@ -131,14 +146,16 @@ Unit load_k_block(bool is_second, uint row, uint unit) {
 
 // 128 bytes of low nibbles, 64 of high bits, a signed scale for each 16 weights, and an f16.
 Unit load_six_bit_block(bool is_second, uint row, uint unit) {
-    uint block = row + unit / 16 * 210, own = unit % 16;
-    uvec2 bits = load_run(is_second, block + 128 + own / 8 * 32 + own % 4 * 8) >> own / 4 % 2 * 2;
-    uvec4 bytes = nibbles(load_run(is_second, block + own * 8));
-    bytes |= uvec4(bits << 4, bits) & 0x30303030u;
-    uint scale = block + 192 + own / 8 * 8 + own % 8 / 2;
-    ivec2 words = ivec2(word_at(is_second, scale), word_at(is_second, scale + 4));
-    vec2 factors = vec2(bitfieldExtract(words, int(scale % 4 * 8), 8));
-    return unit_of(bytes, unpackHalf2x16(load_half(is_second, block + 208)).x * factors, vec2(0));
+    const uint UNITS = 128 / RUN;
+    seek(row, unit / UNITS * 210);
+    uint first = unit % UNITS * (RUN / 4), late = starts_halfway ? 2 : 0;
+    uvec4 bits = load_run(is_second, 32 + first / 16 * 8 + first % 8) >> first / 8 % 2 * 2;
+    uvec4 bytes[2] = nibbles(load_run(is_second, first));
+    EACH(run, 2) bytes[run] |= bits << 4 - 4 * run & 0x30303030u;
+    uint scale = late + 192 + first / 16 * 8 + first % 16 / 4;
+    uvec2 words = uvec2(word_at(is_second, scale / 4), word_at(is_second, scale / 4 + 1));
+    vec2 factors = vec2(ivec2(words << 24 - scale % 4 * 8) >> 24);
+    return unit_of(bytes, unpackHalf2x16(word_at(is_second, 52) >> 8 * late).x * factors, vec2(0));
 }
 
 vec4 float_values(uvec2 words) {
@@ -148,11 +165,9 @@ vec4 float_values(uvec2 words) {
 
 // `row` is the byte at which the row starts.
 Unit load_unit(bool is_second, uint row, uint index) {
-    base = WORD_ROWS ? row / 4 : 0;
-    uint rest = WORD_ROWS ? 0 : row;
-    if (FORMAT == Q6_K) return load_six_bit_block(is_second, rest, index);
-    if (FORMAT >= Q4_K) return load_k_block(is_second, rest, index);
-    if (IS_QUANTIZED) return load_small_block(is_second, rest, index);
+    if (FORMAT == Q6_K) return load_six_bit_block(is_second, row, index);
+    if (FORMAT >= Q4_K) return load_k_block(is_second, row, index);
+    if (IS_QUANTIZED) return load_small_block(is_second, row, index);
     Unit unit;
     EACH(run, 2) {
         uint at = row / 16 + unit_places(index)[run] / (FORMAT == FLOAT32 ? 4 : 8);

@@ -10,7 +10,7 @@ use crate::{
 
 /// The bindings of a kernel, and the constants that it is given by name, at most.
 pub(super) const MAX_BINDINGS: usize = 8;
-pub(super) const MAX_CONSTANTS: usize = 16;
+pub(super) const MAX_CONSTANTS: usize = 18;
 
 /// The ids of constants in `float.glsl` and `tensor.glsl`. Each binding has its own of the last
 /// two.
@@ -74,6 +74,7 @@ pub(super) enum Source {
     MatmulDirect,
     MatmulDouble,
     MatmulParts,
+    MatmulQuantized,
     MatmulRows,
     MatmulSubgroup,
     MatmulTiled,
@@ -83,6 +84,7 @@ pub(super) enum Source {
     Reduce,
     Scan,
     ScanTiles,
+    Select,
     Sort,
     Transpose,
     Window,
@@ -148,6 +150,7 @@ impl KernelKey {
             Source::MatmulDirect => format!("ops/matmul_direct_{operands}"),
             Source::MatmulDouble => "ops/matmul_double".into(),
             Source::MatmulParts => format!("ops/matmul_parts_{width}"),
+            Source::MatmulQuantized => "ops/matmul_direct_quantized".into(),
             Source::MatmulRows => format!("ops/matmul_rows_{width}"),
             Source::MatmulSubgroup => format!("ops/matmul_subgroup_{operands}"),
             Source::MatmulTiled => format!("ops/matmul_tiled_{width}"),
@@ -157,6 +160,7 @@ impl KernelKey {
             Source::Reduce => format!("ops/reduce_{width}"),
             Source::Scan => format!("ops/scan_{width}"),
             Source::ScanTiles => format!("ops/scan_tiles_{width}"),
+            Source::Select => format!("ops/select_{width}"),
             Source::Sort => format!("ops/sort_{width}"),
             Source::Transpose => format!("ops/transpose_{width}"),
             Source::Window => format!("ops/window_{width}"),

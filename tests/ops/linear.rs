@@ -1,12 +1,12 @@
 use vkrun::{
-    Context, ErrorKind, Result, Tensor, bf16, f16,
-    ops::{self, Activation, Float, Quantization, RotaryLayout, Weights},
+    Context, ErrorKind, Feature, Result, Tensor, bf16, f16,
+    ops::{self, Activation, Float, MatmulPath, Quantization, RotaryLayout, Weights},
 };
 
 use crate::{
     reference::{Array, Number, Place, VIEWS},
     rotary::Turns,
-    support::{assert_error, with_context},
+    support::{assert_error, has_or_skip, is_posing, with_context},
     weights::quantized,
 };
 
@@ -49,6 +49,36 @@ fn every_format_multiplies_one_row_a_few_and_many() {
             for rows in [1, 7, 20] {
                 check_plain::<f32>(ctx, rows, &weights, &values)?;
             }
+        }
+        Ok(())
+    });
+}
+
+/// Where the fragments are not laid out as NVIDIA's are, this forces the kernel's slow way.
+#[test]
+fn every_format_is_multiplied_on_the_matrix_units_without_a_copy_in_floats() {
+    with_context(|ctx| {
+        if !has_or_skip(ctx.physical_device(), Feature::CooperativeMatrix) {
+            return Ok(());
+        }
+        let check = |quantization, rows: usize, shape @ [_, inputs]: [usize; 2]| {
+            let (weights, values) = quantized(ctx, quantization, shape, 1)?;
+            let x = Array::random::<f16>(&[rows, inputs], 2);
+            let input = x.dense::<f16>(ctx)?;
+            let layer = ops::linear(&input, &weights).path(MatmulPath::DirectMatrices);
+            let run = |out: &_| layer.run_into(ctx, out);
+            times(&x, &values).check::<f32>(ctx, Place::Padded, |_| slack::<f16>(inputs), run)?;
+            ctx.capture(|ctx| layer.run(ctx)).map(|(graph, _)| graph.len())
+        };
+        for &quantization in Quantization::ALL {
+            // With an odd number of blocks, every other row starts within a word.
+            check(quantization, 19, [37, 9 * quantization.block_len()])?;
+        }
+        assert_eq!(check(Quantization::Q4_0, 3, [24, 32])?, 1);
+        let is_gpu = ctx.physical_device().is_gpu() && !is_posing();
+        for rows in [9, 30, 45, 64, 100, 300].into_iter().filter(|_| is_gpu) {
+            check(Quantization::Q6_K, rows, [300, 1024])?;
+            check(Quantization::Q5_0, rows, [9000, 192])?;
         }
         Ok(())
     });

@@ -106,21 +106,9 @@ fn check_tiles<T: Number + Float>(ctx: &Context, path: MatmulPath) -> Result<()>
     };
     let mut tiles =
         vec![[32, 32], [16, 128], [64, 64], [128, 128], [32, 128], [64, 128], [128, 256]];
-    match path {
-        MatmulPath::SubgroupMatrices => tiles.push([48, 128]),
-        MatmulPath::DirectMatrices if is_gpu => {
-            tiles = vec![
-                [32, 128],
-                [48, 128],
-                [80, 128],
-                [64, 256],
-                [128, 256],
-                [128, 64],
-                [192, 64],
-                [256, 64],
-            ];
-        }
-        _ => {}
+    if path == MatmulPath::DirectMatrices && is_gpu {
+        let narrow = [16, 32, 48, 64, 80, 256].map(|m| [m, 128]);
+        tiles = [&[[16, 64], [96, 256], [112, 256], [128, 256]], &narrow[..]].concat();
     }
     let copies = ctx.physical_device().compute_units().unwrap_or(64) as usize * 2;
     for [m, n] in tiles.into_iter().take(sizes) {

@@ -126,6 +126,25 @@ fn the_top_k_are_the_start_of_the_sorted_row_for_any_k() {
     });
 }
 
+/// The kernel bounds the wanted elements by the first that each invocation has.
+#[test]
+fn the_top_few_are_found_among_equals_in_order_and_where_a_few_invocations_have_them_all() {
+    let patterns: [fn(u32) -> u32; 4] = [|_| u32::MAX, |i| i, |i| !i, |i| i % 256];
+    with_context(|ctx| {
+        for (pattern, length) in patterns.into_iter().zip([4099, 12_301, 700, 20_000]) {
+            let row = Vec::from_iter((0..length).map(pattern));
+            let x = Tensor::upload(ctx, &row, &[row.len()])?;
+            for (k, descending) in [(1, true), (40, false), (64, true), (128, false)] {
+                let top = ops::top_k(&x, k).descending(descending);
+                let found = top.run_with_indices(ctx)?.1.to_vec()?;
+                let all = order(&Vec::from_iter(row.iter().map(|&it| it.into())), descending);
+                assert!(found.iter().map(|&it| it as usize).eq(all[..k].iter().copied()), "{k}");
+            }
+        }
+        Ok(())
+    });
+}
+
 #[test]
 fn a_sort_moves_the_very_bits() {
     with_context(|ctx| {

@@ -1,9 +1,6 @@
 //! A linear layer as several operations, for many rows or where the fused kernel cannot do it.
 
-use super::{
-    Layer,
-    fused::{FEW_ROWS, Fused},
-};
+use super::{Layer, fused::Fused};
 use crate::{
     Feature, Result,
     ops::{
@@ -44,7 +41,7 @@ pub(super) fn record(
     let between = if layer.round_to_f16 { out.storage } else { out.storage.widened() };
     let temporary = || op.temporary(between, &shape);
     let multiply = |weights, epilogue: &Epilogue, out: &DynTensor| {
-        multiply(op, &x, weights, layer.round_to_f16, epilogue, out)
+        multiply(op, layer, &x, weights, epilogue, out)
     };
     let residual = residual.map(|residual| residual.broadcast(&shape)).transpose()?;
     let first = Epilogue { bias: bias.cloned(), activation, residual: None };
@@ -81,13 +78,14 @@ fn prepared(op: &Op, layer: &Layer, x: &DynTensor, result: Storage) -> Result<Dy
     let (own, rows) =
         (layer.weights.data.storage, x.shape()[..x.rank() - 1].iter().product::<usize>());
     let types = [x.storage, own, layer.up.map_or(own, |up| up.data.storage), result];
-    let rounds =
-        layer.round_to_f16 && rows > FEW_ROWS && op.device().has(Feature::StorageBuffer16BitAccess);
+    let rounds = layer.round_to_f16
+        && !layer.has_few(rows)
+        && op.device().has(Feature::StorageBuffer16BitAccess);
     let storage = match x.storage {
         _ if types.contains(&Storage::F64) => Storage::F64,
         _ if rounds && own == Storage::Bf16 => own,
         Storage::F32 if rounds => Storage::F16,
-        narrow if layer.norm.is_some() && !rounds && rows <= FEW_ROWS => narrow.widened(),
+        narrow if layer.norm.is_some() && !rounds && layer.has_few(rows) => narrow.widened(),
         same => same,
     };
     let Some((gain, epsilon)) = layer.norm else { return as_type(op, x, storage) };
@@ -98,9 +96,9 @@ fn prepared(op: &Op, layer: &Layer, x: &DynTensor, result: Storage) -> Result<Dy
 
 fn multiply(
     op: &Op,
+    layer: &Layer,
     x: &DynTensor,
     weights: &Weights,
-    may_round: bool,
     epilogue: &Epilogue,
     out: &DynTensor,
 ) -> Result<()> {
@@ -109,22 +107,23 @@ fn multiply(
         let epilogue = Epilogue { residual, ..epilogue.clone() };
         return multiply(
             op,
+            layer,
             &x.with_unit_axis(0),
             weights,
-            may_round,
             &epilogue,
             &out.with_unit_axis(0),
         );
     }
+    let how = Product { path: layer.path, tunes: false };
     let product = |matrix: &DynTensor, epilogue: &Epilogue, out: &DynTensor| {
         let b = matrix.permute(&[1, 0])?;
-        Product { path: None, tunes: false }.record(op, x.clone(), b, epilogue, out)
+        how.record(op, x.clone(), b, epilogue, out)
     };
     let ([outputs, inputs], axis) = (weights.shape(), out.rank() - 1);
-    let is_few = out.layout.len() <= FEW_ROWS * outputs;
+    let is_few = layer.has_few(out.layout.len() / outputs);
     if weights.quantization().is_none() {
         let is_converted =
-            x.storage == Storage::F64 || may_round && x.storage.size() == 2 && !is_few;
+            x.storage == Storage::F64 || layer.round_to_f16 && x.storage.size() == 2 && !is_few;
         let storage = if is_converted { x.storage } else { weights.data.storage };
         return product(&as_type(op, &weights.data, storage)?, epilogue, out);
     }
@@ -134,6 +133,9 @@ fn multiply(
             fused.record(op)?;
             return epilogue.apply(op, &sums, out);
         }
+    }
+    if how.record_quantized(op, x, weights, epilogue, out)? {
+        return Ok(());
     }
     let slab = (SLAB_WEIGHTS / inputs.max(1)).next_multiple_of(256).clamp(1, outputs);
     let floats = op.temporary(x.storage, &[slab, inputs])?;

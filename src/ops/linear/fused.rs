@@ -1,6 +1,9 @@
 //! The dispatches of `linear.comp`, for a few rows.
 
-use super::Layer;
+use super::{
+    Layer,
+    shares::{Shares, Work},
+};
 use crate::{
     Feature, Result,
     ops::{
@@ -9,7 +12,7 @@ use crate::{
         copy::{contiguous, reshaped, with_unit_stride},
         dequantize::chunks,
         dyn_tensor::DynTensor,
-        kernel::{MAX_BINDINGS, Source, compute_units, max_bindings, workgroup_with_memory},
+        kernel::{MAX_BINDINGS, Source, max_bindings},
         layout::replaced,
         op::Op,
         storage::Storage,
@@ -20,15 +23,6 @@ use crate::{
 /// Up to this many rows, the kernel is faster than a product on the matrix units.
 pub(super) const FEW_ROWS: usize = 8;
 
-/// The shader's teams for each row, and the least lanes of one.
-const TEAMS: usize = 4;
-const LEAST_LANES: usize = 16;
-const MOST_INVOCATIONS: usize = 512;
-/// The shared memory that the kernel needs for each invocation, at most.
-const SHARED_BYTES: usize = 80;
-/// The invocations for each compute unit that keep enough loads in flight.
-const INVOCATIONS: usize = 768;
-
 /// The shader's bindings.
 const X: usize = 0;
 const WEIGHTS: usize = 1;
@@ -38,36 +32,6 @@ const BIAS_OR_UP: usize = 4;
 const RESIDUAL: usize = 5;
 const TURNS: usize = 6;
 const PLACES: usize = 7;
-
-/// What a workgroup takes. The fields are the shader's.
-struct Shares {
-    lanes: usize,
-    rows: usize,
-    pairs: usize,
-}
-
-impl Shares {
-    fn new(op: &Op, layer: &Layer, rows: usize, all_pairs: usize, units: usize) -> Self {
-        let limit = workgroup_with_memory(op.device().limits(), MOST_INVOCATIONS, SHARED_BYTES);
-        let rows = rows.next_power_of_two().min(4).min(limit / (TEAMS * LEAST_LANES));
-        let most = (limit / (TEAMS * rows)).min(units.next_power_of_two()).max(LEAST_LANES);
-        let wanted = INVOCATIONS * compute_units(op.device());
-        // More pairs spread the work on `x`, which a norm adds to. Floats have few loads to spare.
-        let is_quantized = layer.weights.quantization().is_some();
-        let pairs = match all_pairs * most / wanted {
-            1.. if is_quantized && layer.norm.is_some() && rows == 1 => 4,
-            2.. if is_quantized || rows > 1 => 2,
-            _ => 1,
-        };
-        // The nearest power of two.
-        let lanes = (2 * wanted).div_ceil(3 * all_pairs.div_ceil(pairs)).next_power_of_two();
-        Self { lanes: lanes.clamp(LEAST_LANES, most), rows, pairs }
-    }
-
-    fn teams(&self) -> usize {
-        TEAMS * self.rows
-    }
-}
 
 /// A layer whose operands are matrices and vectors with contiguous rows.
 pub(super) struct Fused<'a> {
@@ -104,7 +68,7 @@ impl<'a> Fused<'a> {
         let tensors = [Some(x), Some(&out), gain, bias, residual];
         let head = rotary.map_or(2, |it| it.size());
         let slab = weights.bindable_rows(op, format) / head * head;
-        let suits = rows <= FEW_ROWS
+        let suits = layer.has_few(rows)
             && slab > 0
             && (max_bindings(op.device()) == MAX_BINDINGS || options.iter().all(Option::is_none))
             && up
@@ -174,11 +138,17 @@ impl<'a> Fused<'a> {
             call.exempt(RESULT);
         }
 
-        let (rows, units) = (self.x.shape()[0], self.x.shape()[1] / UNIT);
+        let unit = if uses_integers { 2 * UNIT } else { UNIT };
+        let (rows, inputs) = (self.x.shape()[0], self.x.shape()[1]);
         let pairs = if up.is_some() { outputs.len() } else { outputs.len().div_ceil(2) };
-        let shares = Shares::new(op, self.layer, rows, pairs, units);
+        let shares = Shares::new(
+            &Work { rows, pairs, inputs, unit, quantization: weights.quantization() },
+            device,
+        );
         (format.specialize(&mut call))
-            .constant("WORKGROUP", shares.teams() * shares.lanes)
+            .constant("WORKGROUP", shares.teams * shares.lanes)
+            .constant("TEAMS", shares.teams)
+            .constant("CHUNK", shares.chunk)
             .constant("ROWS", shares.rows)
             .constant("PAIRS", shares.pairs)
             .constant("ACTIVATION", Activation::constant(activation))
@@ -193,8 +163,9 @@ impl<'a> Fused<'a> {
             [pitch(&self.x), format.pitch, pitch(&out), residual.as_ref().map_or(0, pitch)];
         let heads = rotary.map_or([0; 2], |it| [it.size(), it.partner()]);
         let rest = [out.shape()[0], norm.map_or(0, |(_, epsilon)| epsilon.to_bits() as usize)];
-        let arguments = [&origins[..], &pitches, &[rows, outputs.len(), units], &heads, &rest];
-        let blocks = pairs.div_ceil(shares.teams() * shares.pairs);
+        let arguments =
+            [&origins[..], &pitches, &[rows, outputs.len(), inputs / unit], &heads, &rest];
+        let blocks = pairs.div_ceil(shares.teams * shares.pairs);
         call.run(blocks * rows.div_ceil(shares.rows), &arguments.concat())
     }
 }

@@ -2,11 +2,12 @@
 
 mod composed;
 mod fused;
+mod shares;
 
 use std::marker::PhantomData;
 
 use super::{
-    Activation, Float, Rotary, Weights,
+    Activation, Float, MatmulPath, Rotary, Weights,
     dyn_tensor::DynTensor,
     layout::{Dims, replaced},
     op::Op,
@@ -38,6 +39,7 @@ struct Layer<'a> {
     rotary: Option<&'a Rotary>,
     residual: Option<&'a DynTensor>,
     round_to_f16: bool,
+    path: Option<MatmulPath>,
 }
 
 impl<'a> Layer<'a> {
@@ -51,7 +53,13 @@ impl<'a> Layer<'a> {
             rotary: None,
             residual: None,
             round_to_f16: false,
+            path: None,
         }
+    }
+
+    /// Whether so many rows are better off without the matrix product.
+    fn has_few(&self, rows: usize) -> bool {
+        self.path.is_none() && rows <= fused::FEW_ROWS
     }
 }
 
@@ -121,10 +129,17 @@ impl<'a, T: Float> Linear<'a, T> {
     ///
     /// For many rows, the input and the weights are then rounded to one 16-bit type for the matrix
     /// units, and each step to `T`. That type is `bf16` if either has it. For a few rows and
-    /// quantised weights, each eight inputs are rounded to 15 bits of the largest. With quantised
+    /// quantised weights, each 16 inputs are rounded to 15 bits of the largest. With quantised
     /// weights, an input of 16 bits is treated so in any case.
     pub fn round_to_f16(mut self, round: bool) -> Self {
         self.layer.round_to_f16 = round;
+        self
+    }
+
+    /// Multiplies by way of `path`, however few the rows, as [`Matmul::path`](super::Matmul::path)
+    /// does.
+    pub fn path(mut self, path: MatmulPath) -> Self {
+        self.layer.path = Some(path);
         self
     }
 

@@ -75,7 +75,7 @@ impl<'a> Dispatches<'a> {
         let partial =
             (parts > 1).then(|| op.temporary(Storage::F32, &[parts, quads, 4])).transpose()?;
 
-        let (mut call, arguments) = self.call(source(tiling.method), walk, self.tensors())?;
+        let (mut call, arguments) = self.call(self.source(), walk, self.tensors())?;
         call.constant("WORKGROUP", tiling.workgroup)
             .constant("TILE_M", tiling.m)
             .constant("TILE_N", tiling.n)
@@ -152,6 +152,9 @@ impl<'a> Dispatches<'a> {
             let may_grow = is_few_rows && b.row_major && is_small;
             call.set_aligned(0, a.has_vectors(4) && !may_grow).set_aligned(1, b.has_vectors(4));
         }
+        if let Some(format) = b.format {
+            format.specialize(call);
+        }
         match tiling.method {
             Method::FewRows { lanes } => {
                 let neighbours = if b.row_major { tiling.workgroup / lanes } else { 1 };
@@ -165,8 +168,9 @@ impl<'a> Dispatches<'a> {
                 call.constant("SUBGROUPS_M", m).constant("SUBGROUPS_N", n);
                 units.specialize(call.constant("PINS_LOADS", pins_loads));
             }
-            Method::Direct { grid: [m, n], units } => {
-                units.specialize(call.constant("SUBGROUPS_M", m).constant("SUBGROUPS_N", n));
+            Method::Direct { subgroups, units, swaps, pins_loads } => {
+                call.constant("SUBGROUPS", subgroups).constant("SWAPS", swaps);
+                units.specialize(call.constant("PINS_LOADS", pins_loads));
             }
             Method::Workgroup { unroll } => {
                 let whole_tiles = a.rows().is_multiple_of(tiling.m)
@@ -182,15 +186,16 @@ impl<'a> Dispatches<'a> {
             Method::Double => {}
         }
     }
-}
 
-fn source(method: Method) -> Source {
-    match method {
-        Method::FewRows { .. } => Source::MatmulRows,
-        Method::Registers { .. } => Source::MatmulTiled,
-        Method::Subgroup { .. } => Source::MatmulSubgroup,
-        Method::Direct { .. } => Source::MatmulDirect,
-        Method::Workgroup { .. } => Source::MatmulWorkgroup,
-        Method::Double => Source::MatmulDouble,
+    fn source(&self) -> Source {
+        match self.plan.tiling.method {
+            Method::FewRows { .. } => Source::MatmulRows,
+            Method::Registers { .. } => Source::MatmulTiled,
+            Method::Subgroup { .. } => Source::MatmulSubgroup,
+            Method::Direct { .. } if self.matrices[1].format.is_some() => Source::MatmulQuantized,
+            Method::Direct { .. } => Source::MatmulDirect,
+            Method::Workgroup { .. } => Source::MatmulWorkgroup,
+            Method::Double => Source::MatmulDouble,
+        }
     }
 }

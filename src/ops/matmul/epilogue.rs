@@ -44,9 +44,14 @@ impl Epilogue {
         if tiling.method == Method::Double {
             return self.is_sum() && self.residual.is_none() && out.storage == Storage::F64;
         }
+        let refuses = matches!(tiling.method, Method::Workgroup { .. }) && self.residual.is_some();
+        !refuses && self.fuses_with_floats(op, out)
+    }
+
+    /// The same, for the kernels that finish through `matmul.glsl`.
+    pub(super) fn fuses_with_floats(&self, op: &Op, out: &DynTensor) -> bool {
         let takes_residual = self.residual.as_ref().is_none_or(|residual| {
             out.layout.steps_like(&residual.layout)
-                && !matches!(tiling.method, Method::Workgroup { .. })
                 && (self.bias.is_none() || max_bindings(op.device()) >= ALL_BINDINGS)
         });
         let mut tensors = [out].into_iter().chain(&self.bias).chain(&self.residual);

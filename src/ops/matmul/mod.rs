@@ -6,6 +6,7 @@ mod measured;
 mod operand;
 mod plan;
 mod product;
+mod quantized;
 mod tiling;
 mod tune;
 mod units;

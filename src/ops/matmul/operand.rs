@@ -10,6 +10,7 @@ use crate::{
         layout::Layout,
         op::Op,
         walk::{MAX_AXES, RESULT, Walk},
+        weights::Format,
     },
 };
 
@@ -28,6 +29,8 @@ pub(super) struct Matrices {
     pub row_major: bool,
     /// Where the rows are, if they are the windows of a convolution and not lines.
     pub windows: Option<Windows>,
+    /// If it is one matrix of quantised lines. `batch` is then a word, and `pitch` counts bytes.
+    pub format: Option<Format>,
 }
 
 /// The windows of some images. A row of the matrix has each pixel of one window in turn, with all
@@ -70,6 +73,7 @@ impl Matrices {
             pitch: if shape[across] > 1 { strides[across] } else { shape[along] },
             row_major,
             windows: None,
+            format: None,
         })
     }
 
@@ -77,7 +81,13 @@ impl Matrices {
     pub fn of_windows(batch: DynTensor, windows: Windows) -> Self {
         let (lines, line_length) = (windows.count.iter().product(), windows.size.iter().product());
         let (pitch, windows) = (windows.steps[2], Some(windows));
-        Self { batch, lines, line_length, pitch, row_major: true, windows }
+        Self { batch, lines, line_length, pitch, row_major: true, windows, format: None }
+    }
+
+    /// The transpose of quantised weights, of `lines` rows, that start at the word `batch`.
+    pub fn of_blocks(batch: DynTensor, format: Format, [lines, line_length]: [usize; 2]) -> Self {
+        let (pitch, format) = (format.pitch, Some(format));
+        Self { batch, lines, line_length, pitch, row_major: false, windows: None, format }
     }
 
     /// The view that these are the lines of.
@@ -109,6 +119,9 @@ impl Matrices {
 
     /// The elements from the first to the last of one matrix.
     pub fn span(&self) -> usize {
+        if self.format.is_some() {
+            return (self.lines * self.pitch).div_ceil(4);
+        }
         self.windows.map_or((self.lines - 1) * self.pitch + self.line_length, |it| it.span())
     }
 

@@ -31,17 +31,17 @@ const INVOCATIONS: usize = 2048;
 const OTHER_REGISTERS: usize = 64;
 
 /// Bytes in a microsecond from the device's memory, and of the parts' sums, there and back.
-const MEMORY_RATE: f64 = 30e3;
-const PARTS_RATE: f64 = 49e3;
+const MEMORY_RATE: f64 = 33e3;
+const PARTS_RATE: f64 = 47e3;
 /// Microseconds for a workgroup's first loads, to store an element, and for a barrier and the
 /// dispatch that adds up parts.
-const START: f64 = 1.85;
-const STORE: f64 = 44e-6;
-const SECOND_DISPATCH: f64 = 3.1;
+const START: f64 = 1.5;
+const STORE: f64 = 70e-6;
+const SECOND_DISPATCH: f64 = 3.0;
 
 /// `k` is cut into two or three parts, or into as many as give each compute unit so many quarters
 /// of a workgroup.
-const QUARTERS: [usize; 7] = [2, 4, 8, 12, 16, 24, 32];
+const QUARTERS: [usize; 8] = [2, 4, 8, 12, 16, 20, 24, 32];
 /// A part takes at least so many steps.
 const MIN_STEPS: usize = 2;
 
@@ -93,6 +93,10 @@ fn estimated_cost(tiling: &Tiling, problem: &Problem) -> Cost {
 }
 
 impl Problem {
+    pub fn is_quantized(&self) -> bool {
+        self.sizes[1] == 1
+    }
+
     pub fn tiles(&self, tiling: &Tiling) -> usize {
         self.batch * self.m.div_ceil(tiling.m) * self.n.div_ceil(tiling.n)
     }

@@ -53,7 +53,8 @@ impl Product {
         if a.is_empty() {
             (a, b) = zero_factors(op, a.storage, out.shape())?;
         }
-        if let Some((a, epilogue, out)) = as_one_matrix(&a, &b, epilogue, out) {
+        let shares_b = b.rank() == 2 && a.rank() > 2;
+        if shares_b && let Some((a, epilogue, out)) = as_one_matrix(&a, epilogue, out) {
             return self.record(op, a, b, &epilogue, &out);
         }
         let Some(result) = Matrices::along(out, true) else {
@@ -115,19 +116,8 @@ impl Product {
         })
     }
 
-    fn choose(&self, op: &Op, [a, b, result]: [&Matrices; 3]) -> Result<Choice> {
-        let types = [a, b, result].map(|matrices| matrices.batch.storage);
-        let problem = Problem {
-            batch: result.batch.layout.len(),
-            m: result.rows(),
-            n: result.columns(),
-            k: a.columns(),
-            a_row_major: a.row_major,
-            b_row_major: b.row_major,
-            has_vectors: a.has_vectors(VECTOR) && b.has_vectors(VECTOR),
-            sizes: types.map(Storage::size),
-            has_windows: a.windows.is_some(),
-        };
+    fn choose(&self, op: &Op, matrices: [&Matrices; 3]) -> Result<Choice> {
+        let (types, problem) = (matrices.map(|it| it.batch.storage), problem(matrices));
         let plans = plans(&problem, &Units::of(op, [types[0], types[1]]), self.path)?;
         let subject = tune::Subject { problem, types, path: self.path };
         let tuned = op.ctx.adapter().tuned(|| subject.key());
@@ -211,6 +201,20 @@ impl Choice {
     }
 }
 
+pub(super) fn problem(matrices @ [a, b, result]: [&Matrices; 3]) -> Problem {
+    Problem {
+        batch: result.batch.layout.len(),
+        m: result.rows(),
+        n: result.columns(),
+        k: a.columns(),
+        a_row_major: a.row_major,
+        b_row_major: b.row_major,
+        has_vectors: a.has_vectors(VECTOR) && b.has_vectors(VECTOR),
+        sizes: matrices.map(|it| if it.format.is_some() { 1 } else { it.batch.storage.size() }),
+        has_windows: a.windows.is_some(),
+    }
+}
+
 /// Has `multiply` write the plain sums for operands of type `operands`, and then finishes them.
 fn in_two_dispatches(
     op: &Op,
@@ -268,15 +272,11 @@ fn zero_factors(op: &Op, storage: Storage, result: &[usize]) -> Result<(DynTenso
 
 /// A batch whose matrices share one `b` is merged into one taller product where the strides allow,
 /// because that fills more tiles.
-fn as_one_matrix(
+pub(super) fn as_one_matrix(
     a: &DynTensor,
-    b: &DynTensor,
     epilogue: &Epilogue,
     out: &DynTensor,
 ) -> Option<(DynTensor, Epilogue, DynTensor)> {
-    if b.rank() > 2 || a.rank() == 2 {
-        return None;
-    }
     let merge = |view: &DynTensor| {
         let columns = *view.shape().last()?;
         view.reshape(&[view.layout.len() / columns, columns]).ok()

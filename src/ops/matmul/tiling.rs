@@ -26,8 +26,7 @@ pub enum MatmulPath {
     /// The matrix units through `VK_NV_cooperative_matrix2`, for `f16` and `bf16`.
     WorkgroupMatrices,
     /// As `SubgroupMatrices`, with one operand kept out of shared memory. That is fast only where
-    /// the fragments are laid out as NVIDIA's are, and very slow elsewhere. Where neither operand
-    /// is contiguous along `k`, it is `SubgroupMatrices`.
+    /// the fragments are laid out as NVIDIA's are, and very slow elsewhere.
     DirectMatrices,
 }
 
@@ -41,7 +40,7 @@ pub(super) struct Problem {
     pub b_row_major: bool,
     /// Whether the matrix units can load both operands as they are.
     pub has_vectors: bool,
-    /// The bytes of an element of `a`, of `b` and of the result.
+    /// The bytes of an element of `a`, of `b` and of the result. A quantised one counts as 1.
     pub sizes: [usize; 3],
     /// Whether `a` is the windows of a convolution.
     pub has_windows: bool,
@@ -53,7 +52,7 @@ pub(super) enum Method {
     FewRows { lanes: usize },
     Registers { quads: [usize; 2], stages: usize, unroll: bool },
     Subgroup { grid: [usize; 2], units: SubgroupUnits, pins_loads: bool },
-    Direct { grid: [usize; 2], units: SubgroupUnits },
+    Direct { subgroups: usize, units: SubgroupUnits, swaps: bool, pins_loads: bool },
     Workgroup { unroll: usize },
     Double,
 }
@@ -130,8 +129,9 @@ impl Tiling {
         }
     }
 
-    pub fn direct(units: SubgroupUnits, tile: [usize; 3], grid: [usize; 2]) -> Self {
-        Self { method: Method::Direct { grid, units }, ..Self::subgroups(units, tile, grid) }
+    fn direct(units: SubgroupUnits, tile: [usize; 3], subgroups: usize) -> Self {
+        let method = Method::Direct { subgroups, units, swaps: false, pins_loads: false };
+        Self { method, ..Self::subgroups(units, tile, [1, subgroups]) }
     }
 
     /// Only whole runs of unrolled steps are fast, so a shallow product unrolls fewer.
@@ -165,7 +165,7 @@ impl Tiling {
             Method::FewRows { .. } => self.workgroup * 16,
             Method::Registers { stages, .. } => stages * k * (m + n + 4) * 4,
             Method::Subgroup { .. } => (padded(m) + padded(n)) * 2,
-            Method::Direct { grid: [down, _], .. } => padded(if down == 1 { m } else { n }) * 4,
+            Method::Direct { swaps, .. } => padded(if swaps { n } else { m }) * 4,
             Method::Workgroup { .. } => 0,
             Method::Double => k * (m + n + 1) * 8,
         }
@@ -228,13 +228,9 @@ pub(super) fn tilings(path: MatmulPath, problem: &Problem, units: &Units) -> Vec
             Tiling::registers([32, 32, 32], [1, 1], 1, unroll),
         ],
         (MatmulPath::SubgroupMatrices | MatmulPath::DirectMatrices, None) => vec![],
-        (MatmulPath::DirectMatrices, Some(units)) if !problem.b_row_major => {
-            vec![Tiling::direct(units, [2, 4, 4], [1, 4])]
+        (MatmulPath::DirectMatrices, Some(units)) => {
+            vec![Tiling::direct(units, [2, 4, 4], 2)]
         }
-        (MatmulPath::DirectMatrices, Some(units)) if problem.a_row_major => {
-            vec![Tiling::direct(units, [4, 2, 4], [4, 1])]
-        }
-        (MatmulPath::DirectMatrices, _) => tilings(MatmulPath::SubgroupMatrices, problem, units),
         (MatmulPath::SubgroupMatrices, Some(units)) => vec![
             Tiling::subgroups(units, [8, 16, 2], [2, 4]),
             Tiling::subgroups(units, [8, 8, 2], [2, 2]),

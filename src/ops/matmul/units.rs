@@ -65,4 +65,10 @@ impl Units {
         }
         units
     }
+
+    /// Whether the tilings of `measured.rs` are for its matrix units.
+    pub fn has_measured_tiles(&self) -> bool {
+        self.is_measured
+            && self.subgroup.is_some_and(|it| [it.fragment, it.subgroups.size] == [16, 32])
+    }
 }

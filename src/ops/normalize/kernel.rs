@@ -60,8 +60,9 @@ impl RowTiling {
     /// unit hide each other's waits, and half a cache line is still read at speed.
     fn holding(length: usize, width: usize, device: &PhysicalDevice) -> Option<Self> {
         let (half_size, half_line) = (MAX_LANES / 2, FULL_WIDTH / 2);
-        [(FULL_WIDTH, half_size), (half_line, half_size), (half_line, MAX_LANES)]
+        [half_size, MAX_LANES]
             .into_iter()
+            .flat_map(|most| [(FULL_WIDTH, most), (half_line, most)])
             .map(|(span, most)| (Self::within(length, [width, span], most, device), most))
             // With more quads, two workgroups of half the size no longer fit side by side.
             .find(|(it, most)| it.row_fits && (it.quads <= SHARING_QUADS || *most == MAX_LANES))

@@ -53,6 +53,8 @@ struct Grid {
     neighbours: usize,
     direct: bool,
     short_rows: bool,
+    /// Whether every longer row of this narrow width has this grid too.
+    is_fixed: bool,
 }
 
 impl Grid {
@@ -79,13 +81,17 @@ impl Grid {
         let neighbours = if width < full_width { width } else { rows };
         let size = [along, rows - rows % neighbours];
         let workgroup = (size[0] * size[1]).next_multiple_of(32).min(workgroup);
-        Self { workgroup, items, size, neighbours, direct, short_rows }
+        let is_fixed = !direct && width > 1 && runs > along && size[1] == neighbours;
+        Self { workgroup, items, size, neighbours, direct, short_rows, is_fixed }
     }
 
     fn of(op: &Op, x: &DynTensor, axis: usize) -> Self {
-        let workgroup = workgroup_with_memory(op.device().limits(), WORKGROUP, SHARED_BYTES);
+        // Narrow rows pass more barriers, which a smaller workgroup waits less for.
+        let width = x.layout.width(axis);
+        let wanted = if width < FULL_WIDTH / 2 { WORKGROUP / 2 } else { WORKGROUP };
+        let workgroup = workgroup_with_memory(op.device().limits(), wanted, SHARED_BYTES);
         let run = RUN_BYTES / x.storage.widened().size();
-        Self::new(workgroup, run, x.shape()[axis], x.layout.width(axis))
+        Self::new(workgroup, run, x.shape()[axis], width)
     }
 
     fn steps_across(&self) -> bool {
@@ -186,7 +192,10 @@ impl Tiles<'_> {
         for_each_piece(op, walk, tensors, item, MAX_AXES, |piece| {
             let mut call = Call::new(op, Source::ScanTiles, piece, tensors, item.spans)?;
             let keys_origin = call.bind_vector(self.keys, false)?;
+            let fixed = if grid.is_fixed { grid.size } else { [0; 2] };
             call.constant("WORKGROUP", grid.workgroup)
+                .constant("FIXED_ALONG", fixed[0])
+                .constant("FIXED_ACROSS", fixed[1])
                 .constant("ITEMS", grid.items)
                 .constant("OPERATOR", self.operator as usize)
                 .constant("MODE", mode as usize)

@@ -1,4 +1,5 @@
-//! The dispatches of `sort.comp`, for 16- and 32-bit elements along the last axis.
+//! The dispatches of `sort.comp` and `select.comp`, for 16- and 32-bit elements along the last
+//! axis.
 
 use crate::{
     Result,
@@ -134,12 +135,13 @@ enum Pass {
     Digit(usize),
 }
 
-/// The numbers are those of `sort.comp`.
-#[derive(Clone, Copy)]
+/// The numbers are those of `sort.comp`, but for the last, which has a kernel of its own.
+#[derive(Clone, Copy, PartialEq)]
 enum Stage {
     WholeTiles,
     Count,
     Scatter,
+    Select,
 }
 
 struct Sorter<'a> {
@@ -171,13 +173,15 @@ impl Sorter<'_> {
 
         for_each_piece(op, walk, tensors, Item { noun: "row", spans }, MAX_AXES, |piece| {
             let run = |stage: Stage, [kept, rows_per_tile, digit]: [usize; 3], counts| {
-                let mut call = Call::new(op, Source::Sort, piece, tensors, spans)?;
+                let source = if stage == Stage::Select { Source::Select } else { Source::Sort };
+                let mut call = Call::new(op, source, piece, tensors, spans)?;
                 if let Some(counts) = counts {
                     call.bind_scratch(COUNTS, counts);
                 }
-                call.constant("WORKGROUP", self.workgroup)
-                    .constant("ITEMS", self.items)
-                    .constant("STAGE", stage as usize);
+                call.constant("WORKGROUP", self.workgroup).constant("ITEMS", self.items);
+                if source == Source::Sort {
+                    call.constant("STAGE", stage as usize);
+                }
                 let arguments =
                     [&row.strides[..], &[length, kept, rows_per_tile, digit, flags], &key];
                 call.run(piece.count().div_ceil(rows_per_tile) * tiles, &arguments.concat())
@@ -187,6 +191,11 @@ impl Sorter<'_> {
                     // Rows share a tile only once there are enough of them to fill the device.
                     let spare = piece.count() / (4 * compute_units(op.device()));
                     let rows_per_tile = spare.min(self.tile() / length).max(1);
+                    // Selecting takes a workgroup for each row, which a short one wastes.
+                    let is_long = length >= 2 * self.workgroup || rows_per_tile == 1;
+                    if kept <= self.workgroup / 2 && kept < length && is_long {
+                        return run(Stage::Select, [kept, 1, 0], None);
+                    }
                     run(Stage::WholeTiles, [kept, rows_per_tile, order.digits], None)
                 }
                 Pass::Digit(digit) => {
