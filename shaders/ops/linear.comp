@@ -161,19 +161,27 @@ void share_run(uint row, uint first_row, uint unit, uint place, uint run) {
 }
 
 void share_chunk(uint first_unit, uint first_row) {
+    uint weights_loaded = noted_loads;
+    noted_loads = 0;
+    if (first_unit > 0) barrier();
     [[dont_unroll]] for (uint job = gl_LocalInvocationIndex; job < ROWS * CHUNK * 2; job += WORKGROUP) {
         uint row = ROWS == 1 ? 0 : job / (CHUNK * 2), place = job / 2 - row * CHUNK;
         if (first_unit + place < units) share_run(row, first_row, first_unit + place, place, job % 2);
     }
     barrier();
+    noted_loads = weights_loaded;
 }
 
-void take_step(uint first_unit, uint place) {
-    uint lane = gl_LocalInvocationIndex % LANES;
+// Floats are on their way while `x` is prepared. For quantised weights that is slower, because the
+// compiler unpacks them first.
+void take_step(uint first_unit, uint first_row) {
+    uint lane = gl_LocalInvocationIndex % LANES, place = first_unit % CHUNK + lane;
+    if (IS_QUANTIZED && first_unit % CHUNK == 0) share_chunk(first_unit, first_row);
     Unit own[2 * PAIRS];
     EACH(i, 2 * PAIRS) {
         own[i] = load_unit(IS_GATED && i % 2 == 1, starts[i], min(first_unit + lane, units - 1));
     }
+    if (!IS_QUANTIZED && first_unit % CHUNK == 0) share_chunk(first_unit, first_row);
     place += WORDS(after_noted_loads(0.0));
     if (first_unit + lane >= units) return;
 
@@ -191,17 +199,9 @@ void take_step(uint first_unit, uint place) {
     }
 }
 
-void take_chunk(uint first_unit, uint first_row) {
-    share_chunk(first_unit, first_row);
-    uint place = gl_LocalInvocationIndex % LANES;
-    [[dont_unroll]] for (uint i = 0; i < min(CHUNK, units - first_unit); i += LANES) {
-        take_step(first_unit + i, place + i);
-    }
-    barrier();
-}
-
 // Leaves each line as LEADERS quads that add up to its sum.
 void reduce_lanes(uint team, uint lane) {
+    barrier();
     EACH(i, SUMS) memory[(team * SUMS + i) * PITCH + lane / 4][lane % 4] = WORDS(sums[i]);
     barrier();
     if (LANES == 4 * LEADERS) return;
@@ -251,7 +251,7 @@ void main() {
         starts[i] = origins[IS_GATED && i % 2 == 1 ? SECOND_WEIGHTS : WEIGHTS] + column * row_bytes;
     }
     EACH(i, SUMS) sums[i] = 0.0;
-    [[dont_unroll]] for (uint unit = 0; unit < units; unit += CHUNK) take_chunk(unit, first_row);
+    [[dont_unroll]] for (uint unit = 0; unit < units; unit += LANES) take_step(unit, first_row);
     reduce_lanes(team, lane);
     if (!finishes || SCATTERS && place >= table_rows) return;
 

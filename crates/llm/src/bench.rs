@@ -6,6 +6,7 @@ use std::{
 };
 
 use serde::Serialize;
+use vkrun::Profile;
 
 use crate::{Decoder, Result, Sampling};
 
@@ -46,6 +47,35 @@ impl Bench {
     /// # Errors
     /// If there are no repetitions, the decoder's context is too short, or the device fails.
     pub fn run(&self, decoder: &mut Decoder, vocabulary: usize) -> Result<Rates> {
+        if self.repetitions == 0 {
+            return Err("the benchmark needs at least one repetition".into());
+        }
+        let prompt = &self.fill_cache(decoder, vocabulary)?;
+        let prompt_seconds = self.median_seconds(decoder, prompt, 1)?;
+        let decode_seconds = self.median_seconds(decoder, &prompt[..1], Self::DECODE_LEN)?;
+        Ok(Rates {
+            prompt_tokens_per_s: Self::PROMPT_LEN as f64 / prompt_seconds,
+            decode_tokens_per_s: Self::DECODE_LEN as f64 / decode_seconds,
+        })
+    }
+
+    /// The time of each operation, summed over one run of decoding.
+    ///
+    /// # Errors
+    /// If the decoder's context is too short, or the device fails or has no timestamps.
+    pub fn profile(&self, decoder: &mut Decoder, vocabulary: usize) -> Result<Profile> {
+        let first = &self.fill_cache(decoder, vocabulary)?[..1];
+        Self { repetitions: 1, ..*self }.median_seconds(decoder, first, Self::DECODE_LEN)?;
+        decoder.rewind(self.depth);
+        decoder.ctx().start_profile()?;
+        let go_on = |_| ControlFlow::Continue(());
+        let outcome = decoder.generate(first, &Sampling::GREEDY, Self::DECODE_LEN, go_on);
+        let profile = decoder.ctx().finish_profile()?;
+        outcome.map(|()| profile)
+    }
+
+    /// Returns the prompt.
+    fn fill_cache(&self, decoder: &mut Decoder, vocabulary: usize) -> Result<Vec<u32>> {
         let (needed, context_len) = (self.context_len(), decoder.context_len());
         if needed > context_len {
             return Err(format!(
@@ -53,20 +83,11 @@ impl Bench {
             )
             .into());
         }
-        if self.repetitions == 0 {
-            return Err("the benchmark needs at least one repetition".into());
-        }
         let mut random = fastrand::Rng::with_seed(0);
-        let tokens: Vec<_> = (0..needed).map(|_| random.usize(..vocabulary) as u32).collect();
-        let (cached, prompt) = tokens.split_at(self.depth);
+        let mut tokens: Vec<_> = (0..needed).map(|_| random.usize(..vocabulary) as u32).collect();
         decoder.rewind(0);
-        decoder.feed(cached)?;
-        let prompt_seconds = self.median_seconds(decoder, prompt, 1)?;
-        let decode_seconds = self.median_seconds(decoder, &prompt[..1], Self::DECODE_LEN)?;
-        Ok(Rates {
-            prompt_tokens_per_s: Self::PROMPT_LEN as f64 / prompt_seconds,
-            decode_tokens_per_s: Self::DECODE_LEN as f64 / decode_seconds,
-        })
+        decoder.feed(&tokens[..self.depth])?;
+        Ok(tokens.split_off(self.depth))
     }
 
     fn median_seconds(&self, decoder: &mut Decoder, prompt: &[u32], new: usize) -> Result<f64> {

@@ -88,6 +88,10 @@ impl Decoder {
         })
     }
 
+    pub(crate) fn ctx(&self) -> &Context {
+        &self.ctx
+    }
+
     /// The number of tokens that the cache has room for.
     pub fn context_len(&self) -> usize {
         self.context_len

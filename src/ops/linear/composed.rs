@@ -75,17 +75,15 @@ pub(super) fn record(
 
 /// `x` after any norm, in the type in which it is multiplied.
 fn prepared(op: &Op, layer: &Layer, x: &DynTensor, result: Storage) -> Result<DynTensor> {
-    let (own, rows) =
-        (layer.weights.data.storage, x.shape()[..x.rank() - 1].iter().product::<usize>());
+    let (own, is_few) = (layer.weights.data.storage, layer.has_few(op, x));
     let types = [x.storage, own, layer.up.map_or(own, |up| up.data.storage), result];
-    let rounds = layer.round_to_f16
-        && !layer.has_few(rows)
-        && op.device().has(Feature::StorageBuffer16BitAccess);
+    let rounds =
+        layer.round_to_f16 && !is_few && op.device().has(Feature::StorageBuffer16BitAccess);
     let storage = match x.storage {
         _ if types.contains(&Storage::F64) => Storage::F64,
         _ if rounds && own == Storage::Bf16 => own,
         Storage::F32 if rounds => Storage::F16,
-        narrow if layer.norm.is_some() && !rounds && layer.has_few(rows) => narrow.widened(),
+        narrow if layer.norm.is_some() && !rounds && is_few => narrow.widened(),
         same => same,
     };
     let Some((gain, epsilon)) = layer.norm else { return as_type(op, x, storage) };
@@ -120,7 +118,7 @@ fn multiply(
         how.record(op, x.clone(), b, epilogue, out)
     };
     let ([outputs, inputs], axis) = (weights.shape(), out.rank() - 1);
-    let is_few = layer.has_few(out.layout.len() / outputs);
+    let is_few = layer.has_few(op, x);
     if weights.quantization().is_none() {
         let is_converted =
             x.storage == Storage::F64 || layer.round_to_f16 && x.storage.size() == 2 && !is_few;

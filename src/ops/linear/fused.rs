@@ -20,9 +20,6 @@ use crate::{
     },
 };
 
-/// Up to this many rows, the kernel is faster than a product on the matrix units.
-pub(super) const FEW_ROWS: usize = 8;
-
 /// The shader's bindings.
 const X: usize = 0;
 const WEIGHTS: usize = 1;
@@ -68,7 +65,7 @@ impl<'a> Fused<'a> {
         let tensors = [Some(x), Some(&out), gain, bias, residual];
         let head = rotary.map_or(2, |it| it.size());
         let slab = weights.bindable_rows(op, format) / head * head;
-        let suits = layer.has_few(rows)
+        let suits = layer.has_few(op, x)
             && slab > 0
             && (max_bindings(op.device()) == MAX_BINDINGS || options.iter().all(Option::is_none))
             && up

@@ -10,13 +10,20 @@ use super::{
     Activation, Float, MatmulPath, Rotary, Weights,
     dyn_tensor::DynTensor,
     layout::{Dims, replaced},
+    matmul::has_measured_tiles,
     op::Op,
+    storage::Storage,
     weights::NameWith,
 };
 use crate::{
     Context, Tensor,
     error::{Result, ensure},
 };
+
+/// Up to this many rows, the fused kernel is faster than a product on the matrix units. It reads the
+/// weights twice for them, though, which from so many weights on costs more than the fusion saves.
+const FEW_ROWS: usize = 8;
+const LARGE: usize = 1 << 25;
 
 /// A linear layer with a result of type `T`, ready to run.
 #[derive(Clone, Debug)]
@@ -57,15 +64,21 @@ impl<'a> Layer<'a> {
         }
     }
 
-    /// Whether so many rows are better off without the matrix product.
-    fn has_few(&self, rows: usize) -> bool {
-        self.path.is_none() && rows <= fused::FEW_ROWS
+    /// Whether `x` has so few rows that it is better off without the matrix product.
+    fn has_few(&self, op: &Op, x: &DynTensor) -> bool {
+        let [outputs, inputs] = self.weights.shape();
+        let are_halves = (self.weights.quantization().is_some()
+            || self.weights.data.storage == Storage::F16)
+            && (x.storage == Storage::F16 || x.storage == Storage::F32 && self.round_to_f16);
+        let is_large = are_halves && outputs * inputs >= LARGE && has_measured_tiles(op);
+        let rows: usize = x.shape()[..x.rank() - 1].iter().product();
+        self.path.is_none() && rows <= if is_large { shares::MOST_ROWS } else { FEW_ROWS }
     }
 }
 
 /// `x` times the transpose of `weights`: from `[…, inputs]` to `[…, outputs]`, with sums in `f32`.
 ///
-/// The options apply in the order in which they are listed. For up to eight rows, which is where a
+/// The options apply in the order in which they are listed. For a few rows, which is where a
 /// dispatch and its barrier cost most, the layer is one dispatch with all of them.
 ///
 /// ```

@@ -10,7 +10,7 @@ use crate::{
     },
 };
 
-const MOST_ROWS: usize = 4;
+pub(super) const MOST_ROWS: usize = 4;
 const LEAST_LANES: usize = 16;
 const MOST_LANES: usize = 128;
 const MOST_TEAMS: usize = 32;

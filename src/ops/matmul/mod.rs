@@ -14,7 +14,10 @@ mod units;
 use std::marker::PhantomData;
 
 pub use self::tiling::MatmulPath;
-pub(super) use self::{epilogue::Epilogue, operand::Windows, product::Product, tiling::VECTOR};
+pub(super) use self::{
+    epilogue::Epilogue, operand::Windows, product::Product, tiling::VECTOR,
+    units::has_measured_tiles,
+};
 use super::{
     Activation, Float,
     copy::as_type,

@@ -31,13 +31,17 @@ const INVOCATIONS: usize = 2048;
 const OTHER_REGISTERS: usize = 64;
 
 /// Bytes in a microsecond from the device's memory, and of the parts' sums, there and back.
-const MEMORY_RATE: f64 = 33e3;
-const PARTS_RATE: f64 = 47e3;
+const MEMORY_RATE: f64 = 35e3;
+const PARTS_RATE: f64 = 45e3;
 /// Microseconds for a workgroup's first loads, to store an element, and for a barrier and the
 /// dispatch that adds up parts.
-const START: f64 = 1.5;
-const STORE: f64 = 70e-6;
+const START: f64 = 1.3;
+const STORE: f64 = 73e-6;
 const SECOND_DISPATCH: f64 = 3.0;
+/// Operands of more bytes do not stay in the cache. A step on the matrix units then takes at least
+/// so many microseconds, however little it does.
+const CACHED_BYTES: f64 = 32e6;
+const MEMORY_LATENCY: f64 = 0.76;
 
 /// `k` is cut into two or three parts, or into as many as give each compute unit so many quarters
 /// of a workgroup.
@@ -63,15 +67,20 @@ impl Plan {
         let (Self { tiling, parts }, Problem { batch, m, n, k, sizes, .. }) = (*self, *problem);
         let groups = problem.tiles(&tiling).saturating_mul(parts).div_ceil(units.compute_units);
         let steps = k.div_ceil(tiling.k).div_ceil(parts) as f64;
-        let waiting = groups.div_ceil(cost.resident) as f64 * (START + steps * cost.waiting);
+        let waves = groups.div_ceil(cost.resident) as f64;
+        let waiting = waves * (START + steps * cost.waiting);
         let busy = groups as f64 * (steps * cost.busy + (tiling.m * tiling.n) as f64 * STORE);
 
         let [batch, m, n, k, units] = [batch, m, n, k, units.compute_units].map(|it| it as f64);
         let [a, b, result] = sizes.map(|it| it as f64);
-        let streaming = (m * k * a + n * k * b + batch * m * n * result) / (units * MEMORY_RATE);
+        let operands = m * k * a + n * k * b;
+        let stalls =
+            tiling.measured.is_some() && !problem.is_quantized() && operands > CACHED_BYTES;
+        let work = (waiting + busy).max(if stalls { waves * steps * MEMORY_LATENCY } else { 0.0 });
+        let streaming = (operands + batch * m * n * result) / (units * MEMORY_RATE);
         let adding = SECOND_DISPATCH + parts as f64 * batch * m * n * 8.0 / (units * PARTS_RATE);
         // The two happen at once, but the shorter is never hidden altogether.
-        ((waiting + busy).powi(2) + streaming.powi(2)).sqrt() + if parts > 1 { adding } else { 0.0 }
+        (work.powi(2) + streaming.powi(2)).sqrt() + if parts > 1 { adding } else { 0.0 }
     }
 }
 
@@ -292,6 +301,14 @@ mod tests {
         assert!(groups(&Units { compute_units: 8, ..largest() }, [64, 64, 262_144]) <= 64);
         for shape in [[32, 384, 384], [1, 4096, 4096], [8192, 384, 384]] {
             assert_eq!(choice(&largest(), problem(shape)).parts, 1, "{shape:?}");
+        }
+    }
+
+    #[test]
+    fn weights_that_come_from_memory_get_several_workgroups_for_each_compute_unit() {
+        for shape in [[32, 14_336, 4096], [64, 14_336, 4096], [63, 16_320, 8832]] {
+            let plan = choice(&measured(), problem(shape));
+            assert!(problem(shape).tiles(&plan.tiling) * plan.parts > 200, "{shape:?}: {plan:?}");
         }
     }
 

@@ -72,3 +72,8 @@ impl Units {
             && self.subgroup.is_some_and(|it| [it.fragment, it.subgroups.size] == [16, 32])
     }
 }
+
+/// The same, for two operands of `f16`.
+pub(in crate::ops) fn has_measured_tiles(op: &Op) -> bool {
+    Units::of(op, [Storage::F16; 2]).has_measured_tiles()
+}

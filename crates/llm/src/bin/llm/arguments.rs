@@ -63,6 +63,10 @@ pub struct Arguments {
     #[arg(requires = "bench", conflicts_with_all = ["prompt", "perplexity"])]
     pub repetitions: usize,
 
+    /// In place of the rates, show the time of each operation in the decoding
+    #[arg(long, requires = "bench", conflicts_with_all = ["prompt", "perplexity", "json"])]
+    pub profile: bool,
+
     /// Measure the perplexity of a text, as llama-perplexity does
     #[arg(long, value_name = "FILE")]
     pub perplexity: Option<PathBuf>,

@@ -134,7 +134,11 @@ impl Session {
         let Arguments { depth, repetitions, context, .. } = self.arguments;
         let bench = Bench { depth, repetitions };
         let mut decoder = self.load(context.unwrap_or(bench.context_len()))?;
-        let rates = bench.run(&mut decoder, self.checkpoint.config().vocabulary)?;
+        let vocabulary = self.checkpoint.config().vocabulary;
+        if self.arguments.profile {
+            return print(&format!("{}\n", bench.profile(&mut decoder, vocabulary)?));
+        }
+        let rates = bench.run(&mut decoder, vocabulary)?;
         let text = format!(
             "With {depth} tokens in the cache, in tokens a second:\n\
              prompt of {}  {:10.1}\ndecoding {}   {:10.1}",
