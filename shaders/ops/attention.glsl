@@ -86,7 +86,9 @@ bool find_block(uint block_rows, uint step) {
     length = key_count;
     if (HAS_LENGTH) length = min(lengths[lengths_origin + sequence * lengths_stride], length);
     uint first = seen_by(first_row).x, last = seen_by(min(first_row + block_rows, rows) - 1).y;
-    uint each = div_ceil(max(div_ceil(last - first, parts), LEAST_PART), step) * step;
+    // A few more steps cost less than combining parts.
+    uint each = max(div_ceil(last - first, parts), LEAST_PART);
+    each = (last - first <= 4 * step ? 4 : div_ceil(each, step)) * step;
     busy_parts = max(div_ceil(last - first, each), 1);
     begin = min(first + part * each, last);
     end = min(begin + each, last);

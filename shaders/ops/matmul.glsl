@@ -21,6 +21,8 @@ layout(constant_id = 10) const uint TILE_K = 32;
 layout(constant_id = 11) const bool WHOLE_STEPS = false; // Whether TILE_K divides k.
 layout(constant_id = 20) const bool HAS_RESIDUAL = false;
 layout(constant_id = 21) const bool A_IS_WINDOWS = false;
+// Whether k is in parts is otherwise an argument, so that one pipeline serves every shape.
+layout(constant_id = 22) const bool IS_ONE_PART = false;
 
 const uint BAND = 8;
 
@@ -116,8 +118,7 @@ void store_part(uint row, uint column, vec4 sums) {
     if (row < size.x && column < size.y) result_quads[part_quad(part, row, column)] = WORDS(sums);
 }
 
-// Whether k is in parts is an argument, so that one pipeline serves every shape.
 void store_sums(uint row, uint column, vec4 sums) {
-    if (part_length >= k) finish_and_store(row, column, sums);
+    if (IS_ONE_PART || part_length >= k) finish_and_store(row, column, sums);
     else store_part(row, column, sums);
 }

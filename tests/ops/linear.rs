@@ -7,7 +7,7 @@ use crate::{
     reference::{Array, Number, Place, VIEWS},
     rotary::Turns,
     support::{assert_error, has_or_skip, is_posing, with_context},
-    weights::quantized,
+    weights::{blocks, quantized},
 };
 
 fn times(x: &Array, weights: &Array) -> Array {
@@ -79,6 +79,51 @@ fn every_format_is_multiplied_on_the_matrix_units_without_a_copy_in_floats() {
         for rows in [9, 30, 45, 64, 100, 300].into_iter().filter(|_| is_gpu) {
             check(Quantization::Q6_K, rows, [300, 1024])?;
             check(Quantization::Q5_0, rows, [9000, 192])?;
+        }
+        Ok(())
+    });
+}
+
+/// Those get the largest workgroups, two pairs for a team, and `x` in several chunks. The rows of
+/// weights repeat, which keeps the reference quick.
+#[test]
+fn layers_of_the_sizes_in_real_models_are_right() {
+    const PERIOD: usize = 23;
+    with_context(|ctx| {
+        let is_gpu = ctx.physical_device().is_gpu() && !is_posing();
+        let formats = if is_gpu { Quantization::ALL } else { &[Quantization::Q4_K] };
+        let cases = [(1, 4800, 4096), (1, 2048, 28_672), (1, 4096, 11_008), (2, 9000, 4096)];
+        let cases = cases.into_iter().chain([(4, 2048, 8192), (7, 9000, 4096), (70, 9000, 512)]);
+        for (rows, outputs, inputs) in cases.take(if is_gpu { usize::MAX } else { 1 }) {
+            let x = Array::random::<f16>(&[rows, inputs], 2);
+            let root =
+                |row: &[f64]| (row.iter().map(|it| it * it).sum::<f64>() / inputs as f64).sqrt();
+            let roots = Vec::from_iter(x.values.chunks(inputs).map(root));
+            let (input, gain) = (x.dense::<f32>(ctx)?, ops::fill(1.0f32, &[inputs]).run(ctx)?);
+            let check = |weights: &Weights, values: &Array| {
+                let sums = times(&x, values);
+                let normed = |at: &[usize]| sums.get(&[at[0], at[1] % PERIOD]) / roots[at[0]];
+                let layer = ops::linear(&input, weights).rms_norm(&gain, 0.0).round_to_f16(true);
+                Array::from_fn(&[rows, outputs], normed).check::<f32>(
+                    ctx,
+                    Place::Dense,
+                    |_| slack::<f16>(inputs),
+                    |out| layer.run_into(ctx, out),
+                )
+            };
+            for &format in formats {
+                let (period, values) = blocks(format, [PERIOD, inputs], 1);
+                let all =
+                    &period.repeat(outputs.div_ceil(PERIOD))[..period.len() / PERIOD * outputs];
+                check(&Weights::upload_quantized(ctx, format, all, [outputs, inputs])?, &values)?;
+            }
+            if is_gpu {
+                let values = Array::random::<f16>(&[PERIOD, inputs], 3);
+                let picks =
+                    ops::remainder(&ops::arange::<u32>(&[outputs]), PERIOD as u32).run(ctx)?;
+                let matrix = ops::gather(&values.dense::<f16>(ctx)?, &picks).run(ctx)?;
+                check(&Weights::new(&matrix)?, &values)?;
+            }
         }
         Ok(())
     });

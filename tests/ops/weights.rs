@@ -22,6 +22,11 @@ pub fn quantized(
     shape: [usize; 2],
     seed: u64,
 ) -> Result<(Weights, Array)> {
+    let (blocks, values) = blocks(quantization, shape, seed);
+    Ok((Weights::upload_quantized(ctx, quantization, &blocks, shape)?, values))
+}
+
+pub fn blocks(quantization: Quantization, shape: [usize; 2], seed: u64) -> (Vec<u8>, Array) {
     let (len, size) = (quantization.block_len(), quantization.block_bytes());
     let file = sample_file(quantization);
     let count = file.len() / (size + 4 * len);
@@ -33,7 +38,7 @@ pub fn quantized(
         let words = all_values[index * 4 * len..][..4 * len].as_chunks().0;
         values.extend(words.iter().map(|&word| f64::from(f32::from_le_bytes(word))));
     }
-    Ok((Weights::upload_quantized(ctx, quantization, &blocks, shape)?, Array::new(&shape, values)))
+    (blocks, Array::new(&shape, values))
 }
 
 fn picked(table: &Array, rows: &[u32], shape: &[usize]) -> Array {

@@ -15,8 +15,9 @@ const LEAST_LANES: usize = 16;
 const MOST_LANES: usize = 128;
 const MOST_TEAMS: usize = 32;
 const LEAST_WORKGROUP: usize = 256;
-/// The invocations for each compute unit that keep enough loads in flight.
-const INVOCATIONS: usize = 768;
+/// The invocations for each compute unit that keep enough loads in flight, of quantised weights and
+/// of floats.
+const INVOCATIONS: [usize; 2] = [768, 512];
 
 /// For each row of `x`, the shared memory of an invocation's sums, and of a unit with its share of
 /// the gaps.
@@ -54,7 +55,7 @@ impl Shares {
         let fitting = (shared_bytes / (rows * UNIT_BYTES)).min(limit / 2).min(MOST_LANES);
         let most = (1 << fitting.ilog2()).min(units.next_power_of_two()).max(LEAST_LANES);
         // A second pair spreads the work on `x`, if there are enough to fill the device even so.
-        let wanted = INVOCATIONS * compute_units(device);
+        let wanted = INVOCATIONS[usize::from(work.quantization.is_none())] * compute_units(device);
         let pairs = if work.pairs * most * rows * rows >= 6 * wanted { 2 } else { 1 };
         let all_teams = work.pairs.div_ceil(pairs);
         // The nearest power of two.

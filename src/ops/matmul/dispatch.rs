@@ -162,7 +162,9 @@ impl<'a> Dispatches<'a> {
             }
             Method::Registers { quads: [m, n], stages, unroll } => {
                 call.constant("QUADS_M", m).constant("QUADS_N", n).constant("STAGES", stages);
-                call.constant("UNROLL", unroll);
+                // The largest tile is 8% faster on NVIDIA's driver without the code for parts.
+                let is_one_part = stages > 1 && self.plan.part_length(k) == k;
+                call.constant("UNROLL", unroll).constant("IS_ONE_PART", is_one_part);
             }
             Method::Subgroup { grid: [m, n], units, pins_loads } => {
                 call.constant("SUBGROUPS_M", m).constant("SUBGROUPS_N", n);
