@@ -24,6 +24,7 @@ mod spirv {
 mod shader {
     pub mod build;
     mod frontend;
+    mod language;
     mod source;
 }
 
@@ -34,6 +35,11 @@ mod storage;
 use std::{env, fs};
 
 fn main() {
+    // This script sees the crate's features too, but has no use for naga. A `cfg` from here is the
+    // library's alone, so naga is compiled once.
+    if cfg!(feature = "wgsl") {
+        println!("cargo::rustc-cfg=with_naga");
+    }
     let shaders = shader::build::ShaderBuild::new("shaders");
     let out_dir = env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR");
     println!("cargo::rerun-if-env-changed=VKRUN_REFRESH_SHADERS");

@@ -112,6 +112,18 @@ has_newer() {
 # The build is fixed, because the perplexities in crates/llm/tests/data are of the files that it makes.
 install_llama_cpp() { conda_environment llama.cpp bin/llama-quantize 'llama.cpp=9222=cpu_mkl*'; }
 
+# Slang's makers publish slangc on PyPI, inside their package for PyTorch.
+slang=$dev/slang/slangtorch/bin
+
+install_slang() {
+    [[ ! -x $slang/slangc ]] || return 0
+    python3 -m pip --version &>/dev/null || install_packages python3-pip
+    say "Unpacking slangc from PyPI into $dev/slang"
+    python3 -m pip install --quiet --disable-pip-version-check --root-user-action ignore \
+        --no-deps --no-compile --upgrade --target "$dev/slang" slangtorch==1.3.22 </dev/null >&2 &&
+        chmod +x "$slang/slangc"
+}
+
 # Prints apt sources for this Debian release and its security updates, on the mirrors that the machine
 # itself uses. With the argument `backports`, it adds those.
 debian_sources() {

@@ -78,9 +78,9 @@ impl Adapter {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct KernelBuilder {
-    adapter: Adapter,
-    shader: Shader,
-    options: KernelOptions,
+    pub(super) adapter: Adapter,
+    pub(super) shader: Shader,
+    pub(super) options: KernelOptions,
 }
 
 impl KernelBuilder {
@@ -153,6 +153,12 @@ impl KernelBuilder {
     /// Whether to ask the driver for [`Kernel::statistics`].
     pub fn statistics(mut self, collect: bool) -> Self {
         self.options.pipeline.statistics = collect;
+        self
+    }
+
+    /// Whether to ask the driver for [`Kernel::isa`].
+    pub fn isa(mut self, keep: bool) -> Self {
+        self.options.pipeline.isa = keep;
         self
     }
 
@@ -239,6 +245,13 @@ impl Kernel {
             log::debug!("kernel `{}` has no statistics: {error}", self.name());
             Vec::new()
         })
+    }
+
+    /// The driver's own assembly of the compiled code. It is `None` unless [`KernelBuilder::isa`]
+    /// asked and the driver gives it, as Mesa's drivers for GPUs do.
+    pub fn isa(&self) -> Option<String> {
+        let isa = crate::raw::fork::check().and_then(|()| self.program.pipeline.isa());
+        isa.inspect_err(|error| log::debug!("kernel `{}` has no assembly: {error}", self.name())).ok()?
     }
 }
 

@@ -18,6 +18,8 @@ mod image;
 pub(crate) mod interop;
 mod kernel;
 mod keyed_kernel;
+#[cfg(feature = "sanitize")]
+mod line_counter;
 mod mapped;
 mod notifier;
 mod observer;
@@ -31,6 +33,8 @@ mod written;
 
 use std::{fmt, sync::Arc, time::Duration};
 
+#[cfg(feature = "sanitize")]
+pub use self::line_counter::LineCounter;
 pub use buffer::Buffer;
 pub use capture::Node;
 pub use dispatch::{Arguments, Bind, Dispatch, Grid, Value};

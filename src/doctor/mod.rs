@@ -7,7 +7,7 @@ mod missing_gpu;
 pub use self::diagnosis::{Diagnosis, Finding, Health};
 use self::host::Host;
 use crate::{
-    Context, DeviceMapping, Runtime, RuntimeConfig, Shader, Validation, ValidationModes,
+    Compiler, Context, DeviceMapping, Language, Runtime, RuntimeConfig, Shader, Validation, ValidationModes,
     debug::Collector,
     error::{Error, ErrorKind, Result, ensure},
     message::MessageKind,
@@ -42,6 +42,7 @@ pub fn doctor(config: RuntimeConfig) -> Diagnosis {
         findings.extend(layer(config));
     }
     findings.push(compiler());
+    findings.extend(optional_compilers());
     if let Some(runtime) = started.ok().filter(|runtime| runtime.default_device().is_ok()) {
         findings.extend(loops(&runtime));
         findings.push(kernel(&runtime));
@@ -169,13 +170,29 @@ fn compiler() -> Finding {
     let which =
         if cfg!(feature = "shaderc") { "shaderc, in process" } else { "glslc, on the PATH" };
     match Shader::from_glsl("#version 450\nvoid main() {}") {
-        Ok(_) => Finding::ok("compiler", format!("{which}, compiles GLSL")),
+        Ok(_) => Finding::ok("compiler", format!("{which}, compiles GLSL and HLSL")),
         Err(error) => Finding::warning(
             "compiler",
             error.to_string(),
             "install glslc (the package glslc, or the Vulkan SDK); SPIR-V runs without it",
         ),
     }
+}
+
+/// Most programs need none of these, so a missing one is no warning.
+fn optional_compilers() -> [Finding; 3] {
+    const HLSL: &str = "[numthreads(1, 1, 1)] void main() {}";
+    let trials = [
+        ("naga, in process", Language::Wgsl, "@compute @workgroup_size(1) fn main() {}"),
+        ("slangc, on the PATH", Language::Slang, HLSL),
+        ("dxc, on the PATH", Language::Hlsl, HLSL),
+    ];
+    trials.map(|(which, language, text)| {
+        match Compiler::new().dxc(true).source(language, "trial", text) {
+            Ok(_) => Finding::ok("compiler", format!("{which}, compiles {language}")),
+            Err(error) => Finding::note("compiler", error.to_string()),
+        }
+    })
 }
 
 /// Warns of a driver that ends long loops early. If no kernel runs, [`kernel`] says so.

@@ -10,6 +10,7 @@ mod device;
 mod dispatch_list;
 mod encoder;
 #[cfg(target_os = "linux")]
+mod executable;
 mod exit;
 mod fault;
 mod feature_table;
@@ -56,7 +57,7 @@ pub(crate) use instance::{Instance, InstancePlan, LayerSetting, LayerSetup, Vali
 pub(crate) use loader::{Layer, Loader};
 pub(crate) use messenger::{Listener, ObjectKind, Report};
 pub(crate) use physical_device::Physical;
-pub use pipeline::Statistic;
+pub use executable::Statistic;
 pub(crate) use pipeline::{Pipeline, PipelineOptions, PipelineSource};
 pub(crate) use pipeline_cache::PipelineCache;
 pub(crate) use query_pool::{Query, QueryPool};

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use ash::{khr, vk};
+use ash::vk;
 use parking_lot::Mutex;
 
-use super::{Device, PipelineCache, c_string, layout::Layout, text};
+use super::{Device, PipelineCache, c_string, layout::Layout};
 use crate::{
     device::Feature,
     error::Result,
@@ -28,6 +28,8 @@ pub(crate) struct PipelineOptions {
     pub skip_robustness: bool,
     /// A hint, which only some devices can follow.
     pub statistics: bool,
+    /// A hint, which only some devices can follow.
+    pub isa: bool,
 }
 
 /// What a pipeline is compiled from.
@@ -41,24 +43,13 @@ pub(crate) struct PipelineSource<'a> {
     pub options: PipelineOptions,
 }
 
-/// A figure that the driver gives for a compiled kernel. Each driver has its own.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Statistic {
-    /// The driver's name for it, such as `Register Count`.
-    pub name: String,
-    /// The driver's explanation.
-    pub description: String,
-    /// A count or an amount. Yes and no are 1 and 0.
-    pub value: f64,
-}
-
 pub(crate) struct Pipeline {
     pub(super) handle: vk::Pipeline,
     pub(super) layout: Layout,
     /// Kept, since the validation layer reads it when it reports a shader's line.
     _module: ShaderModule,
-    has_statistics: bool,
+    pub(super) has_statistics: bool,
+    pub(super) has_isa: bool,
     /// Whether any of its descriptors has a sampler.
     pub samples: bool,
     pub cost: GroupCost,
@@ -110,6 +101,10 @@ impl Pipeline {
         if has_statistics {
             create.flags |= vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR;
         }
+        let has_isa = options.isa && info.has(Feature::PipelineExecutableInfo);
+        if has_isa {
+            create.flags |= vk::PipelineCreateFlags::CAPTURE_INTERNAL_REPRESENTATIONS_KHR;
+        }
 
         let cache = cache.map_or(vk::PipelineCache::null(), |cache| cache.handle);
         // SAFETY: the caller's promise, and all that `create` points to outlives the call.
@@ -129,6 +124,7 @@ impl Pipeline {
             layout,
             _module: module,
             has_statistics,
+            has_isa,
             cost,
             name,
             identity: source.identity.cloned(),
@@ -147,32 +143,6 @@ impl Pipeline {
     ) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { ShaderModule::new(device, name, spirv) }.map(drop)
-    }
-
-    /// What the driver says of the compiled code, such as its registers.
-    pub(crate) fn statistics(&self) -> Result<Vec<Statistic>> {
-        if !self.has_statistics {
-            return Ok(Vec::new());
-        }
-        let device = &self.layout.device;
-        let api =
-            khr::pipeline_executable_properties::Device::new(&device.instance.ash, &device.ash);
-        let pipeline = vk::PipelineInfoKHR::default().pipeline(self.handle);
-        // SAFETY: the feature is on, and the pipeline is this device's.
-        let executables = unsafe { api.get_pipeline_executable_properties(&pipeline) };
-        if device.check("vkGetPipelineExecutablePropertiesKHR", executables)?.is_empty() {
-            return Ok(Vec::new());
-        }
-        let first = vk::PipelineExecutableInfoKHR::default().pipeline(self.handle);
-        // SAFETY: the pipeline captured statistics, and has an executable 0.
-        let found = unsafe { api.get_pipeline_executable_statistics(&first) };
-        let found = device.check("vkGetPipelineExecutableStatisticsKHR", found)?;
-        let statistic = |found: &vk::PipelineExecutableStatisticKHR<'_>| Statistic {
-            name: text(&found.name),
-            description: text(&found.description),
-            value: number(found),
-        };
-        Ok(found.iter().map(statistic).collect())
     }
 }
 
@@ -230,17 +200,4 @@ fn specialization(
     };
     let data = constants.iter().flat_map(|(_, _, bits)| bits.to_le_bytes()).collect();
     (constants.iter().zip(0..).map(entry).collect(), data)
-}
-
-fn number(statistic: &vk::PipelineExecutableStatisticKHR<'_>) -> f64 {
-    use vk::PipelineExecutableStatisticFormatKHR as Format;
-    // SAFETY: the format says which field of the union the driver wrote.
-    unsafe {
-        match statistic.format {
-            Format::BOOL32 => statistic.value.b32.into(),
-            Format::INT64 => statistic.value.i64 as f64,
-            Format::UINT64 => statistic.value.u64 as f64,
-            _ => statistic.value.f64,
-        }
-    }
 }

@@ -21,7 +21,7 @@ use crate::{
     },
     raw::{self, PipelineOptions, PipelineSource},
     scalar::Scalar,
-    shader::{Shader, Specialization},
+    shader::{EntryPoint, Shader, Specialization},
 };
 
 /// The bound on the pipelines kept on disk.
@@ -35,10 +35,16 @@ pub(crate) struct KernelOptions {
     pub constants: Vec<(String, Scalar)>,
     pub bindings: BindingOptions,
     pub pipeline: PipelineOptions,
+    /// For a shader that has been instrumented in another way.
+    pub skips_sanitizer: bool,
 }
 
 impl KernelOptions {
-    fn kernel_name(&self, shader: &Shader) -> String {
+    pub(crate) fn specialize(&self, entry: &EntryPoint) -> Result<Specialization> {
+        entry.specialize(&Vec::from_iter(self.constants.iter().map(|(name, it)| (&**name, *it))))
+    }
+
+    pub(crate) fn kernel_name(&self, shader: &Shader) -> String {
         match (&self.name, shader.entry_points()) {
             (Some(name), _) => name.clone(),
             (None, [_]) => shader.name().to_owned(),
@@ -49,10 +55,10 @@ impl KernelOptions {
     }
 
     fn key(&self, shader: &Shader, debug_info: bool) -> u128 {
-        let Self { name, entry_point, constants, bindings, pipeline } = self;
+        let Self { name, entry_point, constants, bindings, pipeline, skips_sanitizer } = self;
         let mut hasher = Xxh3Default::new();
         (shader.identity(debug_info), shader.name()).hash(&mut hasher);
-        (name, entry_point, bindings, pipeline).hash(&mut hasher);
+        (name, entry_point, bindings, pipeline, skips_sanitizer).hash(&mut hasher);
         for (name, value) in constants {
             let bits = match *value {
                 Scalar::Bool(value) => value.into(),
@@ -161,8 +167,7 @@ impl Adapter {
         let shader = shader.for_device(device, debug_info)?;
         shader.requirements().check(device)?;
         let entry = shader.entry_point(options.entry_point.as_deref())?;
-        let constants: Vec<_> = options.constants.iter().map(|(n, v)| (n.as_str(), *v)).collect();
-        let specialization = entry.specialize(&constants)?;
+        let specialization = options.specialize(entry)?;
         let local_size = specialization.local_size();
         grid::check_workgroup(local_size, specialization.shared_bytes(), device.limits())?;
         let mut pipeline = options.pipeline;
@@ -188,7 +193,7 @@ impl Adapter {
             }
         }
         let unchecked = Unchecked { name, shader: &shader, entry, specialization: &specialization };
-        let sanitized = self.sanitized(&unchecked, &mut signature)?;
+        let sanitized = if options.skips_sanitizer { None } else { self.sanitized(&unchecked, &mut signature)? };
 
         let identity =
             KernelIdentity { spirv_hash: shader.hash(), entry_point: entry.name().into() };

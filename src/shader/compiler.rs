@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     device::Version,
-    error::{Result, ensure},
+    error::{Error, ErrorKind, Result, ensure},
     spirv::binary::{self, NEWEST_MINOR},
 };
 
@@ -20,13 +20,13 @@ const OTHER_STAGES: [&str; 13] = [
     "rmiss", "rcall",
 ];
 
-/// Settings for compiling GLSL, HLSL and SPIR-V assembly.
+/// Settings for compiling GLSL, HLSL, WGSL, Slang and SPIR-V assembly.
 ///
-/// With the `shaderc` feature it compiles in this process. Otherwise it runs `glslc` from the
-/// `PATH`, or `spirv-as` for assembly. Both ways give the same errors. Warnings go to `log`, or
-/// follow the errors if there are any.
+/// With the `shaderc` feature it compiles GLSL, HLSL and assembly in this process. Otherwise it runs
+/// `glslc` or `spirv-as` from the `PATH`. Both ways give the same errors. WGSL needs the `wgsl`
+/// feature, and Slang `slangc`. Warnings go to `log`, or follow the errors if there are any.
 ///
-/// `glslc` is stopped after two minutes, and on Linux at 4 GiB of memory. In this process nothing
+/// A program is stopped after two minutes, and on Linux at 4 GiB of memory. In this process nothing
 /// can stop the compiler, so give it only source that you trust.
 ///
 /// ```no_run
@@ -38,6 +38,7 @@ const OTHER_STAGES: [&str; 13] = [
 #[doc(alias = "nvrtc")]
 pub struct Compiler {
     options: CompileOptions,
+    language: Option<Language>,
     target: Option<Version>,
     include_dirs: Vec<PathBuf>,
     cache_dir: Option<PathBuf>,
@@ -49,7 +50,7 @@ impl Compiler {
         Self::default()
     }
 
-    /// Defines a macro. The last value for a name wins.
+    /// Defines a macro, or in WGSL sets an `override`. The last value for a name wins.
     #[must_use]
     pub fn define(mut self, name: impl Into<String>, value: impl ToString) -> Self {
         self.options.defines.insert(name.into(), value.to_string());
@@ -87,7 +88,23 @@ impl Compiler {
         self
     }
 
-    /// The HLSL function to compile, `main` by default. Other languages ignore it.
+    /// The language of the source files, in place of the one that their extensions stand for.
+    #[must_use]
+    pub fn language(mut self, language: Language) -> Self {
+        self.language = Some(language);
+        self
+    }
+
+    /// Whether HLSL is compiled by `dxc` from the `PATH`, which knows all of the language, and not
+    /// by glslang.
+    #[must_use]
+    pub fn dxc(mut self, dxc: bool) -> Self {
+        self.options.dxc = dxc;
+        self
+    }
+
+    /// The HLSL function to compile, `main` by default. In WGSL it leaves the other entry points out,
+    /// with the `override`s that only they use. Other languages ignore it.
     #[must_use]
     pub fn entry_point(mut self, name: impl Into<String>) -> Self {
         self.options.entry_point = Some(name.into());
@@ -102,8 +119,8 @@ impl Compiler {
         self
     }
 
-    /// Loads a file. SPIR-V is known by its contents, HLSL by `.hlsl` and assembly by `.spvasm`;
-    /// any other text is taken for GLSL.
+    /// Loads a file. SPIR-V is known by its contents, and a language by the extensions `.hlsl`,
+    /// `.wgsl`, `.slang` and `.spvasm`; any other text is taken for GLSL.
     ///
     /// # Errors
     /// If the file cannot be read, and as for [`source`](Self::source) and [`Shader::from_spirv`].
@@ -112,9 +129,9 @@ impl Compiler {
         let (bytes, shown) = (source::read(path)?, path.display());
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        let language = Language::of(path);
+        let language = self.language_of(path);
         if binary::is_spirv(&bytes)
-            || extension == "spv"
+            || extension == "spv" && language.is_none()
             || language.is_none() && bytes.contains(&0)
         {
             let shader = binary::words(&bytes)
@@ -122,7 +139,7 @@ impl Compiler {
             return shader.map_err(|e| e.context(format!("`{shown}`")));
         }
         ensure!(
-            !OTHER_STAGES.contains(&extension.as_str()),
+            language.is_some() || !OTHER_STAGES.contains(&extension.as_str()),
             InvalidShader,
             "`{shown}` is not a compute shader: `.{extension}` stands for another stage"
         );
@@ -131,6 +148,27 @@ impl Compiler {
             language.unwrap_or(Language::Glsl),
             SourceFile::from_bytes(path, &bytes)?,
         )
+    }
+
+    /// The files that [`file`](Self::file) would read: this one, and all that it includes or imports.
+    /// It needs no compiler, and works on source that does not compile.
+    ///
+    /// # Errors
+    /// If one of them cannot be read.
+    pub fn dependencies(&self, path: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
+        let path = path.as_ref();
+        let bytes = source::read(path)?;
+        if binary::is_spirv(&bytes) {
+            return Ok(vec![path.to_owned()]);
+        }
+        let language = self.language_of(path).unwrap_or(Language::Glsl);
+        let main = SourceFile::from_bytes(path, &bytes)?;
+        let source = Source::new(language, main, &self.include_dirs, &self.options)?;
+        Ok(source.files.into_iter().filter_map(|file| file.path).collect())
+    }
+
+    fn language_of(&self, path: &Path) -> Option<Language> {
+        self.language.or_else(|| Language::from_path(path))
     }
 
     /// Compiles text. `name` names the shader, and stands for the file in errors.
@@ -151,15 +189,24 @@ impl Compiler {
             );
         }
         let shown = format!("`{}`", file.name);
-        let source = Source::new(language, file, &self.include_dirs)?;
+        let source = Source::new(language, file, &self.include_dirs, &self.options)?;
         let options =
             CompileOptions { minor: self.target.map(Version::minor), ..self.options.clone() };
-        let compilation = Compilation::new(source, options, self.cache_dir.as_deref());
-        let words = compilation.words()?;
+        // naga is about as quick as the cache, and its version cannot be known here.
+        let cache_dir = self.cache_dir.as_deref().filter(|_| language != Language::Wgsl);
+        let compilation = Compilation::new(source, options, cache_dir);
+        let words = compilation.words().map_err(|error| with_hint(error, compilation.source()))?;
         let origin = match language {
             Language::Assembly => ShaderOrigin::Spirv,
-            Language::Glsl | Language::Hlsl => ShaderOrigin::Source(Box::new(compilation)),
+            _ => ShaderOrigin::Source(Box::new(compilation)),
         };
         Shader::new(name, words, origin).map_err(|e| e.context(shown))
     }
+}
+
+fn with_hint(error: Error, source: &Source) -> Error {
+    let hint = source.language.hint(&source.files[0].text);
+    let Some(hint) = hint.filter(|_| error.kind() == ErrorKind::Compile) else { return error };
+    let hinted = Error::new(ErrorKind::Compile, format!("{error}\nhint: {hint}"));
+    error.location().cloned().into_iter().fold(hinted, Error::at)
 }

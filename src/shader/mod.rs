@@ -1,13 +1,14 @@
 //! Shaders: loading and compiling them, and the built-in ones. Nothing here calls Vulkan.
 //!
-//! The crate's own `build.rs` compiles `build`, `frontend` and `source` too. So those three may use
-//! only each other, `error`, and the parts of `spirv` that `build.rs` lists.
+//! The crate's own `build.rs` compiles `build`, `frontend`, `language` and `source` too. So those
+//! may use only each other, `error`, and the parts of `spirv` that `build.rs` lists.
 
 mod adapt;
 mod build;
 mod builtin;
 mod compiler;
 mod frontend;
+mod language;
 mod origin;
 mod source;
 
@@ -17,7 +18,7 @@ use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_128;
 
 use self::{adapt::Adaptation, origin::ShaderOrigin};
-pub use self::{build::ShaderBuild, compiler::Compiler, source::Language};
+pub use self::{build::ShaderBuild, compiler::Compiler, language::Language};
 pub(crate) use crate::spirv::interface::WithoutFormat;
 pub use crate::spirv::interface::{
     Binding, BindingKey, BindingKind, Block, EntryPoint, ImageType, MatrixShape, Member,

@@ -35,6 +35,10 @@ impl Compilation {
         Self { source, options, cache }
     }
 
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+
     pub fn has_debug_info(&self) -> bool {
         self.options.debug_info
     }
@@ -59,7 +63,7 @@ impl Compilation {
     fn words_with(&self, options: &CompileOptions) -> Result<Vec<u32>> {
         let Some(cache) = &self.cache else { return self.compile(options) };
         let crate_version = env!("CARGO_PKG_VERSION");
-        let compiler = frontend::for_language(self.source.language).identity()?;
+        let compiler = frontend::choose(self.source.language, options).identity()?;
         let source = self.source.hash(options);
         let key =
             xxh3_128(format!("{crate_version} {CACHE_REVISION} {compiler} {source}").as_bytes());

@@ -10,34 +10,11 @@ use std::{
 use xxhash_rust::xxh3::Xxh3;
 
 use super::frontend::{self, CompileOptions, Compiled};
+pub(super) use super::language::Language;
 use crate::{
     error::{Bytes, Error, Result, SourceLocation, ensure, error},
     spirv::binary::MAX_BYTES,
 };
-
-/// A language that shaders are written in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Language {
-    /// GLSL for Vulkan.
-    Glsl,
-    /// HLSL, as far as glslang reads it.
-    Hlsl,
-    /// SPIR-V assembly, as `spirv-dis` writes it.
-    Assembly,
-}
-
-impl Language {
-    /// The language that the file's extension stands for, in any letter case.
-    pub(crate) fn of(path: &Path) -> Option<Self> {
-        match path.extension()?.to_ascii_lowercase().to_str()? {
-            "comp" | "glsl" => Some(Self::Glsl),
-            "hlsl" => Some(Self::Hlsl),
-            "spvasm" => Some(Self::Assembly),
-            _ => None,
-        }
-    }
-}
 
 /// A shader's text with its includes in place. What is hashed is exactly what is compiled, and a
 /// later compilation needs no file.
@@ -47,20 +24,32 @@ pub(crate) struct Source {
     /// The main file, then those that it includes.
     pub files: Vec<SourceFile>,
     pub text: String,
+    /// For a compiler that looks the files up itself: the folders that it searches, as absolute paths.
+    pub search_dirs: Vec<PathBuf>,
 }
 
 impl Source {
-    pub fn new(language: Language, main: SourceFile, include_dirs: &[PathBuf]) -> Result<Self> {
-        frontend::for_language(language).read_dependencies(language, main, include_dirs)
+    pub fn new(
+        language: Language,
+        main: SourceFile,
+        include_dirs: &[PathBuf],
+        options: &CompileOptions,
+    ) -> Result<Self> {
+        frontend::choose(language, options).read_dependencies(language, main, include_dirs)
+    }
+
+    /// A source that includes nothing.
+    pub fn of_one_file(language: Language, main: SourceFile) -> Self {
+        Self { language, text: main.text.clone(), files: vec![main], search_dirs: Vec::new() }
     }
 
     pub fn compile(&self, options: &CompileOptions) -> Result<Compiled> {
-        frontend::for_language(self.language).compile(self, options)
+        frontend::choose(self.language, options).compile(self, options)
     }
 
     /// A hash of all that affects the SPIR-V, except the compiler. It is the same on every machine.
     pub fn hash(&self, options: &CompileOptions) -> u128 {
-        let CompileOptions { defines, optimize, debug_info, minor, entry_point } = options;
+        let CompileOptions { defines, optimize, debug_info, minor, entry_point, dxc: _ } = options;
         let settings = format!("1 {} {optimize} {debug_info} {minor:?}", self.language as u8);
         let fixed = [&settings, entry_point.as_deref().unwrap_or_default(), &self.text];
         let defines = defines.iter().flat_map(|(name, value)| [name.as_str(), value]);

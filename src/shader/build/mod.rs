@@ -150,11 +150,15 @@ impl ShaderBuild {
         let mut units = BTreeMap::new();
         for path in files_under(&self.dir)? {
             let is_include = path.extension().is_some_and(|e| e.eq_ignore_ascii_case("glsl"));
-            let Some(language) = Language::of(&path).filter(|_| !is_include) else { continue };
+            let Some(language @ (Language::Glsl | Language::Hlsl | Language::Assembly)) =
+                Language::from_path(&path).filter(|_| !is_include)
+            else {
+                continue;
+            };
             let file = SourceFile::from_bytes(&path, &read(&path)?)?;
             let stem = path.file_stem().unwrap_or_default().to_string_lossy();
             let variants = variants::read(&file, &stem, &self.options)?;
-            let source = Arc::new(Source::new(language, file, &self.include_dirs)?);
+            let source = Arc::new(Source::new(language, file, &self.include_dirs, &self.options)?);
             let folders = path.strip_prefix(&self.dir).ok().and_then(Path::parent).into_iter();
             let folders: String =
                 folders.flatten().map(|folder| format!("{}/", folder.display())).collect();

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    shader::source::{Language, Source, SourceFile},
+    shader::source::Source,
     spirv::{
         binary::NEWEST_MINOR,
         sections::{Section, Sections},
@@ -19,10 +19,6 @@ use crate::{
 };
 
 /// Assembly has no includes.
-pub(super) fn source(main: SourceFile) -> Source {
-    Source { language: Language::Assembly, text: main.text.clone(), files: vec![main] }
-}
-
 /// Gives an assembler's output its version.
 pub(super) fn finish(
     output: CompilerOutput,

@@ -8,6 +8,15 @@ use std::{
     time::{Duration, Instant},
 };
 
+use crate::spirv::binary;
+
+/// A few lines of macros can keep a compiler busy for ever.
+pub(super) const LIMITS: ChildLimits = ChildLimits {
+    time: Duration::from_secs(120),
+    memory_bytes: 4 << 30,
+    output_bytes: binary::MAX_BYTES as u64 + 1,
+};
+
 /// What a child may use.
 #[derive(Clone, Copy)]
 pub(super) struct ChildLimits {

@@ -46,7 +46,7 @@ pub(super) fn compile(
     options: &CompileOptions,
     run: fn(&Request) -> Result<CompilerOutput>,
 ) -> Result<Compiled> {
-    check_names(options)?;
+    options.check_names()?;
     let is_hlsl = source.language == Language::Hlsl;
     if !is_hlsl {
         check_version(source)?;
@@ -100,7 +100,7 @@ fn interpret(output: CompilerOutput, source: &Source, entry_point: &str) -> Resu
 
 /// The words in each declaration that has a `vk::binding`, among which is the declared name. The
 /// SPIR-V does not say where a number came from.
-fn explicitly_bound(text: &str) -> HashSet<String> {
+pub(super) fn explicitly_bound(text: &str) -> HashSet<String> {
     let code = includes::without_comments(text);
     let declarations = code.split([';', '{']).filter_map(|it| it.split_once("vk::binding"));
     let after_attributes = declarations.filter_map(|(_, rest)| Some(rest.split_once("]]")?.1));
@@ -116,34 +116,4 @@ fn check_version(source: &Source) -> Result<()> {
     let location = SourceLocation::new(&*source.files[0].name, 1);
     let what = "a compute shader begins with `#version 450`, or another version that has them";
     Err(error!(Compile, "{location}: {what}").at(location))
-}
-
-/// The compiler pastes defines into the source, so a stray character would move every line.
-fn check_names(options: &CompileOptions) -> Result<()> {
-    let is_name = |name: &str| {
-        name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    };
-    for (name, value) in &options.defines {
-        let (plain, parameters) = name.split_once('(').unwrap_or((name, ""));
-        ensure!(
-            is_name(plain) && !parameters.contains(['=', '\n', '\r', '\0']),
-            InvalidArgument,
-            "`{}` is not a name for a macro",
-            name.escape_debug()
-        );
-        ensure!(
-            !value.contains(['\n', '\r', '\0']) && !value.ends_with('\\'),
-            InvalidArgument,
-            "the value of macro `{name}` must be one line"
-        );
-    }
-    let entry_point = options.entry_point.as_deref().unwrap_or("main");
-    ensure!(
-        is_name(entry_point),
-        InvalidArgument,
-        "`{}` is not a name for an entry point",
-        entry_point.escape_debug()
-    );
-    Ok(())
 }

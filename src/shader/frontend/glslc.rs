@@ -5,12 +5,11 @@ use std::{
     path::{Path, PathBuf},
     process::{self, Command},
     sync::OnceLock,
-    time::Duration,
 };
 
 use super::{
     CompileOptions, Compiled, Frontend,
-    child::{self, ChildLimits},
+    child::{self, ChildLimits, LIMITS},
     diagnostics::CompilerOutput,
     glslang::{self, Request},
     includes,
@@ -19,13 +18,6 @@ use crate::{
     error::{Bytes, Error, Result, ensure, error},
     shader::source::{Language, Source, SourceFile},
     spirv::binary,
-};
-
-/// A few lines of macros can keep glslang busy for ever.
-pub(super) const LIMITS: ChildLimits = ChildLimits {
-    time: Duration::from_secs(120),
-    memory_bytes: 4 << 30,
-    output_bytes: binary::MAX_BYTES as u64 + 1,
 };
 
 const CURE: &str = "check the source's macros and sizes, or compile it yourself and give SPIR-V";
@@ -118,6 +110,8 @@ fn not_started(cause: io::Error) -> Error {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
     use crate::ErrorKind;
 

@@ -39,7 +39,7 @@ pub(super) fn expand(language: Language, main: SourceFile, dirs: &[PathBuf]) -> 
         text: String::new(),
     };
     expander.file(0, 0)?;
-    Ok(Source { language, files: expander.files, text: expander.text })
+    Ok(Source { language, files: expander.files, text: expander.text, search_dirs: Vec::new() })
 }
 
 struct Expander<'a> {

@@ -44,7 +44,7 @@ impl Frontend for Shaderc {
         include_dirs: &[PathBuf],
     ) -> Result<Source> {
         match language {
-            Language::Assembly => Ok(assembly::source(main)),
+            Language::Assembly => Ok(Source::of_one_file(Language::Assembly, main)),
             Language::Glsl | Language::Hlsl => includes::expand(language, main, include_dirs),
         }
     }

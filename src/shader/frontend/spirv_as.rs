@@ -3,9 +3,9 @@
 use std::{io::Write, path::PathBuf, process::Command, sync::OnceLock};
 
 use super::{
-    CompileOptions, Compiled, Frontend, assembly, child,
+    CompileOptions, Compiled, Frontend, assembly, child::{self, LIMITS},
     diagnostics::CompilerOutput,
-    glslc::{self, Glslc, LIMITS},
+    glslc::{self, Glslc},
 };
 use crate::{
     error::{Error, Result},
@@ -27,7 +27,7 @@ impl Frontend for SpirvAs {
     }
 
     fn read_dependencies(&self, _: Language, main: SourceFile, _: &[PathBuf]) -> Result<Source> {
-        Ok(assembly::source(main))
+        Ok(Source::of_one_file(Language::Assembly, main))
     }
 
     fn compile(&self, source: &Source, options: &CompileOptions) -> Result<Compiled> {

@@ -1,5 +1,7 @@
 //! Passes that change a shader's SPIR-V just before its pipeline is created. They call no Vulkan.
 
+#[cfg(feature = "sanitize")]
+pub(crate) mod counter;
 mod editor;
 mod entry_point;
 mod guard;
@@ -7,6 +9,8 @@ mod headers;
 mod lines;
 mod quotes;
 pub(crate) mod sanitizer;
+#[cfg(feature = "sanitize")]
+mod toolkit;
 
 pub(crate) use editor::{Editor, Type};
 

@@ -4,21 +4,14 @@
 //! then copies each function, one instruction at a time, and each kind of check adds its code on the
 //! way: [`bounds`], [`images`], [`shadow`], [`marks`], [`arithmetic`], [`subgroups`] and [`control`].
 
-mod access;
 mod arithmetic;
 mod bounds;
-mod code;
 mod control;
 mod dead_code;
 mod flow;
-mod grammar;
 mod images;
-mod layout;
-mod library;
 mod locals;
 mod marks;
-mod module;
-mod places;
 mod rewrite;
 mod shadow;
 mod subgroups;
@@ -30,7 +23,7 @@ use std::{
     mem,
 };
 
-use spirv::{Capability, Op};
+use spirv::Capability;
 
 use self::{
     control::Control, images::Handles, library::Library, locals::Locals, marks::Marks,
@@ -41,12 +34,10 @@ use crate::{
     error::{Result, ensure},
     spirv::{
         binary::{Instruction, split},
-        instrument::{Editor, headers::split_loop_headers, isolate_entry_point},
+        instrument::{Editor, headers::split_loop_headers, isolate_entry_point, toolkit::{Id, access, check_is_understood, functions, grammar, layout, library, module, places, put_scalars_first}},
         sections::Section,
     },
 };
-
-type Id = u32;
 
 /// The module with its checks, and what the host must know of them.
 ///
@@ -100,33 +91,6 @@ pub(crate) fn sanitize(
     // This drops the functions of the library that nothing calls.
     isolate_entry_point(&mut editor, request.entry_point);
     Ok((editor.words(), Instrumentation { gaps: gaps.into_iter().collect(), ..found }))
-}
-
-fn functions<'a>(code: &'a [Instruction<'a>]) -> impl Iterator<Item = &'a [Instruction<'a>]> {
-    code.chunk_by(|last, _| last.op() != Some(Op::FunctionEnd))
-}
-
-/// When `spirv-opt` folds a vector of specialisation constants, it reuses equal scalar constants even
-/// if they are declared later, and so breaks the module. The validation layer and SwiftShader both
-/// run it, and the pass has added many constants at the end.
-fn put_scalars_first(editor: &mut Editor) {
-    let mut globals = Vec::from_iter(editor.sections.iter(Section::Globals));
-    globals.sort_by_key(|it| !matches!(it.op(), Some(Op::TypeInt | Op::TypeFloat | Op::Constant)));
-    editor.sections[Section::Globals] =
-        globals.into_iter().flat_map(Instruction::words).copied().collect();
-}
-
-fn check_is_understood(editor: &Editor) -> Result<()> {
-    ensure!(!editor.has(Capability::UntypedPointersKHR), Unsupported, "it uses untyped pointers");
-    for it in editor.sections.iter(Section::Functions) {
-        let opcode = it.words()[0] & 0xffff;
-        ensure!(
-            it.op().is_some(),
-            Unsupported,
-            "it has an unknown instruction, with opcode {opcode}"
-        );
-    }
-    Ok(())
 }
 
 struct Pass<'a> {

@@ -12,14 +12,14 @@ use super::{
 
 /// A type, with the decorations of the member that it is in.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Layout {
+pub(crate) struct Layout {
     pub ty: Id,
     is_explicit: bool,
     matrix_stride: Option<u32>,
     is_row_major: bool,
 }
 
-pub(super) enum Parts {
+pub(crate) enum Parts {
     /// A number, a `bool` or a device address.
     Scalar { bytes: u32 },
     /// The offset of each member.
@@ -31,7 +31,7 @@ pub(super) enum Parts {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Length {
+pub(crate) enum Length {
     Known(u32),
     /// A constant that only the driver can work out.
     Constant(Id),
@@ -41,7 +41,7 @@ pub(super) enum Length {
 
 impl Layout {
     /// The layout of what a pointer points to.
-    pub(super) fn of_pointee(module: &Module, pointer: Id) -> Self {
+    pub(crate) fn of_pointee(module: &Module, pointer: Id) -> Self {
         use StorageClass::*;
         let (class, ty) = module.pointee(pointer).unwrap_or((Function, 0));
         let is_explicit =
@@ -50,11 +50,11 @@ impl Layout {
         Self { is_explicit, ..Self::packed(ty) }
     }
 
-    pub(super) fn packed(ty: Id) -> Self {
+    pub(crate) fn packed(ty: Id) -> Self {
         Self { ty, is_explicit: false, matrix_stride: None, is_row_major: false }
     }
 
-    pub(super) fn parts(self, module: &Module) -> Parts {
+    pub(crate) fn parts(self, module: &Module) -> Parts {
         let inner = |ty| Self { ty, ..self };
         let elements = |len, stride: Option<u32>, element: Self| Parts::Elements {
             len,
@@ -118,7 +118,7 @@ impl Layout {
     }
 
     /// Where its last byte ends. An array of unknown length counts as empty.
-    pub(super) fn size(self, module: &Module) -> u32 {
+    pub(crate) fn size(self, module: &Module) -> u32 {
         if let Some(&size) = module.sizes.borrow().get(&self) {
             return size;
         }
@@ -139,7 +139,7 @@ impl Layout {
     }
 
     /// The size of its smallest scalar.
-    pub(super) fn smallest_scalar(self, module: &Module) -> Option<u32> {
+    pub(crate) fn smallest_scalar(self, module: &Module) -> Option<u32> {
         match self.parts(module) {
             Parts::Scalar { bytes } => Some(bytes),
             Parts::Members(members) => {
@@ -151,7 +151,7 @@ impl Layout {
     }
 
     /// How many scalars it has, if it is made of a known number of them and nothing else.
-    pub(super) fn scalar_count(self, module: &Module) -> Option<u32> {
+    pub(crate) fn scalar_count(self, module: &Module) -> Option<u32> {
         match self.parts(module) {
             Parts::Scalar { .. } => Some(1),
             Parts::Members(members) => members
@@ -165,7 +165,7 @@ impl Layout {
     }
 
     /// The offset and the layout of each part of a composite of known size.
-    pub(super) fn children(self, module: &Module) -> Vec<(u32, Self)> {
+    pub(crate) fn children(self, module: &Module) -> Vec<(u32, Self)> {
         match self.parts(module) {
             Parts::Members(members) => members,
             Parts::Elements { len: Length::Known(len), stride, element } => {

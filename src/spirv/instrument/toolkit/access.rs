@@ -10,14 +10,14 @@ use crate::spirv::{
     instrument::sanitizer::AccessKind,
 };
 
-pub(super) fn is_atomic(op: Op) -> bool {
+pub(crate) fn is_atomic(op: Op) -> bool {
     (Op::AtomicLoad as u32..=Op::AtomicXor as u32).contains(&(op as u32))
         || matches!(op, Op::AtomicFAddEXT | Op::AtomicFMinEXT | Op::AtomicFMaxEXT)
 }
 
 /// What an instruction does with a pointer.
 #[derive(Clone, Copy)]
-pub(super) struct Access {
+pub(crate) struct Access {
     pub op: Op,
     pub kind: AccessKind,
     pub pointer: Id,
@@ -30,14 +30,14 @@ pub(super) struct Access {
 
 /// The operands of a load or a store of a cooperative matrix.
 #[derive(Clone, Copy)]
-pub(super) struct MatrixAccess {
+pub(crate) struct MatrixAccess {
     pub ty: Id,
     pub order: Id,
     pub stride: Option<Id>,
 }
 
 impl Access {
-    pub(super) fn of(module: &Module, instruction: Instruction) -> Option<Self> {
+    pub(crate) fn of(module: &Module, instruction: Instruction) -> Option<Self> {
         let op = instruction.op()?;
         let plain = |kind, pointer, memory_operands: &[u32]| {
             let alignment = match *memory_operands {
@@ -72,7 +72,7 @@ impl Access {
 }
 
 /// The code with each `OpCopyMemory` replaced by a load and a store.
-pub(super) fn expand_copies(module: &mut Module, code: &[Instruction]) -> Vec<u32> {
+pub(crate) fn expand_copies(module: &mut Module, code: &[Instruction]) -> Vec<u32> {
     let mut words = Vec::new();
     for instruction in code {
         let (Some(Op::CopyMemory), &[target, source, ref masks @ ..]) =
@@ -98,7 +98,7 @@ pub(super) fn expand_copies(module: &mut Module, code: &[Instruction]) -> Vec<u3
 
 /// How each pointer was made.
 #[derive(Default)]
-pub(super) struct Pointers {
+pub(crate) struct Pointers {
     /// The base and the indices of each access chain.
     chains: HashMap<Id, (Id, Vec<Id>)>,
     /// The pointer to the image, and the coordinate, of each `OpImageTexelPointer`.
@@ -110,7 +110,7 @@ pub(super) struct Pointers {
 }
 
 impl Pointers {
-    pub(super) fn new(module: &Module, code: &[Instruction]) -> Self {
+    pub(crate) fn new(module: &Module, code: &[Instruction]) -> Self {
         let (mut pointers, mut function) = (Self::default(), 0);
         for it in code {
             match (it.op(), it.operands(0)) {
@@ -162,23 +162,23 @@ impl Pointers {
     }
 
     /// The parameters and the arguments of a call. Any other instruction has none.
-    pub(super) fn arguments(&self, call: Instruction) -> Vec<(Id, Id)> {
+    pub(crate) fn arguments(&self, call: Instruction) -> Vec<(Id, Id)> {
         let callee = grammar::inputs(call).next().filter(|_| call.op() == Some(Op::FunctionCall));
         let parameters = callee.and_then(|callee| self.parameters.get(&callee));
         parameters.into_iter().flatten().copied().zip(call.operands(3).iter().copied()).collect()
     }
 
     /// The pointer that all of this one's access chains start from, and their indices.
-    pub(super) fn trace(&self, pointer: Id) -> (Id, Vec<Id>) {
+    pub(crate) fn trace(&self, pointer: Id) -> (Id, Vec<Id>) {
         self.chains.get(&pointer).cloned().unwrap_or((pointer, Vec::new()))
     }
 
-    pub(super) fn root(&self, pointer: Id) -> Id {
+    pub(crate) fn root(&self, pointer: Id) -> Id {
         self.chains.get(&pointer).map_or(pointer, |(root, _)| *root)
     }
 
     /// The global variable that a root is, or always stands for.
-    pub(super) fn global(&self, module: &Module, root: Id) -> Option<Id> {
+    pub(crate) fn global(&self, module: &Module, root: Id) -> Option<Id> {
         if module.globals.contains_key(&root) { Some(root) } else { self.bound.get(&root).copied() }
     }
 }

@@ -19,21 +19,21 @@ fn position_of(instruction: Instruction, kind: OperandKind) -> Option<usize> {
     logical_operands(instruction).iter().take(2).position(|it| it.kind == kind)
 }
 
-pub(super) fn result_type(instruction: Instruction) -> Option<Id> {
+pub(crate) fn result_type(instruction: Instruction) -> Option<Id> {
     instruction.operand(position_of(instruction, OperandKind::IdResultType)?)
 }
 
-pub(super) fn result_position(instruction: Instruction) -> Option<usize> {
+pub(crate) fn result_position(instruction: Instruction) -> Option<usize> {
     position_of(instruction, OperandKind::IdResult)
 }
 
-pub(super) fn result(instruction: Instruction) -> Option<Id> {
+pub(crate) fn result(instruction: Instruction) -> Option<Id> {
     instruction.operand(result_position(instruction)?)
 }
 
 /// The positions of the operands that are ids, the result and its type included. The list ends at
 /// the first operand of variable length that is no id. Only constants and labels can follow one.
-pub(super) fn id_positions(instruction: Instruction) -> Vec<usize> {
+pub(crate) fn id_positions(instruction: Instruction) -> Vec<usize> {
     use OperandKind::*;
     let end = instruction.operands(0).len();
     let mut positions = Vec::new();
@@ -53,7 +53,7 @@ pub(super) fn id_positions(instruction: Instruction) -> Vec<usize> {
 }
 
 /// The ids that an instruction reads.
-pub(super) fn inputs(instruction: Instruction) -> impl Iterator<Item = Id> {
+pub(crate) fn inputs(instruction: Instruction) -> impl Iterator<Item = Id> {
     let first = result_position(instruction).map_or(0, |position| position + 1);
     let positions = id_positions(instruction).into_iter().filter(move |&it| it >= first);
     positions.filter_map(move |position| instruction.operand(position))

@@ -1,4 +1,4 @@
-//! Links the functions of `shaders/sanitizer` into a module.
+//! Links a library of functions, such as `shaders/sanitizer`, into a module.
 
 use std::collections::{HashMap, HashSet};
 
@@ -14,11 +14,11 @@ use crate::{
 };
 
 /// The id and the return type of each function, by its name.
-pub(super) struct Library(HashMap<String, (Id, Id)>);
+pub(crate) struct Library(HashMap<String, (Id, Id)>);
 
 impl Library {
     /// `hidden` is the set and the binding of the library's buffer.
-    pub(super) fn link(module: &mut Module, library: &[u32], hidden: (u32, u32)) -> Result<Self> {
+    pub(crate) fn link(module: &mut Module, library: &[u32], hidden: (u32, u32)) -> Result<Self> {
         let library = Sections::new(library)?;
         // The library's storage class and the subgroup operations need SPIR-V 1.3.
         let version = &mut module.editor.sections.header[VERSION];
@@ -49,7 +49,7 @@ impl Library {
     }
 
     /// Adds a call to a function of the library, which must have that name.
-    pub(super) fn call(&self, module: &mut Module, name: &str, arguments: &[Id]) -> Id {
+    pub(crate) fn call(&self, module: &mut Module, name: &str, arguments: &[Id]) -> Id {
         let (function, ty) = self.0[name];
         module.op(Op::FunctionCall, ty, &[&[function], arguments].concat())
     }

@@ -12,7 +12,7 @@ use crate::spirv::{
 };
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Type {
+pub(crate) enum Type {
     Void,
     Bool,
     Int {
@@ -95,12 +95,12 @@ impl Type {
 
 /// A variable outside any function.
 #[derive(Clone, Copy)]
-pub(super) struct Global {
+pub(crate) struct Global {
     pub class: StorageClass,
     pub has_initializer: bool,
 }
 
-pub(super) struct Module {
+pub(crate) struct Module {
     pub editor: Editor,
     types: HashMap<Id, Type>,
     value_types: HashMap<Id, Id>,
@@ -123,7 +123,7 @@ pub(super) struct Module {
 }
 
 impl Module {
-    pub(super) fn new(editor: Editor, mut integers: HashMap<Id, i128>) -> Self {
+    pub(crate) fn new(editor: Editor, mut integers: HashMap<Id, i128>) -> Self {
         let (mut types, mut value_types, mut globals, mut constants) = Default::default();
         let (mut names, mut decorations, mut imports) = Default::default();
         let sections = [Section::Modes, Section::Names, Section::Annotations, Section::Globals];
@@ -158,17 +158,17 @@ impl Module {
     }
 
     /// The type that `id` declares.
-    pub(super) fn ty(&self, id: Id) -> Type {
+    pub(crate) fn ty(&self, id: Id) -> Type {
         self.types.get(&id).cloned().unwrap_or(Type::Other)
     }
 
     /// The id of a value's type, or 0.
-    pub(super) fn type_of(&self, value: Id) -> Id {
+    pub(crate) fn type_of(&self, value: Id) -> Id {
         self.value_types.get(&value).copied().unwrap_or(0)
     }
 
     /// The storage class and the pointee's type, if the value is a pointer.
-    pub(super) fn pointee(&self, value: Id) -> Option<(StorageClass, Id)> {
+    pub(crate) fn pointee(&self, value: Id) -> Option<(StorageClass, Id)> {
         match self.ty(self.type_of(value)) {
             Type::Pointer { class, pointee } => Some((class, pointee)),
             _ => None,
@@ -176,7 +176,7 @@ impl Module {
     }
 
     /// A vector's component type and length. Any other type is its own single component.
-    pub(super) fn components(&self, ty: Id) -> (Id, u32) {
+    pub(crate) fn components(&self, ty: Id) -> (Id, u32) {
         match self.ty(ty) {
             Type::Vector { component, len } => (component, len),
             _ => (ty, 1),
@@ -184,23 +184,23 @@ impl Module {
     }
 
     /// The value of an integer constant that fits 32 bits without a sign.
-    pub(super) fn constant(&self, id: Id) -> Option<u32> {
+    pub(crate) fn constant(&self, id: Id) -> Option<u32> {
         self.integers.get(&id).and_then(|&value| value.try_into().ok())
     }
 
-    pub(super) fn is_constant(&self, value: Id) -> bool {
+    pub(crate) fn is_constant(&self, value: Id) -> bool {
         self.constants.contains_key(&value)
     }
 
-    pub(super) fn is_undefined(&self, value: Id) -> bool {
+    pub(crate) fn is_undefined(&self, value: Id) -> bool {
         self.constants.get(&value) == Some(&Op::Undef)
     }
 
-    pub(super) fn name(&self, id: Id, member: Option<u32>) -> Option<&str> {
+    pub(crate) fn name(&self, id: Id, member: Option<u32>) -> Option<&str> {
         self.names.get(&(id, member)).map(String::as_str)
     }
 
-    pub(super) fn decoration(
+    pub(crate) fn decoration(
         &self,
         id: Id,
         member: Option<u32>,
@@ -210,7 +210,7 @@ impl Module {
     }
 
     /// Decorates `copy` as `NonUniform` if `original` is.
-    pub(super) fn copy_non_uniform(&mut self, original: Id, copy: Id) {
+    pub(crate) fn copy_non_uniform(&mut self, original: Id, copy: Id) {
         if self.decoration(original, None, Decoration::NonUniform).is_some() {
             self.editor.add(
                 Section::Annotations,
@@ -221,55 +221,55 @@ impl Module {
     }
 
     /// A new id for a value of this type.
-    pub(super) fn new_value(&mut self, ty: Id) -> Id {
+    pub(crate) fn new_value(&mut self, ty: Id) -> Id {
         let id = self.editor.new_id();
         self.value_types.insert(id, ty);
         id
     }
 
-    pub(super) fn declare_type(&mut self, op: Op, operands: &[u32]) -> Id {
+    pub(crate) fn declare_type(&mut self, op: Op, operands: &[u32]) -> Id {
         let id = self.editor.declare_type(op, operands);
         self.types.extend(Type::declared(op, operands).map(|ty| (id, ty)));
         id
     }
 
-    pub(super) fn declare_constant(&mut self, op: Op, ty: Id, operands: &[u32]) -> Id {
+    pub(crate) fn declare_constant(&mut self, op: Op, ty: Id, operands: &[u32]) -> Id {
         let id = self.editor.declare_value(op, &[&[ty], operands].concat());
         self.value_types.insert(id, ty);
         id
     }
 
-    pub(super) fn bool_type(&mut self) -> Id {
+    pub(crate) fn bool_type(&mut self) -> Id {
         self.declare_type(Op::TypeBool, &[])
     }
 
-    pub(super) fn uint_type(&mut self) -> Id {
+    pub(crate) fn uint_type(&mut self) -> Id {
         self.declare_type(Op::TypeInt, &[32, 0])
     }
 
     /// The vector of `len` components, or for 1 the component's own type.
-    pub(super) fn vector_type(&mut self, component: Id, len: u32) -> Id {
+    pub(crate) fn vector_type(&mut self, component: Id, len: u32) -> Id {
         if len == 1 { component } else { self.declare_type(Op::TypeVector, &[component, len]) }
     }
 
-    pub(super) fn pointer_type(&mut self, class: StorageClass, pointee: Id) -> Id {
+    pub(crate) fn pointer_type(&mut self, class: StorageClass, pointee: Id) -> Id {
         self.declare_type(Op::TypePointer, &[class as u32, pointee])
     }
 
-    pub(super) fn uint(&mut self, value: u32) -> Id {
+    pub(crate) fn uint(&mut self, value: u32) -> Id {
         let ty = self.uint_type();
         let id = self.declare_constant(Op::Constant, ty, &[value]);
         self.integers.insert(id, value.into());
         id
     }
 
-    pub(super) fn bool(&mut self, value: bool) -> Id {
+    pub(crate) fn bool(&mut self, value: bool) -> Id {
         let ty = self.bool_type();
         self.declare_constant(if value { Op::ConstantTrue } else { Op::ConstantFalse }, ty, &[])
     }
 
     /// The scalar or vector whose components all have these bits.
-    pub(super) fn splat_constant(&mut self, ty: Id, bits: u64) -> Id {
+    pub(crate) fn splat_constant(&mut self, ty: Id, bits: u64) -> Id {
         let (component, len) = self.components(ty);
         let is_wide =
             matches!(self.ty(component), Type::Int { bits: 64, .. } | Type::Float { bits: 64, .. });
@@ -282,12 +282,12 @@ impl Module {
         }
     }
 
-    pub(super) fn null(&mut self, ty: Id) -> Id {
+    pub(crate) fn null(&mut self, ty: Id) -> Id {
         self.declare_constant(Op::ConstantNull, ty, &[])
     }
 
     /// Declares a variable, which for the class `Function` must be at the start of a function.
-    pub(super) fn variable(&mut self, class: StorageClass, ty: Id, initializer: Id) -> Id {
+    pub(crate) fn variable(&mut self, class: StorageClass, ty: Id, initializer: Id) -> Id {
         let pointer = self.pointer_type(class, ty);
         let id = self.new_value(pointer);
         let operands = [pointer, id, class as u32, initializer];
@@ -301,7 +301,7 @@ impl Module {
     }
 
     /// Loads a built-in of `len` integers, as unsigned.
-    pub(super) fn built_in(&mut self, built_in: BuiltIn, len: u32) -> Id {
+    pub(crate) fn built_in(&mut self, built_in: BuiltIn, len: u32) -> Id {
         let uint = self.uint_type();
         let wanted = self.vector_type(uint, len);
         let (variable, ty) = self.editor.built_in(built_in, wanted);
@@ -309,21 +309,21 @@ impl Module {
         if ty == wanted { value } else { self.op(Op::Bitcast, wanted, &[value]) }
     }
 
-    pub(super) fn require_extension(&mut self, name: &str) {
+    pub(crate) fn require_extension(&mut self, name: &str) {
         if !self.editor.sections.iter(Section::Extensions).any(|it| it.string(0).0 == name) {
             self.editor.add(Section::Extensions, Op::Extension, &encode_string(name));
         }
     }
 
     /// The name of the set that an `OpExtInst` is from.
-    pub(super) fn extended_set(&self, instruction: Instruction) -> Option<&str> {
+    pub(crate) fn extended_set(&self, instruction: Instruction) -> Option<&str> {
         let is_extended =
             matches!(instruction.op(), Some(Op::ExtInst | Op::ExtInstWithForwardRefsKHR));
         self.imports.get(&instruction.operand(2).filter(|_| is_extended)?).map(String::as_str)
     }
 
     /// Whether the instruction only describes or prints, so that what it reads is not used.
-    pub(super) fn is_non_semantic(&self, instruction: Instruction) -> bool {
+    pub(crate) fn is_non_semantic(&self, instruction: Instruction) -> bool {
         self.extended_set(instruction).is_some_and(|set| set.starts_with("NonSemantic."))
     }
 }

@@ -9,38 +9,38 @@ use super::{
 use crate::spirv::{binary::Instruction, sections::Section};
 
 impl Module {
-    pub(super) fn add(&mut self, op: Op, operands: &[u32]) {
+    pub(crate) fn add(&mut self, op: Op, operands: &[u32]) {
         self.editor.add(Section::Functions, op, operands);
     }
 
-    pub(super) fn copy(&mut self, instruction: Instruction) {
+    pub(crate) fn copy(&mut self, instruction: Instruction) {
         self.editor.sections[Section::Functions].extend(instruction.words());
     }
 
     /// Adds an instruction with a result of the type `ty`.
-    pub(super) fn op(&mut self, op: Op, ty: Id, operands: &[u32]) -> Id {
+    pub(crate) fn op(&mut self, op: Op, ty: Id, operands: &[u32]) -> Id {
         let id = self.new_value(ty);
         self.add(op, &[&[ty, id], operands].concat());
         id
     }
 
     /// Adds an operation whose result has the type of its first operand.
-    pub(super) fn binary(&mut self, op: Op, a: Id, b: Id) -> Id {
+    pub(crate) fn binary(&mut self, op: Op, a: Id, b: Id) -> Id {
         self.op(op, self.type_of(a), &[a, b])
     }
 
-    pub(super) fn not(&mut self, condition: Id) -> Id {
+    pub(crate) fn not(&mut self, condition: Id) -> Id {
         self.op(Op::LogicalNot, self.type_of(condition), &[condition])
     }
 
     /// Compares scalars, or vectors component by component.
-    pub(super) fn compare(&mut self, op: Op, a: Id, b: Id) -> Id {
+    pub(crate) fn compare(&mut self, op: Op, a: Id, b: Id) -> Id {
         let (bool, (_, len)) = (self.bool_type(), self.components(self.type_of(a)));
         let ty = self.vector_type(bool, len);
         self.op(op, ty, &[a, b])
     }
 
-    pub(super) fn any(&mut self, conditions: Id) -> Id {
+    pub(crate) fn any(&mut self, conditions: Id) -> Id {
         match self.components(self.type_of(conditions)) {
             (_, 1) => conditions,
             (bool, _) => self.op(Op::Any, bool, &[conditions]),
@@ -48,36 +48,36 @@ impl Module {
     }
 
     /// `a && b`, where `None` is true.
-    pub(super) fn and(&mut self, a: Option<Id>, b: Id) -> Id {
+    pub(crate) fn and(&mut self, a: Option<Id>, b: Id) -> Id {
         a.map_or(b, |a| self.binary(Op::LogicalAnd, a, b))
     }
 
     /// For scalars and vectors. The condition must have as many components as the values.
-    pub(super) fn select(&mut self, condition: Id, yes: Id, no: Id) -> Id {
+    pub(crate) fn select(&mut self, condition: Id, yes: Id, no: Id) -> Id {
         self.op(Op::Select, self.type_of(yes), &[condition, yes, no])
     }
 
     /// The larger of two unsigned scalars or vectors.
-    pub(super) fn max(&mut self, a: Id, b: Id) -> Id {
+    pub(crate) fn max(&mut self, a: Id, b: Id) -> Id {
         let is_greater = self.compare(Op::UGreaterThan, a, b);
         self.select(is_greater, a, b)
     }
 
     /// `value` if the condition holds, and otherwise 0.
-    pub(super) fn or_zero(&mut self, condition: Option<Id>, value: Id) -> Id {
+    pub(crate) fn or_zero(&mut self, condition: Option<Id>, value: Id) -> Id {
         let Some(condition) = condition else { return value };
         let zero = self.splat_constant(self.type_of(value), 0);
         self.select(condition, value, zero)
     }
 
     /// Arithmetic on a `uint` and a constant.
-    pub(super) fn with_constant(&mut self, op: Op, value: Id, constant: u32) -> Id {
+    pub(crate) fn with_constant(&mut self, op: Op, value: Id, constant: u32) -> Id {
         let constant = self.uint(constant);
         self.binary(op, value, constant)
     }
 
     /// The components of a vector, or a scalar itself.
-    pub(super) fn scalars(&mut self, value: Id) -> Vec<Id> {
+    pub(crate) fn scalars(&mut self, value: Id) -> Vec<Id> {
         match self.components(self.type_of(value)) {
             (_, 1) => vec![value],
             (ty, len) => {
@@ -87,7 +87,7 @@ impl Module {
     }
 
     /// The inverse of [`Self::scalars`].
-    pub(super) fn vector(&mut self, scalars: &[Id]) -> Id {
+    pub(crate) fn vector(&mut self, scalars: &[Id]) -> Id {
         match *scalars {
             [only] => only,
             _ => {
@@ -98,13 +98,13 @@ impl Module {
         }
     }
 
-    pub(super) fn is_signed(&self, value: Id) -> bool {
+    pub(crate) fn is_signed(&self, value: Id) -> bool {
         let (component, _) = self.components(self.type_of(value));
         matches!(self.ty(component), Type::Int { is_signed: true, .. })
     }
 
     /// An integer as a `uint`. One of 64 bits that does not fit becomes the largest `int`.
-    pub(super) fn as_uint(&mut self, value: Id) -> Id {
+    pub(crate) fn as_uint(&mut self, value: Id) -> Id {
         if let Some(constant) = self.constant(value) {
             return self.uint(constant);
         }
@@ -141,7 +141,7 @@ impl Module {
 
     /// The value with 8- and 16-bit numbers converted to 32 bits. A module may be unable to do
     /// anything else with those but load and store them.
-    pub(super) fn widen(&mut self, value: Id) -> Id {
+    pub(crate) fn widen(&mut self, value: Id) -> Id {
         self.widening(self.type_of(value)).map_or(value, |(op, ty)| self.op(op, ty, &[value]))
     }
 
@@ -156,7 +156,7 @@ impl Module {
     }
 
     /// The two words of a 64-bit number or of a device address, the low one first.
-    pub(super) fn halves(&mut self, value: Id) -> Id {
+    pub(crate) fn halves(&mut self, value: Id) -> Id {
         let pair = self.pair_type();
         // `spirv-val` allows no bit cast of a pointer to a type that the module can only store.
         if self.pointee(value).is_some_and(|(_, pointee)| self.is_for_storage_only(pointee)) {
@@ -169,7 +169,7 @@ impl Module {
     }
 
     /// A value to stand in for the result of an instruction that is not carried out.
-    pub(super) fn zero(&mut self, ty: Id) -> Id {
+    pub(crate) fn zero(&mut self, ty: Id) -> Id {
         match self.ty(ty) {
             Type::Pointer { class: StorageClass::PhysicalStorageBuffer, .. } => {
                 let pair = self.pair_type();
@@ -200,7 +200,7 @@ impl Module {
     }
 
     /// Starts a block that runs only if the condition holds. [`Self::end_if`] takes the result.
-    pub(super) fn begin_if(&mut self, condition: Id) -> Id {
+    pub(crate) fn begin_if(&mut self, condition: Id) -> Id {
         let (body, merge) = (self.editor.new_id(), self.editor.new_id());
         self.add(Op::SelectionMerge, &[merge, SelectionControl::NONE.bits()]);
         self.add(Op::BranchConditional, &[condition, body, merge]);
@@ -209,19 +209,19 @@ impl Module {
         merge
     }
 
-    pub(super) fn end_if(&mut self, merge: Id) {
+    pub(crate) fn end_if(&mut self, merge: Id) {
         self.add(Op::Branch, &[merge]);
         self.continue_at(merge);
     }
 
     /// As [`Self::end_if`], after a block that has returned.
-    pub(super) fn continue_at(&mut self, merge: Id) {
+    pub(crate) fn continue_at(&mut self, merge: Id) {
         self.start_block(merge);
         self.repeat_line();
     }
 
     /// Adds an instruction with no result, which runs only if the condition holds.
-    pub(super) fn add_if(&mut self, condition: Option<Id>, op: Op, operands: &[u32]) {
+    pub(crate) fn add_if(&mut self, condition: Option<Id>, op: Op, operands: &[u32]) {
         let merge = condition.map(|condition| self.begin_if(condition));
         self.add(op, operands);
         merge.into_iter().for_each(|merge| self.end_if(merge));
@@ -243,7 +243,7 @@ impl Module {
 
     /// Defines `result` by an instruction that runs only if the condition holds. Otherwise the
     /// result is `fallback`, or zero.
-    pub(super) fn define_if(
+    pub(crate) fn define_if(
         &mut self,
         condition: Option<Id>,
         result: Id,

@@ -23,10 +23,12 @@ fn is_debug_info(module: &Module, instruction: Instruction) -> bool {
     set.is_some_and(|name| name.starts_with("NonSemantic.Shader.DebugInfo."))
 }
 
-pub(super) struct Places {
+pub(crate) struct Places {
     /// The file names, by the ids of their strings and of their `DebugSource`s.
     files: HashMap<Id, String>,
     lines: SourceLines,
+    /// The name and the text of each file whose source the module holds.
+    pub texts: Vec<(String, String)>,
     /// The file and the line in force.
     line: Option<(Id, u32)>,
     /// The opcode of the current instruction, its result, and its first input.
@@ -34,7 +36,7 @@ pub(super) struct Places {
 }
 
 impl Places {
-    pub(super) fn new(module: &Module) -> Self {
+    pub(crate) fn new(module: &Module) -> Self {
         let mut files = module.editor.strings();
         let mut texts = module.editor.source_texts();
         let declared = module.editor.sections.iter(Section::Globals);
@@ -56,13 +58,14 @@ impl Places {
         Self {
             files,
             lines: SourceLines::new(&texts),
+            texts,
             line: None,
             instruction: (Op::Nop, None, None),
         }
     }
 
     /// Moves on to an instruction. Returns whether that is debug information.
-    pub(super) fn advance(&mut self, module: &Module, instruction: Instruction) -> bool {
+    pub(crate) fn advance(&mut self, module: &Module, instruction: Instruction) -> bool {
         let is_extended = is_debug_info(module, instruction);
         match (instruction.op(), instruction.operands(0)) {
             (Some(Op::Line), &[file, line, _]) => self.line = Some((file, line)),
@@ -84,7 +87,7 @@ impl Places {
         true
     }
 
-    pub(super) fn current(&self) -> Place {
+    pub(crate) fn current(&self) -> Place {
         let line = self.line.and_then(|(file, line)| Some((self.files.get(&file)?, line)));
         match (line, self.instruction) {
             (Some((file, line)), _) => {
