@@ -66,9 +66,9 @@ pub use bytemuck::Pod;
 #[doc(no_inline)]
 pub use half::{bf16, f16};
 
+pub use self::spirv::instrument::sanitizer::{SanitizerMode, SanitizerModes};
 #[cfg(feature = "sanitize")]
 pub use self::{context::LineCounter, spirv::instrument::counter::LineCount};
-pub use self::spirv::instrument::sanitizer::{SanitizerMode, SanitizerModes};
 pub use context::{
     Arguments, Bind, Buffer, Context, Dispatch, Graph, Grid, Image, Kernel, KernelBuilder, Mapped,
     Node, RawCommands, Readback, Region, Sampler, TexelBuffer, Timestamp, Value,

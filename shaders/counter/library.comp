@@ -25,7 +25,8 @@
 
 layout(binding = 0) buffer Counts { uint words[]; };
 
-// Every function takes `self`: the copy of the counters, the lane, and the subgroup's size.
+// Every function takes `self`: the copy of the counters, the lane, and a constant that is the
+// device's largest subgroup size.
 #define COPY self.x
 #define LANE self.y
 #define LANES self.z
@@ -47,8 +48,8 @@ void add_pair(const uvec3 self, const uint pair, const uint first, const uint se
 }
 
 // Called once by each invocation.
-void note_subgroup_size(const uvec3 self) {
-    if (subgroupElect()) atomicMax(words[0], LANES);
+void note_subgroup_size(const uint size) {
+    if (subgroupElect()) atomicMax(words[0], size);
 }
 
 // Counts the invocations that run a block, and their subgroups.
@@ -109,7 +110,7 @@ void count_banks(const uvec3 self, const uint pair, const uint offset, const uin
 // The compiler drops a function that nothing calls.
 void main() {
     const uvec3 self = begin(uvec3(0), 0, 0);
-    note_subgroup_size(self);
+    note_subgroup_size(0);
     count_block(self, 0);
     count_sectors(self, 0, 0, 0, 0);
     count_banks(self, 0, 0, 0);

@@ -9,6 +9,7 @@
 // be past the end, it repeats the invocation's first, so that no access needs a test.
 #version 460
 //! optimize off
+#extension GL_KHR_memory_scope_semantics : require
 #extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
 
 #define NARROW 1

@@ -251,7 +251,8 @@ impl Kernel {
     /// asked and the driver gives it, as Mesa's drivers for GPUs do.
     pub fn isa(&self) -> Option<String> {
         let isa = crate::raw::fork::check().and_then(|()| self.program.pipeline.isa());
-        isa.inspect_err(|error| log::debug!("kernel `{}` has no assembly: {error}", self.name())).ok()?
+        isa.inspect_err(|error| log::debug!("kernel `{}` has no assembly: {error}", self.name()))
+            .ok()?
     }
 }
 

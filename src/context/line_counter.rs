@@ -55,8 +55,14 @@ impl KernelBuilder {
     pub unsafe fn count_lines(self, context: &Context) -> Result<LineCounter> {
         let Self { adapter, shader, options } = self;
         let device = adapter.physical_device();
-        for feature in [Feature::SubgroupBallot, Feature::SubgroupShuffle, Feature::SubgroupArithmetic] {
-            ensure!(device.has(feature), Unsupported, "counting lines needs {feature}, which the device lacks");
+        for feature in
+            [Feature::SubgroupBallot, Feature::SubgroupShuffle, Feature::SubgroupArithmetic]
+        {
+            ensure!(
+                device.has(feature),
+                Unsupported,
+                "counting lines needs {feature}, which the device lacks"
+            );
         }
         let shader = shader.for_device(device, true)?;
         let entry = shader.entry_point(options.entry_point.as_deref())?;
@@ -67,15 +73,18 @@ impl KernelBuilder {
             entry_point: entry.name(),
             integers: entry.integers(&options.specialize(entry)?)?,
             hidden: binding,
+            largest_subgroup_size: device.subgroups().max_size,
             library: library.spirv(),
         };
         let name = options.kernel_name(&shader);
-        let context_of_error = |error: crate::Error| error.context(format_args!("counting the lines of `{name}`"));
+        let context_of_error =
+            |error: crate::Error| error.context(format_args!("counting the lines of `{name}`"));
         let (words, counters) = add_counters(shader.spirv(), &request).map_err(context_of_error)?;
         let shader = Shader::from_spirv(bytemuck::cast_slice(&words))?.named(shader.name());
         let options = KernelOptions { name: Some(name.clone()), skips_sanitizer: true, ..options };
         // SAFETY: the caller's promise. The added code stays inside the buffer that `dispatch` binds.
-        let kernel = unsafe { Self { adapter, shader, options }.build() }.map_err(context_of_error)?;
+        let kernel =
+            unsafe { Self { adapter, shader, options }.build() }.map_err(context_of_error)?;
         let words = context.zeros(counters.words())?.named("line counters");
         Ok(LineCounter { kernel, counters, binding, words })
     }

@@ -7,7 +7,8 @@ mod missing_gpu;
 pub use self::diagnosis::{Diagnosis, Finding, Health};
 use self::host::Host;
 use crate::{
-    Compiler, Context, DeviceMapping, Language, Runtime, RuntimeConfig, Shader, Validation, ValidationModes,
+    Compiler, Context, DeviceMapping, Language, Runtime, RuntimeConfig, Shader, Validation,
+    ValidationModes,
     debug::Collector,
     error::{Error, ErrorKind, Result, ensure},
     message::MessageKind,

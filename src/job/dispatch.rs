@@ -1,19 +1,20 @@
 //! One dispatch of a job, with every name and value checked against its shader.
 
 use vkrun::{
-    BindingKind, Block, Compiler, EntryPoint, Member, Result, Scalar, Shader, Specialization,
+    BindingKind, Block, Compiler, EntryPoint, Language, Member, Result, Scalar, ScalarType, Shader,
+    Specialization,
 };
 
 use super::{
     key::Key,
-    members::{MemberValue, member_value},
-    resources::Resources,
+    members::{MemberData, MemberValue, member_value},
+    resources::{Part, Resources},
     slots::{Slot, key_of, slots},
     spec::{Setting, Settings},
 };
 use crate::job::{
-    Validator,
-    data::parse_count,
+    JobSpec, Validator,
+    data::{Element, parse_count},
     error::{At, invalid, quoted_list, require},
 };
 
@@ -26,6 +27,10 @@ pub type Constants = Vec<(String, Scalar)>;
 pub(super) struct LoadedDispatch {
     /// The setting of its shader, which stands for the whole dispatch in errors.
     pub origin: Setting,
+    /// Its place among those of the job file.
+    pub position: usize,
+    /// Its index among the schedule's kernels.
+    pub kernel: usize,
     pub name: Option<String>,
     pub shader: Shader,
     pub entry_point: String,
@@ -38,21 +43,28 @@ pub(super) struct LoadedDispatch {
     pub repeat: u32,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Size {
     Threads([usize; 3]),
     Groups([usize; 3]),
-    /// In this resource.
-    Indirect(usize),
+    Indirect(Part),
 }
 
 fn origin(settings: &Settings) -> Result<&Setting> {
     settings.one(Key::Shader).ok_or_else(|| invalid!("a dispatch has no shader"))
 }
 
-pub(super) fn compile(settings: &Settings, compiler: &Compiler) -> Result<Shader> {
-    let mut compiler = compiler.clone();
-    for define in settings.all(Key::Define) {
+/// WGSL's overrides get their values when it is compiled, so there a constant is a define.
+fn is_wgsl(settings: &Settings) -> Result<bool> {
+    let named = settings.parse(Key::Language, str::parse)?;
+    Ok(named.or(Language::from_path(&origin(settings)?.value)) == Some(Language::Wgsl))
+}
+
+/// The compiler, set up for a dispatch.
+pub(super) fn compiler_for(settings: &Settings, compiler: &Compiler) -> Result<Compiler> {
+    let mut compiler = compiler.clone().dxc(settings.is_on(Key::Dxc)?);
+    let is_wgsl = is_wgsl(settings)?;
+    for define in settings.all(Key::Define).chain(settings.all(Key::Spec).filter(|_| is_wgsl)) {
         compiler = compiler.define(&define.name, &define.value);
     }
     for folder in settings.all(Key::Include) {
@@ -61,12 +73,54 @@ pub(super) fn compile(settings: &Settings, compiler: &Compiler) -> Result<Shader
     if let Some(entry) = settings.one(Key::Entry) {
         compiler = compiler.entry_point(&entry.value);
     }
-    let origin = origin(settings)?;
-    origin.locate(compiler.file(origin.path()))
+    Ok(settings.parse(Key::Language, str::parse)?.into_iter().fold(compiler, Compiler::language))
 }
 
-pub(super) fn constants(settings: &Settings) -> Result<Constants> {
+fn compile(settings: &Settings, compiler: &Compiler) -> Result<Shader> {
+    let origin = origin(settings)?;
+    origin.locate(compiler_for(settings, compiler)?.file(origin.path()))
+}
+
+fn constants(settings: &Settings) -> Result<Constants> {
+    if is_wgsl(settings)? {
+        return Ok(Vec::new());
+    }
     settings.all(Key::Spec).map(|spec| Ok((spec.name.clone(), spec.parse(str::parse)?))).collect()
+}
+
+impl JobSpec {
+    /// The shader of its first dispatch, and that one's specialisation constants.
+    pub fn compile(&self, compiler: &Compiler) -> Result<(Shader, Constants)> {
+        let settings =
+            self.dispatches.first().ok_or_else(|| invalid!("the job has no dispatch"))?;
+        Ok((compile(settings, compiler)?, constants(settings)?))
+    }
+}
+
+/// Compiles and validates the shaders of a job.
+pub(super) struct Shaders<'a> {
+    pub compiler: &'a Compiler,
+    pub validator: &'a mut Validator,
+    /// The last one, with the settings that made it. The next round mostly has the same.
+    pub last: Option<(Vec<Setting>, Shader)>,
+}
+
+impl Shaders<'_> {
+    fn get(&mut self, settings: &Settings) -> Result<Shader> {
+        use Key::{Define, Dxc, Entry, Include, Spec};
+        let is_wgsl = is_wgsl(settings)?;
+        let matters = |it: &&Setting| {
+            matches!(it.key, Key::Shader | Key::Language | Dxc | Entry | Include | Define)
+                || it.key == Spec && is_wgsl
+        };
+        let key = Vec::from_iter(settings.0.iter().filter(matters).cloned());
+        if let Some((_, shader)) = self.last.as_ref().filter(|(last, _)| *last == key) {
+            return Ok(shader.clone());
+        }
+        let shader = compile(settings, self.compiler)?;
+        origin(settings)?.locate(self.validator.check(&shader))?;
+        Ok(self.last.insert((key, shader)).1.clone())
+    }
 }
 
 pub fn specialize(entry: &EntryPoint, constants: &[(String, Scalar)]) -> Result<Specialization> {
@@ -76,13 +130,12 @@ pub fn specialize(entry: &EntryPoint, constants: &[(String, Scalar)]) -> Result<
 impl LoadedDispatch {
     pub fn load(
         settings: &Settings,
-        compiler: &Compiler,
-        validator: &mut Validator,
+        position: usize,
+        shaders: &mut Shaders,
         resources: &mut Resources<'_>,
     ) -> Result<Self> {
         let origin = origin(settings)?;
-        let shader = compile(settings, compiler)?;
-        origin.locate(validator.check(&shader))?;
+        let shader = shaders.get(settings)?;
         let entry = settings.one(Key::Entry);
         let entry = entry.unwrap_or(origin).locate(shader.entry_point(entry.map(|e| &*e.value)))?;
         let constants = constants(settings)?;
@@ -96,6 +149,8 @@ impl LoadedDispatch {
         }
         let step = Self {
             origin: origin.clone(),
+            position,
+            kernel: 0,
             name: settings.one(Key::Name).map(|name| name.value.clone()),
             entry_point: entry.name().to_owned(),
             shader: shader.clone(),
@@ -109,6 +164,35 @@ impl LoadedDispatch {
         };
         origin.locate(step.check_complete(&interface))?;
         Ok(step)
+    }
+
+    /// The same dispatch, with the resource `map(index)` in place of each.
+    pub fn with_resources(&self, map: impl Fn(usize) -> usize) -> Self {
+        let mut other = self.clone();
+        let bound = other.slots.iter_mut().filter_map(|slot| slot.resource.as_mut());
+        let addressed = other.members.iter_mut().flat_map(|member| match &mut member.value {
+            MemberData::Addresses(parts) => &mut parts[..],
+            MemberData::Scalars(_) => &mut [],
+        });
+        let grid = if let Size::Indirect(part) = &mut other.size { Some(part) } else { None };
+        bound.chain(addressed).chain(grid).for_each(|part| part.index = map(part.index));
+        other
+    }
+
+    /// Whether both are forms of one dispatch of the job file that differ only in their arguments.
+    pub fn has_kernel_of(&self, other: &Self) -> bool {
+        let options = |it: &Self| {
+            (
+                it.position,
+                it.shader.spirv().as_ptr(),
+                it.subgroup_size,
+                it.full_subgroups,
+                it.slots.len(),
+            )
+        };
+        options(self) == options(other)
+            && (&self.name, &self.entry_point, &self.constants)
+                == (&other.name, &other.entry_point, &other.constants)
     }
 
     /// The library would refuse these too, but only on a device, and without naming the flag.
@@ -153,8 +237,9 @@ fn size(settings: &Settings, resources: &mut Resources<'_>) -> Result<Size> {
         Key::Threads => parse_size(text).map(Size::Threads),
         Key::Groups => parse_size(text).map(Size::Groups),
         _ => {
-            let index = resources.resolve("indirect", setting)?;
-            resources.indirect(index).map(|()| Size::Indirect(index))
+            let part =
+                resources.resolve("indirect", setting, &Element::Numbers(ScalarType::U32, 1))?;
+            resources.indirect(part.index).map(|()| Size::Indirect(part))
         }
     })
 }

@@ -1,11 +1,11 @@
 //! Settings as a command line gives them.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use vkrun::{Compiler, Result, Shader};
+use vkrun::Result;
 
 use super::{
-    JobSpec, dispatch,
+    JobSpec,
     error::invalid,
     files::has_extension,
     key::{Form, Key},
@@ -38,15 +38,10 @@ impl Flags {
         Ok(job)
     }
 
-    /// The shader in this file, and the specialisation constants that they set.
-    pub fn compile(
-        self,
-        path: &Path,
-        compiler: &Compiler,
-    ) -> Result<(Shader, dispatch::Constants)> {
-        let Self(mut settings) = self;
-        settings.0.push(shader(path)?);
-        Ok((dispatch::compile(&settings, compiler)?, dispatch::constants(&settings)?))
+    /// A job of this shader alone, whose variables are filled in.
+    pub fn shader_job(self, path: &Path) -> Result<JobSpec> {
+        shader(path)?;
+        self.job(path)?.filled_for_one_run(None, &mut []).map(|(job, _)| job)
     }
 }
 
@@ -59,14 +54,7 @@ fn setting(key: Key, text: &str) -> Result<Setting> {
         _ => return Err(invalid!("{flag} takes NAME=VALUE, and was given `{text}`")),
     };
     let place = format!("{flag} {name}").trim_end().to_owned();
-    Ok(Setting {
-        key,
-        name: name.into(),
-        value: value.into(),
-        place,
-        folder: PathBuf::new(),
-        is_flag: true,
-    })
+    Ok(Setting { place, is_flag: true, ..Setting::new(key, name, value) })
 }
 
 fn shader(path: &Path) -> Result<Setting> {

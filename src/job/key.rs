@@ -44,12 +44,16 @@ macro_rules! keys {
 
 keys! {
     job:
+        Rounds "rounds" One,
+        Swap "swap" List,
         Seed "seed" One,
         Convert "convert" One,
         Untyped "untyped" List,
         Print "print" List,
         Rtol "rtol" One,
         Atol "atol" One,
+        SaveFailed "save_failed" One,
+        Variables "variables" Table,
         Buffers "buffers" Table,
         Shape "shape" Table,
         Format "format" Table,
@@ -58,12 +62,15 @@ keys! {
     dispatch:
         Name "name" One,
         Shader "shader" One,
+        Language "language" One,
+        Dxc "dxc" One,
         Entry "entry" One,
         Include "include" List,
         Threads "threads" One,
         Groups "groups" One,
         Indirect "indirect" One,
         Repeat "repeat" One,
+        Once "once" One,
         SubgroupSize "subgroup_size" One,
         FullSubgroups "full_subgroups" One,
         Define "define" Table,
@@ -79,6 +86,7 @@ impl Key {
     pub fn flag(self) -> String {
         match self {
             Self::Buffers => "--buffer".to_owned(),
+            Self::Variables => "--set".to_owned(),
             _ => format!("--{}", self.name().replace('_', "-")),
         }
     }

@@ -5,22 +5,18 @@ use std::{collections::HashSet, sync::Arc};
 use vkrun::{Compiler, Result};
 
 use super::{
-    JobSpec, Validator,
-    dispatch::LoadedDispatch,
-    key::Key,
-    resource::Resource,
-    resources::{DataCache, ResourceNames, Resources},
-    spec::Setting,
+    JobSpec, Validator, data_cache::DataCache, dispatch::Shaders, key::Key, names::ResourceNames,
+    resource::Resource, resources::Resources, schedule::Schedule, spec::Setting,
 };
 use crate::job::{
-    data::{self, Array, DataFile, Interpretation, Pairing, Tolerance},
-    error::invalid,
+    data::{self, Array, DataFile, Element, Interpretation, Pairing, Selection, Tolerance},
+    error::{At, invalid},
 };
 
 /// A job that is ready for a device. Whatever can be checked without one has been.
 #[derive(Clone, Debug)]
 pub struct Job {
-    pub(super) dispatches: Vec<LoadedDispatch>,
+    pub(super) schedule: Schedule,
     pub(super) resources: Vec<Resource>,
     names: ResourceNames,
     pub(super) prints: Vec<String>,
@@ -28,6 +24,9 @@ pub struct Job {
     pub(super) expectations: Vec<(String, Arc<Array>)>,
     pub(super) tolerance: Tolerance,
     pub(super) convert: bool,
+    pub(super) saves_failed: bool,
+    /// Whether to ask the driver for each kernel's assembly.
+    pub(super) wants_isa: bool,
 }
 
 /// Loads jobs, and keeps what one shares with the next.
@@ -36,11 +35,22 @@ pub struct JobLoader {
     compiler: Compiler,
     validator: Validator,
     data: DataCache,
+    wants_isa: bool,
 }
 
 impl JobLoader {
     pub fn new(compiler: Compiler) -> Self {
-        Self { compiler, validator: Validator::default(), data: DataCache::default() }
+        Self {
+            compiler,
+            validator: Validator::default(),
+            data: DataCache::default(),
+            wants_isa: false,
+        }
+    }
+
+    /// Whether the jobs' kernels are to keep the driver's assembly.
+    pub fn isa(self, wants_isa: bool) -> Self {
+        Self { wants_isa, ..self }
     }
 
     pub fn load(&mut self, spec: &JobSpec) -> Result<Job> {
@@ -50,7 +60,7 @@ impl JobLoader {
 
 impl Job {
     fn load(spec: &JobSpec, loader: &mut JobLoader) -> Result<Self> {
-        let JobLoader { compiler, validator, data: cache } = loader;
+        let JobLoader { compiler, validator, data: cache, wants_isa } = loader;
         let settings = &spec.settings;
         let default = Tolerance::default();
         let tolerance = Tolerance {
@@ -58,23 +68,26 @@ impl Job {
             atol: settings.parse(Key::Atol, parse_tolerance)?.unwrap_or(default.atol),
         };
         let mut resources = Resources::new(settings, cache)?;
-        let dispatches = spec
-            .dispatches
-            .iter()
-            .map(|dispatch| LoadedDispatch::load(dispatch, compiler, validator, &mut resources));
-        let dispatches = dispatches.collect::<Result<_>>()?;
-        let expected =
-            settings.all(Key::Expect).map(|e| Ok((e, e.locate(resources.load(&e.name, e))?)));
-        let expected: Vec<_> = expected.collect::<Result<_>>()?;
-        let convert = resources.convert;
-        let (resources, names) = resources.finish()?;
+        let schedule =
+            Schedule::load(spec, &mut Shaders { compiler, validator, last: None }, &mut resources)?;
+        resources.finish()?;
 
         let (prints, saves, expectations) = Default::default();
-        let mut job =
-            Self { dispatches, resources, names, prints, saves, expectations, tolerance, convert };
+        let mut job = Self {
+            schedule,
+            resources: std::mem::take(&mut resources.list),
+            names: std::mem::take(&mut resources.names),
+            prints,
+            saves,
+            expectations,
+            tolerance,
+            convert: resources.convert,
+            saves_failed: settings.is_on(Key::SaveFailed)?,
+            wants_isa: *wants_isa,
+        };
         let mut printed = HashSet::new();
         for print in settings.all(Key::Print) {
-            print.parse(|name| job.find(name))?;
+            print.parse(|name| job.initial(name))?;
             if printed.insert(&print.value) {
                 job.prints.push(print.value.clone());
             }
@@ -82,8 +95,8 @@ impl Job {
         for save in settings.all(Key::Save) {
             job.saves.push((save.name.clone(), save.locate(job.destination(save))?));
         }
-        for (expect, array) in expected {
-            let array = expect.locate(job.fit_expected(&expect.name, array))?;
+        for expect in settings.all(Key::Expect) {
+            let array = expect.locate(job.expected(expect, &mut resources))?;
             job.expectations.push((expect.name.clone(), array));
         }
         Ok(job)
@@ -91,19 +104,32 @@ impl Job {
 
     /// With every repeat counted.
     pub fn dispatch_count(&self) -> u64 {
-        self.dispatches.iter().map(|loaded| u64::from(loaded.repeat)).sum()
+        self.schedule.in_order().map(|(_, loaded)| u64::from(loaded.repeat)).sum()
     }
 
-    /// The index of a resource, by its name or by that of its binding.
-    pub(super) fn find(&self, name: &str) -> Result<usize> {
-        self.names.find(&self.resources, name)
+    /// The index of a resource, by its name or by that of its binding, and the part that is meant.
+    pub(super) fn select(&self, text: &str) -> Result<(usize, Selection)> {
+        self.names.select(&self.resources, text)
+    }
+
+    /// What a resource, or a part of it, holds before the job runs.
+    fn initial(&self, text: &str) -> Result<Arc<Array>> {
+        let (index, selection) = self.select(text)?;
+        let resource = &self.resources[index];
+        if selection.is_whole() {
+            return Ok(resource.data.clone());
+        }
+        resource
+            .select(resource.device_bytes().to_vec(), &selection)
+            .map(Arc::new)
+            .at(format_args!("`{text}`"))
     }
 
     fn destination(&self, save: &Setting) -> Result<DataFile> {
-        self.find(&save.name)?;
+        self.initial(&save.name)?;
         DataFile::parse(&save.value, &save.folder)?.ok_or_else(|| {
             invalid!(
-                "`{}` is not FILE.npy, FILE.npz:KEY, FILE.safetensors:KEY, FILE.png or \
+                "`{}` is not FILE.npy, FILE.npz:KEY, FILE.safetensors:KEY, FILE.png, FILE.csv or \
                  raw:TYPE:FILE",
                 save.value
             )
@@ -112,9 +138,11 @@ impl Job {
 
     /// A picture is compared as it would be bound, and bare bytes as the resource's own type.
     /// Records are compared by their fields.
-    fn fit_expected(&self, name: &str, expected: Arc<Array>) -> Result<Arc<Array>> {
-        let resource = &self.resources[self.find(name)?];
-        let (ty, shape) = (resource.data.ty(), resource.data.shape());
+    fn expected(&self, setting: &Setting, resources: &mut Resources<'_>) -> Result<Arc<Array>> {
+        let name = &setting.name;
+        let (resource, actual) = (&self.resources[self.select(name)?.0], self.initial(name)?);
+        let expected = resources.load(name, setting, &Element::of_array(&actual))?;
+        let (ty, shape) = (actual.ty(), actual.shape());
         let fitted = match (expected.interpretation(), resource.format) {
             (Interpretation::Pixels, Some(format)) => {
                 let channels = expected.shape().last().copied();
@@ -122,12 +150,12 @@ impl Job {
             }
             (Interpretation::Pixels, None) if ty.is_float() => Arc::new(expected.convert(ty)?),
             (Interpretation::Bytes, _) if expected.record().is_none() => {
-                Arc::new(resource.data.with_bytes(expected.copy_of_bytes()?)?)
+                Arc::new(actual.with_bytes(expected.copy_of_bytes()?)?)
             }
             _ => expected,
         };
-        Pairing::new(name, &resource.data, &fitted, self.tolerance)?;
-        if resource.data.record().or(fitted.record()).is_some() {
+        Pairing::new(name, &actual, &fitted, self.tolerance)?;
+        if actual.record().or(fitted.record()).is_some() {
             return Ok(fitted);
         }
         // Flat data takes any shape, but a 2×3 result is not its 3×2 reference.

@@ -4,9 +4,14 @@ use vkrun::{
     Binding, BindingKind, Block, EntryPoint, Member, Result, Scalar, ScalarType, Specialization,
 };
 
-use super::{key::Key, resources::Resources, slots::key_of, spec::Setting};
+use super::{
+    key::Key,
+    resources::{Part, Resources},
+    slots::key_of,
+    spec::Setting,
+};
 use crate::job::{
-    data::parse_count,
+    data::{Element, parse_count, split_list},
     error::{invalid, quoted_list, require, suggest},
 };
 
@@ -22,8 +27,7 @@ pub(super) struct MemberValue {
 #[derive(Clone, Debug)]
 pub(super) enum MemberData {
     Scalars(Vec<Scalar>),
-    /// Of these resources.
-    Addresses(Vec<usize>),
+    Addresses(Vec<Part>),
 }
 
 pub(super) fn member_value(
@@ -54,7 +58,7 @@ pub(super) fn member_value(
     };
     let given = match &value {
         MemberData::Scalars(values) => values.len(),
-        MemberData::Addresses(indices) => indices.len(),
+        MemberData::Addresses(parts) => parts.len(),
     };
     let (name, count, ty) = (member.name(), member.count(), member.scalar_type());
     require!(given == count as usize, "`{name}` holds {count} × {ty}, and is given {given}");
@@ -116,14 +120,16 @@ fn addresses(
     setting: &Setting,
     member: &Member,
     resources: &mut Resources<'_>,
-) -> Result<Vec<usize>> {
+) -> Result<Vec<Part>> {
     let count = member.count();
-    let texts = setting.value.splitn(if count == 1 { 1 } else { usize::MAX }, ',');
+    let texts =
+        if count == 1 { vec![&*setting.value] } else { split_list(&setting.value).collect() };
+    let pointee = member.pointee().map(Element::of_block).unwrap_or_default();
     let address = |(element, text): (usize, &str)| {
         let suffix = if count == 1 { String::new() } else { format!("[{element}]") };
         let part = Setting { value: text.trim().to_owned(), ..setting.clone() };
-        let index = resources.resolve(&(setting.name.clone() + &suffix), &part)?;
-        resources.address(index, member.pointee()).map(|()| index)
+        let part = resources.resolve(&(setting.name.clone() + &suffix), &part, &pointee)?;
+        resources.address(part.index, member.pointee()).map(|()| part)
     };
-    texts.enumerate().map(address).collect()
+    texts.into_iter().enumerate().map(address).collect()
 }

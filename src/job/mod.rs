@@ -20,32 +20,44 @@
 
 #![allow(missing_debug_implementations, reason = "it is not public API")]
 
+mod arguments;
 pub mod compare;
 pub mod data;
+mod data_cache;
 mod dispatch;
 pub mod error;
+mod expression;
 pub mod files;
+mod fill;
 mod flags;
 #[cfg(test)]
 #[path = "../../tests/support/fuzz.rs"]
 pub mod fuzz;
+mod inputs;
+mod insight;
 pub mod json;
 mod key;
 mod load;
 pub mod measure;
 mod members;
+mod memory;
+mod names;
 mod observer;
 mod prepared;
 mod read;
+mod reference;
 pub mod report;
 mod resource;
 mod resources;
 mod sampler;
+mod schedule;
 mod slots;
 mod spec;
 mod spirv_val;
+mod template;
 #[cfg(test)]
 mod tests;
+mod variables;
 mod write;
 
 pub use self::{
@@ -57,4 +69,5 @@ pub use self::{
     prepared::Prepared,
     spec::JobSpec,
     spirv_val::Validator,
+    variables::Variables,
 };

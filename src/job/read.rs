@@ -145,6 +145,8 @@ impl File<'_> {
         value: &SpannedValue<'_>,
         into: &mut Vec<Setting>,
     ) -> Result<()> {
+        let is_name =
+            |item: &SpannedValue<'_>| item.get_ref().as_str().is_some_and(|it| !it.contains(','));
         let has_names = matches!(key.form(), Form::Table | Form::MultiTable);
         require!(
             name.len() <= MAX_NAME_BYTES,
@@ -164,28 +166,38 @@ impl File<'_> {
                 let mut items = items.iter().enumerate();
                 items.try_for_each(|(i, item)| self.read(key, &format!("{name}[{i}]"), item, into))
             }
+            // A list of names is one pair.
+            DeValue::Array(items)
+                if key == Key::Swap && items.iter().all(is_name) && !items.is_empty() =>
+            {
+                self.add(key, name, value, into)
+            }
             DeValue::Array(items) if matches!(key.form(), Form::List | Form::MultiTable) => {
                 items.iter().try_for_each(|item| self.read(key, name, item, into))
             }
-            _ => {
-                let place = self.place(value.span().start);
-                require!(
-                    into.len() < MAX_VALUES_IN_SECTION,
-                    "{place}: the section is above the limit of {MAX_VALUES_IN_SECTION} values"
-                );
-                let value = self.text(value, key.name())?;
-                let folder = self.path.parent().unwrap_or(self.path).to_owned();
-                into.push(Setting {
-                    key,
-                    name: name.to_owned(),
-                    value,
-                    place,
-                    folder,
-                    is_flag: false,
-                });
-                Ok(())
-            }
+            _ => self.add(key, name, value, into),
         }
+    }
+
+    fn add(
+        &self,
+        key: Key,
+        name: &str,
+        value: &SpannedValue<'_>,
+        into: &mut Vec<Setting>,
+    ) -> Result<()> {
+        let place = self.place(value.span().start);
+        require!(
+            into.len() < MAX_VALUES_IN_SECTION,
+            "{place}: the section is above the limit of {MAX_VALUES_IN_SECTION} values"
+        );
+        let folder = self.path.parent().unwrap_or(self.path).to_owned();
+        into.push(Setting {
+            place,
+            folder,
+            ..Setting::new(key, name, self.text(value, key.name())?)
+        });
+        Ok(())
     }
 
     /// The value as it would be typed after a flag.

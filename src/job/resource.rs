@@ -6,7 +6,7 @@ use vkrun::{Block, Format, ImageType, Member, Result, ScalarType};
 
 use super::spec::Setting;
 use crate::job::{
-    data::{self, Array, Fit, Interpretation, Packing},
+    data::{self, Array, Element, Fit, Interpretation, Packing, Record, Selection},
     error::{At, invalid, require},
 };
 
@@ -23,7 +23,11 @@ pub struct Resource {
     pub(super) role: Option<Role>,
     /// As an image or a texel buffer.
     pub(super) format: Option<Format>,
+    /// The struct that a shader sees it as an array of.
+    structure: Option<Arc<Record>>,
     pub(super) is_untyped: bool,
+    /// Whether its data took its type from its first use, and so takes its layout too.
+    pub(super) is_typeless: bool,
     /// Whether its buffer starts unset.
     pub(super) is_uninit: bool,
     pub(super) is_read: bool,
@@ -41,6 +45,23 @@ pub(super) enum Role {
 }
 
 impl Resource {
+    pub(super) fn new(name: &str, origin: &Setting, data: Arc<Array>) -> Self {
+        Self {
+            name: name.to_owned(),
+            origin: origin.clone(),
+            data,
+            packed: None,
+            role: None,
+            format: None,
+            structure: None,
+            is_untyped: false,
+            is_typeless: false,
+            is_uninit: false,
+            is_read: false,
+            is_written: false,
+        }
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -53,8 +74,54 @@ impl Resource {
         self.packed.as_ref().map_or(self.data.bytes(), |packed| &packed.0)
     }
 
+    pub(super) fn note_struct(&mut self, element: Element) {
+        self.structure = self.structure.take().or(element.record().cloned());
+    }
+
+    /// A part of the device's bytes. A member that the data lacks is looked for in the shader's struct.
+    pub(super) fn select(&self, bytes: Vec<u8>, selection: &Selection) -> Result<Array> {
+        if selection.is_whole() {
+            return self.read_back(bytes);
+        }
+        let Some(structure) = self.structure.as_ref().filter(|_| selection.member().is_some())
+        else {
+            return selection.apply(&self.read_back(bytes)?);
+        };
+        let own = self.data.record().map(|_| selection.apply(&self.read_back(bytes.clone())?));
+        match own {
+            Some(Ok(member)) => Ok(member),
+            _ => selection.apply(&Array::from_record_bytes(structure, bytes)?),
+        }
+    }
+
+    /// Lets two resources take each other's place.
+    pub(super) fn make_interchangeable(&mut self, other: &mut Self) -> Result<()> {
+        let describe = |it: &Self| {
+            let ty = it.data.record().map_or(it.data.ty().name(), |_| "structs");
+            format!("`{}` is {ty} of shape {:?}", it.name, it.data.element_shape())
+        };
+        let form = |it: &Self| (it.data.ty(), it.data.len(), it.size_bytes());
+        let are_used_alike = self.role.is_none()
+            || other.role.is_none()
+            || (&self.role, self.format) == (&other.role, other.format);
+        require!(
+            form(self) == form(other) && are_used_alike,
+            "data that is swapped must have one type, size and layout, but {} and {}",
+            describe(self),
+            describe(other)
+        );
+        let role = self.role.take().or(other.role.take());
+        let (format, structure) =
+            (self.format.or(other.format), self.structure.take().or(other.structure.take()));
+        for it in [self, other] {
+            (it.role, it.format, it.structure) = (role.clone(), format, structure.clone());
+            (it.is_read, it.is_written) = (true, true);
+        }
+        Ok(())
+    }
+
     /// What the device's bytes are in the type and shape of the data.
-    pub(super) fn read_back(&self, bytes: Vec<u8>) -> Result<Array> {
+    fn read_back(&self, bytes: Vec<u8>) -> Result<Array> {
         match self.packed.as_deref() {
             Some((_, packing)) => {
                 packing.unpack(&bytes, &self.data).at(format_args!("`{}`", self.name))
@@ -160,7 +227,9 @@ impl Resource {
             (Fit::Doubtful(why), None) => log::warn!(
                 "`{name}` passes as it is, though {why}; `--untyped {name}` ends this warning"
             ),
-            (Fit::Wrong(_, Some(packing)), None) if self.may_convert(convert) => {
+            (Fit::Wrong(_, Some(packing)), None)
+                if self.may_convert(convert || self.is_typeless) =>
+            {
                 self.packed = Some(Arc::new((packing.pack(&self.data)?, packing)));
             }
             (Fit::Wrong(why, packing), None) => {

@@ -1,61 +1,44 @@
-//! Loading a job's buffers and images, and finding them by name.
+//! Loading a job's buffers and images.
+//!
+//! Named data is loaded when it is first used, since text and structs take their type from that use.
 
 use std::{
     collections::{HashMap, HashSet},
+    ops::Range,
     sync::Arc,
 };
 
 use vkrun::{Binding, BindingKind, Block, Result, ScalarType};
 
 use super::{
+    data_cache::DataCache,
     key::Key,
+    names::{ResourceNames, splits, unknown_name},
     resource::Resource,
     spec::{Setting, Settings},
 };
 use crate::job::{
-    data::{self, Archives, Array, ArraySource, SYNTAX},
-    error::{invalid, require, suggest},
+    data::{self, Archives, Array, ArraySource, Element, SYNTAX, Selection},
+    error::{At, invalid, require, suggest},
 };
 
-/// The arrays of the job that was loaded last, which the next one of a sweep mostly shares.
-#[derive(Debug, Default)]
-pub(super) struct DataCache {
-    previous: HashMap<DataKey, (ArraySource, Arc<Array>)>,
-    current: HashMap<DataKey, (ArraySource, Arc<Array>)>,
-}
-
-/// A source's text, the array's name and the seed.
-type DataKey = (String, String, u64);
-
-impl DataCache {
-    fn load(
-        &mut self,
-        key: DataKey,
-        source: ArraySource,
-        archives: &mut Archives,
-    ) -> Result<Arc<Array>> {
-        let array = match self.previous.get(&key).filter(|(known, _)| *known == source) {
-            Some((_, array)) => array.clone(),
-            None => Arc::new(source.load(&key.1, key.2, archives)?),
-        };
-        self.current.insert(key, (source, array.clone()));
-        Ok(array)
-    }
-}
-
-/// The indices of a job's resources, by every name that they have.
-#[derive(Clone, Debug, Default)]
-pub(super) struct ResourceNames {
-    own: HashMap<String, usize>,
-    /// By the names of the bindings that hold them.
-    bound: HashMap<String, Vec<usize>>,
+/// A resource, or some rows of it.
+#[derive(Clone, Debug)]
+pub(super) struct Part {
+    pub index: usize,
+    /// The rows, and how many there are in all.
+    pub rows: Option<(Range<usize>, usize)>,
 }
 
 /// Collects a job's resources while its dispatches are read. They are known by their index.
 pub(super) struct Resources<'a> {
     pub list: Vec<Resource>,
-    names: ResourceNames,
+    pub names: ResourceNames,
     job: &'a Settings,
+    /// The named data that nothing has used yet.
+    waiting: Vec<Setting>,
+    /// The data that has gone into the members of structs.
+    members: Vec<Setting>,
     /// The job's shapes and formats, by the name of their data.
     named: HashMap<(Key, &'a str), &'a Setting>,
     untyped: HashSet<&'a str>,
@@ -66,101 +49,180 @@ pub(super) struct Resources<'a> {
 }
 
 impl<'a> Resources<'a> {
-    /// Starts with the job's shared buffers.
     pub fn new(job: &'a Settings, cache: &'a mut DataCache) -> Result<Self> {
-        cache.previous = std::mem::take(&mut cache.current);
-        let seed = job.parse(Key::Seed, data::parse_count)?.unwrap_or(0);
-        let convert = job.is_on(Key::Convert)?;
+        cache.begin_job();
         let named = job.all(Key::Shape).chain(job.all(Key::Format));
-        let mut all = Self {
+        Ok(Self {
             list: Vec::new(),
             names: ResourceNames::default(),
             job,
+            waiting: job.all(Key::Buffers).cloned().collect(),
+            members: Vec::new(),
             named: named.map(|setting| ((setting.key, &*setting.name), setting)).collect(),
             untyped: job.all(Key::Untyped).map(|setting| &*setting.value).collect(),
             archives: Archives::default(),
             cache,
-            seed,
-            convert,
-        };
-        for setting in job.all(Key::Buffers) {
-            setting.locate(all.define(&setting.name, setting))?;
+            seed: job.parse(Key::Seed, data::parse_count)?.unwrap_or(0),
+            convert: job.is_on(Key::Convert)?,
+        })
+    }
+
+    /// Takes the data of a setting that is named `NAME.MEMBER`.
+    pub fn declare_member(&mut self, setting: &Setting) {
+        // One flag can reach several dispatches.
+        if !self.waiting.contains(setting) && !self.members.contains(setting) {
+            self.waiting.push(setting.clone());
         }
-        Ok(all)
     }
 
     /// Loads the data that the setting's value describes.
-    pub fn load(&mut self, name: &str, setting: &Setting) -> Result<Arc<Array>> {
-        let text = &setting.value;
-        let source = ArraySource::parse(text, &setting.folder)?;
-        let source = source.ok_or_else(|| invalid!("`{text}` is not data; write {SYNTAX}"))?;
-        self.cache.load((text.clone(), name.to_owned(), self.seed), source, &mut self.archives)
+    pub fn load(&mut self, name: &str, setting: &Setting, element: &Element) -> Result<Arc<Array>> {
+        let key = (setting.value.clone(), name.to_owned(), self.seed);
+        self.cache.load(key, &source_of(setting)?, element, &mut self.archives)
     }
 
-    fn define(&mut self, name: &str, setting: &Setting) -> Result<usize> {
-        if let Some(index) = self.position(name) {
+    fn define(&mut self, name: &str, setting: &Setting, element: &Element) -> Result<usize> {
+        let loaded = self.position(name);
+        let earlier = loaded.map(|index| &self.list[index].origin);
+        if let Some(earlier) = earlier.or(self.waiting.iter().find(|it| it.name == name)) {
             // One flag can reach several dispatches.
-            let earlier = &self.list[index].origin;
-            require!(
-                earlier == setting,
-                "`{name}` already has data, from {}; bind \"{name}\" to share it, or name the new \
-                 data in [buffers]",
-                earlier.place
-            );
-            return Ok(index);
+            return loaded.filter(|_| earlier == setting).ok_or_else(|| {
+                invalid!(
+                    "`{name}` already has data, from {}; bind \"{name}\" to share it, or name the \
+                     new data in [buffers]",
+                    earlier.place
+                )
+            });
         }
-        let mut data = self.load(name, setting)?;
+        let source = source_of(setting)?;
+        let mut data = self.load(name, setting, element)?;
+        let mut is_uninit = source.is_uninit();
+        if source.is_typeless() && data.record().is_some() && self.has_members(name) {
+            (data, is_uninit) =
+                (self.with_members(name, Some(Array::clone(&data)), element)?, false);
+        }
+        let index = self.add(name, setting, data)?;
+        let resource = &mut self.list[index];
+        // Padding is never written, and is read back all the same.
+        resource.is_uninit =
+            is_uninit && !resource.data.record().is_some_and(|it| it.has_padding());
+        resource.is_typeless = source.is_typeless();
+        Ok(index)
+    }
+
+    fn add(&mut self, name: &str, origin: &Setting, mut data: Arc<Array>) -> Result<usize> {
         if let Some(shape) = self.named.get(&(Key::Shape, name)) {
             let reshaped = |text: &str| data.reshaped(data::parse_shape(text)?);
             data = Arc::new(shape.parse(reshaped)?);
         }
         log::info!("`{name}` is {} {:?}", data.ty(), data.shape());
+        let mut resource = Resource::new(name, origin, data);
+        resource.format =
+            self.named.get(&(Key::Format, name)).map(|it| it.parse(str::parse)).transpose()?;
+        resource.is_untyped = self.untyped.contains(name);
         self.names.own.insert(name.to_owned(), self.list.len());
-        self.list.push(Resource {
-            name: name.to_owned(),
-            origin: setting.clone(),
-            data,
-            packed: None,
-            role: None,
-            format: self
-                .named
-                .get(&(Key::Format, name))
-                .map(|f| f.parse(str::parse))
-                .transpose()?,
-            is_untyped: self.untyped.contains(name),
-            is_uninit: ArraySource::parse(&setting.value, &setting.folder)?
-                .is_some_and(|it| it.is_uninit()),
-            is_read: false,
-            is_written: false,
-        });
+        self.list.push(resource);
         Ok(self.list.len() - 1)
+    }
+
+    fn has_members(&self, name: &str) -> bool {
+        self.waiting.iter().any(|setting| member_name(setting, name).is_some())
+    }
+
+    /// Structs with the members that are given as `NAME.MEMBER`. Without `structs`, the others are 0.
+    fn with_members(
+        &mut self,
+        name: &str,
+        mut structs: Option<Array>,
+        element: &Element,
+    ) -> Result<Arc<Array>> {
+        let no_structs =
+            || invalid!("`{name}` is given by members, but the shader has no struct there");
+        let record = element.record().ok_or_else(no_structs)?;
+        let given =
+            Vec::from_iter(self.waiting.extract_if(.., |it| member_name(it, name).is_some()));
+        for setting in &given {
+            let member = member_name(setting, name).unwrap_or_default();
+            let set = record.element_of(member).and_then(|element| {
+                let values = self.load(&setting.name, setting, &element)?;
+                let Element::Numbers(_, count) = element else { return Err(no_structs()) };
+                let structs = match &mut structs {
+                    Some(structs) => structs,
+                    None => structs.insert(Array::of_records(record, &[values.len() / count])?),
+                };
+                structs.set_member(member, &values)
+            });
+            setting.locate(set)?;
+        }
+        self.members.extend(given);
+        structs.map(Arc::new).ok_or_else(no_structs)
     }
 
     fn position(&self, name: &str) -> Option<usize> {
         self.names.own.get(name).copied()
     }
 
-    /// The resource that the setting's value names; or, if the value is data, a new one.
-    pub fn resolve(&mut self, name: &str, setting: &Setting) -> Result<usize> {
-        let text = &setting.value;
-        match self.position(text) {
-            Some(index) => Ok(index),
-            None if self.list.is_empty() || text.contains([':', '.']) => self.define(name, setting),
-            None => {
-                let advice = suggest(text, "buffers", self.list.iter().map(Resource::name));
-                Err(invalid!("`{text}` is neither data ({SYNTAX}) nor a buffer; {advice}"))
-            }
+    /// The named data, which is loaded if this is its first use.
+    fn named_data(&mut self, name: &str, element: &Element) -> Result<Option<usize>> {
+        if let Some(index) = self.position(name) {
+            return Ok(Some(index));
         }
+        if let Some(at) =
+            self.waiting.iter().position(|it| it.name == name && it.key == Key::Buffers)
+        {
+            let setting = self.waiting.remove(at);
+            return setting.locate(self.define(name, &setting, element)).map(Some);
+        }
+        let first = self.waiting.iter().find(|it| member_name(it, name).is_some()).cloned();
+        let Some(first) = first else { return Ok(None) };
+        let data = self.with_members(name, None, element)?;
+        self.add(name, &first, data).map(Some)
+    }
+
+    fn all_names(&self) -> impl Iterator<Item = &str> {
+        self.list.iter().map(Resource::name).chain(self.waiting.iter().map(|it| &*it.name))
+    }
+
+    /// The resource, or the part of one, that the setting's value names; or, if the value is data,
+    /// a new one.
+    pub fn resolve(&mut self, name: &str, setting: &Setting, element: &Element) -> Result<Part> {
+        let text = &setting.value;
+        for (known, rest) in splits(text)
+            .filter(|(_, rest)| rest.is_empty() || rest.starts_with('[') && rest.ends_with(']'))
+        {
+            let Some(index) = self.named_data(known, element)? else { continue };
+            let selection = Selection::parse(rest)?;
+            require!(
+                selection.is_contiguous(),
+                "`{text}` is not one run of memory; take a part of the first axis only"
+            );
+            let rows = selection.rows(&self.list[index].data).at(format_args!("`{text}`"))?;
+            return Ok(Part { index, rows: (!selection.is_whole()).then_some(rows) });
+        }
+        if self.all_names().next().is_none()
+            || text.contains([':', '.']) && !text.ends_with(']')
+            || source_of(setting).is_ok()
+        {
+            return Ok(Part { index: self.define(name, setting, element)?, rows: None });
+        }
+        let advice = suggest(text.split('[').next().unwrap_or(text), "buffers", self.all_names());
+        Err(invalid!("`{text}` is neither data ({SYNTAX}) nor a buffer; {advice}"))
     }
 
     /// Uses a resource for an element of a binding.
-    pub fn bind(&mut self, index: usize, binding: &Binding, element: u32) -> Result<()> {
+    pub fn bind(&mut self, part: &Part, binding: &Binding, element: u32) -> Result<()> {
+        let index = part.index;
         let resource = &mut self.list[index];
         let is_buffer = matches!(
             binding.kind(),
             BindingKind::StorageTexelBuffer | BindingKind::UniformTexelBuffer
         );
         resource.check_type_is_known()?;
+        require!(
+            part.rows.is_none() || is_buffer || binding.image().is_none(),
+            "an image cannot be bound in part"
+        );
+        resource.note_struct(Element::of_binding(binding));
         match binding.image() {
             Some(image) => resource.use_as_texels(image, is_buffer, self.convert)?,
             None => {
@@ -176,7 +238,10 @@ impl<'a> Resources<'a> {
         let suffix =
             if binding.count() == Some(1) { String::new() } else { format!("[{element}]") };
         let names = binding.names().iter().cloned().chain(numbers);
-        names.for_each(|name| self.names.bound.entry(name + &suffix).or_default().push(index));
+        for name in names {
+            let holders = self.names.bound.entry(name + &suffix).or_default();
+            holders.extend(Some(index).filter(|index| !holders.contains(index)));
+        }
         Ok(())
     }
 
@@ -185,6 +250,7 @@ impl<'a> Resources<'a> {
         let resource = &mut self.list[index];
         (resource.is_read, resource.is_written) = (true, true);
         resource.check_type_is_known()?;
+        resource.note_struct(pointee.map(Element::of_block).unwrap_or_default());
         resource.use_through_pointer(pointee, self.convert)
     }
 
@@ -195,37 +261,62 @@ impl<'a> Resources<'a> {
         self.list[index].use_as_buffer(&[ScalarType::U32], &[], self.convert)
     }
 
-    /// Finishes collecting. Every name in the job's settings must have been matched to a resource.
-    pub fn finish(self) -> Result<(Vec<Resource>, ResourceNames)> {
+    /// The two resources of `A,B`, made fit to take each other's place.
+    pub fn pair(&mut self, text: &str) -> Result<[usize; 2]> {
+        let names = Vec::from_iter(text.split(',').map(str::trim));
+        let [mut a, mut b] = names[..] else {
+            return Err(invalid!("`swap` takes pairs of names, and has `{text}`"));
+        };
+        require!(a != b, "`{a}` cannot be swapped with itself");
+        if self.position(a).is_none() {
+            (a, b) = (b, a);
+        }
+        let mut index_of = |name: &str, like: Option<usize>| {
+            let element = like.map(|it| Element::of_array(&self.list[it].data)).unwrap_or_default();
+            self.named_data(name, &element)?.ok_or_else(|| unknown_name(name, self.all_names()))
+        };
+        let first = index_of(a, None)?;
+        let pair = [first, index_of(b, Some(first))?];
+        let [a, b] = self.list.get_disjoint_mut(pair).map_err(|cause| invalid!("{cause}"))?;
+        a.make_interchangeable(b).map(|()| pair)
+    }
+
+    /// Has each name stand for the resource `map(index)`.
+    pub fn rename(&mut self, map: impl Fn(usize) -> usize) {
+        let ResourceNames { own, bound } = &mut self.names;
+        own.values_mut().chain(bound.values_mut().flatten()).for_each(|index| *index = map(*index));
+    }
+
+    /// Loads what no dispatch uses. Every name in the job's settings must then be that of a resource.
+    pub fn finish(&mut self) -> Result<()> {
+        for setting in std::mem::take(&mut self.waiting) {
+            require!(
+                setting.key == Key::Buffers,
+                "{}: members go only with data that takes the shader's struct, such as zeros:struct:N",
+                setting.place
+            );
+            setting.locate(self.define(
+                &setting.name,
+                &setting,
+                &Element::Numbers(ScalarType::F64, 1),
+            ))?;
+        }
         let named = self.job.all(Key::Shape).chain(self.job.all(Key::Format));
         let listed = self.job.all(Key::Untyped).map(|setting| (setting, &setting.value));
         for (setting, name) in named.map(|setting| (setting, &setting.name)).chain(listed) {
-            setting.locate(self.position(name).ok_or_else(|| unknown_name(&self.list, name)))?;
+            setting
+                .locate(self.position(name).ok_or_else(|| unknown_name(name, self.all_names())))?;
         }
-        Ok((self.list, self.names))
+        Ok(())
     }
 }
 
-fn unknown_name(list: &[Resource], name: &str) -> vkrun::Error {
-    let advice = suggest(name, "buffers", list.iter().map(Resource::name));
-    invalid!("there is no buffer or image `{name}`; {advice}")
+fn source_of(setting: &Setting) -> Result<ArraySource> {
+    let text = &setting.value;
+    let source = ArraySource::parse(text, &setting.folder)?;
+    source.ok_or_else(|| invalid!("`{text}` is not data; write {SYNTAX}"))
 }
 
-impl ResourceNames {
-    /// The resource of that name, or else the one that is bound to the binding of that name.
-    pub fn find(&self, list: &[Resource], name: &str) -> Result<usize> {
-        if let Some(&index) = self.own.get(name) {
-            return Ok(index);
-        }
-        let mut bound = self.bound.get(name).into_iter().flatten().copied();
-        let first = bound.next().ok_or_else(|| unknown_name(list, name))?;
-        match bound.find(|&index| index != first) {
-            None => Ok(first),
-            Some(other) => Err(invalid!(
-                "binding `{name}` holds both `{}` and `{}`; use one of those names",
-                list[first].name,
-                list[other].name
-            )),
-        }
-    }
+fn member_name<'a>(setting: &'a Setting, whole: &str) -> Option<&'a str> {
+    setting.name.strip_prefix(whole)?.strip_prefix('.')
 }

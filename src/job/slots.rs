@@ -4,11 +4,14 @@ use vkrun::{Binding, BindingKind, EntryPoint, Result, SamplerConfig, Specializat
 
 use super::{
     key::Key,
-    resources::Resources,
+    resources::{Part, Resources},
     sampler,
     spec::{Setting, Settings},
 };
-use crate::job::{data::parse_count, error::require};
+use crate::job::{
+    data::{Element, parse_count},
+    error::require,
+};
 
 /// The longest array of samplers that is filled with default ones.
 const MAX_DEFAULT_SAMPLERS: u32 = 4096;
@@ -18,7 +21,7 @@ const MAX_DEFAULT_SAMPLERS: u32 = 4096;
 pub(super) struct Slot {
     pub binding: Binding,
     pub element: u32,
-    pub resource: Option<usize>,
+    pub resource: Option<Part>,
     pub sampler: Option<SamplerConfig>,
 }
 
@@ -43,10 +46,26 @@ pub(super) fn slots(
     resources: &mut Resources<'_>,
 ) -> Result<Vec<Slot>> {
     let mut slots = Vec::new();
+    let mut binds = Vec::new();
+    for bind in settings.all(Key::Bind) {
+        match struct_of(&bind.name, entry, interface) {
+            None => binds.push(bind.clone()),
+            Some(whole) => {
+                resources.declare_member(bind);
+                let is_bound = settings.all(Key::Bind).chain(&binds).any(|it| it.name == whole);
+                binds.extend((!is_bound).then(|| Setting {
+                    name: whole.into(),
+                    value: whole.into(),
+                    ..bind.clone()
+                }));
+            }
+        }
+    }
     // Data comes first, so that `--bind a=b` works on either side of `--bind b=DATA`.
-    let mut binds: Vec<&Setting> = settings.all(Key::Bind).collect();
-    binds.sort_by_key(|bind| !bind.value.contains([':', '.']));
-    for setting in binds.into_iter().chain(settings.all(Key::Sampler)) {
+    binds.sort_by_key(|bind| {
+        bind.name != bind.value && (!bind.value.contains([':', '.']) || bind.value.ends_with(']'))
+    });
+    for setting in binds.iter().chain(settings.all(Key::Sampler)) {
         let slot = setting.locate(slot_named(&setting.name, entry, interface, &mut slots))?;
         setting.locate(slot.fill(setting, resources))?;
     }
@@ -59,6 +78,16 @@ pub(super) fn slots(
         slot.sampler = Some(sampler::parse("")?);
     }
     Ok(slots)
+}
+
+/// If `text` is `BINDING.MEMBER`, for a binding of structs: that binding.
+fn struct_of<'a>(text: &'a str, entry: &EntryPoint, interface: &Specialization) -> Option<&'a str> {
+    let is_of_structs = |name: &&str| {
+        find_binding(name, entry, interface)
+            .is_ok_and(|it| Element::of_binding(it).record().is_some())
+    };
+    let is_binding = entry.binding(text.split('[').next()?).is_ok();
+    text.match_indices('.').map(|(at, _)| &text[..at]).rfind(is_of_structs).filter(|_| !is_binding)
 }
 
 /// The slot that `NAME` or `NAME[ELEMENT]` stands for.
@@ -104,9 +133,10 @@ impl Slot {
         } else {
             let is_sampler = self.binding.kind() == BindingKind::Sampler;
             require!(!is_sampler, "`{name}` is a sampler, which takes no data; see --sampler");
-            let index = resources.resolve(&setting.name, setting)?;
-            resources.bind(index, &self.binding, self.element)?;
-            self.resource.replace(index).is_none()
+            let part =
+                resources.resolve(&setting.name, setting, &Element::of_binding(&self.binding))?;
+            resources.bind(&part, &self.binding, self.element)?;
+            self.resource.replace(part).is_none()
         };
         require!(was_empty, "binding `{name}` is given twice, under different names");
         Ok(())

@@ -30,12 +30,28 @@ pub(super) struct Setting {
     /// Where a relative path in the value starts.
     pub folder: PathBuf,
     pub is_flag: bool,
+    /// Whether its `{EXPRESSION}`s are left in a job whose others have been filled in, as those that
+    /// depend on the round are.
+    pub is_unfilled: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Settings(pub Vec<Setting>);
 
 impl Setting {
+    pub fn new(key: Key, name: &str, value: impl Into<String>) -> Self {
+        let (place, folder) = Default::default();
+        Self {
+            key,
+            name: name.into(),
+            value: value.into(),
+            place,
+            folder,
+            is_flag: false,
+            is_unfilled: false,
+        }
+    }
+
     /// Says where the setting is, in an error that it caused.
     pub fn locate<T>(&self, result: Result<T>) -> Result<T> {
         if self.place.is_empty() { result } else { result.at(&self.place) }
@@ -64,10 +80,6 @@ impl Settings {
 
     pub fn one(&self, key: Key) -> Option<&Setting> {
         self.all(key).next()
-    }
-
-    pub fn named(&self, key: Key, name: &str) -> Option<&Setting> {
-        self.all(key).find(|setting| setting.name == name)
     }
 
     /// The value of a key that holds one, if it is set.
@@ -117,44 +129,35 @@ impl JobSpec {
         self.name.clone()
     }
 
-    /// The same job, with every name and value passed through `map`.
-    pub fn map_text(&self, map: impl FnMut(&str) -> Result<String>) -> Result<Self> {
-        self.map_where(|_| true, map)
+    pub(super) fn all_settings(&self) -> impl Iterator<Item = &Setting> {
+        std::iter::once(&self.settings).chain(&self.dispatches).flat_map(|settings| &settings.0)
     }
 
-    /// As [`map_text`](Self::map_text), for what came from the job file alone.
-    pub fn map_file_text(&self, map: impl FnMut(&str) -> Result<String>) -> Result<Self> {
-        self.map_where(|setting| !setting.is_flag, map)
-    }
-
-    fn map_where(
-        &self,
-        is_mapped: fn(&Setting) -> bool,
-        mut map: impl FnMut(&str) -> Result<String>,
-    ) -> Result<Self> {
-        let mut job = self.clone();
-        let sections = std::iter::once(&mut job.settings).chain(&mut job.dispatches);
-        for setting in sections.flat_map(|settings| &mut settings.0).filter(|it| is_mapped(it)) {
-            setting.name = setting.locate(map(&setting.name))?;
-            setting.value = setting.parse(&mut map)?;
-        }
-        Ok(job)
+    pub(super) fn all_settings_mut(&mut self) -> impl Iterator<Item = &mut Setting> {
+        std::iter::once(&mut self.settings).chain(&mut self.dispatches).flat_map(|it| &mut it.0)
     }
 
     /// Lets flags override the job. A flag for a dispatch goes to each one that has that setting,
-    /// or else to all. `--bind` with the name of a shared buffer replaces that buffer.
+    /// or else to all. `--bind` with the name of a shared buffer, or of its member, replaces that data.
     pub(super) fn overlay(&mut self, flags: Settings) {
         let mut for_job = Settings::default();
         for mut flag in flags.0 {
-            if flag.key == Key::Bind && self.settings.named(Key::Buffers, &flag.name).is_some() {
+            let is_shared = |buffer: &Setting| {
+                let [given, shared] = [&flag, buffer].map(|it| it.name.split('.').next());
+                buffer.name == flag.name
+                    || given == shared
+                        && !flag.name.starts_with(|c: char| c.is_ascii_digit())
+                        && flag.name.contains('.')
+            };
+            if flag.key == Key::Bind && self.settings.all(Key::Buffers).any(is_shared) {
                 flag.key = Key::Buffers;
             }
             if Key::OF_JOB.contains(&flag.key) {
                 for_job.0.push(flag);
                 continue;
             }
-            let is_for_all =
-                flag.key == Key::Define || !self.dispatches.iter().any(|d| d.sets(&flag));
+            let is_for_all = matches!(flag.key, Key::Define | Key::Dxc)
+                || !self.dispatches.iter().any(|d| d.sets(&flag));
             for dispatch in self.dispatches.iter_mut().filter(|d| is_for_all || d.sets(&flag)) {
                 dispatch.overlay(Settings(vec![flag.clone()]));
             }

@@ -6,7 +6,7 @@ use super::{JobSpec, data::ArraySource, fuzz::fuzz};
 
 fn loads(text: &str, folder: &Path) -> bool {
     let Ok(Some(source)) = ArraySource::parse(text, folder) else { return false };
-    source.load("x", 0, &mut Default::default()).is_ok_and(|array| {
+    source.load("x", 0, &Default::default(), &mut Default::default()).is_ok_and(|array| {
         assert_eq!(array.len(), array.shape().iter().product::<usize>(), "{text}");
         // Printing and converting reach every field of a record.
         _ = (array.to_string(), array.convert(vkrun::ScalarType::F64));

@@ -10,6 +10,7 @@ use super::{
     key::{Form, Key},
     read::VERSION,
     spec::{Setting, Settings},
+    variables::escape,
 };
 use crate::job::{
     data::DataFile,
@@ -40,7 +41,7 @@ fn section(settings: &Settings, keys: &[Key], folder: &Path) -> Result<Table> {
         let values = |name: &str| -> Result<Value> {
             let same = settings.all(key).filter(|setting| setting.name == name);
             let mut values: Vec<Value> = same
-                .map(|setting| Ok(typed(escape(&relocate(setting, folder)?))))
+                .map(|setting| Ok(typed(written(setting, &relocate(setting, folder)?))))
                 .collect::<Result<_>>()?;
             let is_single = values.len() == 1 && key.form() != Form::List;
             Ok(if is_single { values.remove(0) } else { values.into() })
@@ -48,7 +49,8 @@ fn section(settings: &Settings, keys: &[Key], folder: &Path) -> Result<Table> {
         let value = match key.form() {
             Form::One | Form::List => values("")?,
             Form::Table | Form::MultiTable => {
-                let entries = settings.all(key).map(|s| Ok((escape(&s.name), values(&s.name)?)));
+                let entries =
+                    settings.all(key).map(|s| Ok((written(s, &s.name), values(&s.name)?)));
                 entries.collect::<Result<Table>>()?.into()
             }
         };
@@ -58,8 +60,8 @@ fn section(settings: &Settings, keys: &[Key], folder: &Path) -> Result<Table> {
 }
 
 /// In a job file, single braces hold an expression.
-fn escape(text: &str) -> String {
-    text.replace('{', "{{").replace('}', "}}")
+fn written(setting: &Setting, text: &str) -> String {
+    if setting.is_unfilled { text.to_owned() } else { escape(text) }
 }
 
 /// A number or a truth value, if that reads back as the same text.
@@ -132,7 +134,7 @@ mod tests {
             (Print, "y"),
         ];
         let job = Flags::new(flags).unwrap().job(Path::new("a.comp")).unwrap();
-        let job = job.map_text(|text| Ok(text.replace("{W}", "64"))).unwrap();
+        let job = job.filled(&crate::job::Variables::default().with("W", "64".into())).unwrap();
         let saved = job.to_toml(Path::new("src")).unwrap();
         let expected = r#"
             version = 1

@@ -20,7 +20,11 @@ pub struct Statistic {
 
 impl Pipeline {
     /// The extension's functions, if the pipeline has an executable. The feature must be on.
-    fn executable(&self) -> Result<Option<(pipeline_executable_properties::Device, vk::PipelineExecutableInfoKHR<'static>)>> {
+    fn executable(
+        &self,
+    ) -> Result<
+        Option<(pipeline_executable_properties::Device, vk::PipelineExecutableInfoKHR<'static>)>,
+    > {
         let device = &self.layout.device;
         let api = pipeline_executable_properties::Device::new(&device.instance.ash, &device.ash);
         let pipeline = vk::PipelineInfoKHR::default().pipeline(self.handle);
@@ -60,12 +64,14 @@ impl Pipeline {
         for (form, bytes) in forms.iter_mut().zip(&mut contents) {
             form.p_data = bytes.as_mut_ptr().cast();
         }
-        let (fill, mut count) = (api.fp().get_pipeline_executable_internal_representations_khr, forms.len() as u32);
+        let (fill, mut count) =
+            (api.fp().get_pipeline_executable_internal_representations_khr, forms.len() as u32);
         // SAFETY: as above, and each pointer leads to as many bytes as its size says.
         let filled = unsafe { fill(api.device(), &first, &mut count, forms.as_mut_ptr()) };
         device.check(CALL, filled.result())?;
         let texts = forms.iter().zip(&contents).filter(|(form, _)| form.is_text == vk::TRUE);
-        let mut texts = texts.map(|(_, it)| String::from_utf8_lossy(it).trim_end_matches('\0').to_owned());
+        let mut texts =
+            texts.map(|(_, it)| String::from_utf8_lossy(it).trim_end_matches('\0').to_owned());
         Ok(texts.rfind(|text| !text.trim().is_empty()))
     }
 }

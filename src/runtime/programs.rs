@@ -193,7 +193,11 @@ impl Adapter {
             }
         }
         let unchecked = Unchecked { name, shader: &shader, entry, specialization: &specialization };
-        let sanitized = if options.skips_sanitizer { None } else { self.sanitized(&unchecked, &mut signature)? };
+        let sanitized = if options.skips_sanitizer {
+            None
+        } else {
+            self.sanitized(&unchecked, &mut signature)?
+        };
 
         let identity =
             KernelIdentity { spirv_hash: shader.hash(), entry_point: entry.name().into() };

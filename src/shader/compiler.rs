@@ -80,7 +80,7 @@ impl Compiler {
     }
 
     /// The version of SPIR-V to make. The default is 1.5, which every supported device takes, or
-    /// 1.6 for a shader that needs it; for HLSL it is 1.3. A kernel is compiled again if its device
+    /// 1.6 for a shader that needs it; for HLSL it is 1.3, and for WGSL at most 1.4. A kernel is compiled again if its device
     /// needs an older one.
     #[must_use]
     pub fn target(mut self, version: Version) -> Self {

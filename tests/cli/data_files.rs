@@ -172,7 +172,7 @@ fn an_archive_can_come_through_a_pipe() {
     std::io::Write::write_all(&mut writer, &tool.read("data/stored.npz")).unwrap();
     drop(writer);
     let mut command = tool.command(&format!("run {NOTHING} --buffer b=piped.npz:b --print b"));
-    assert_eq!(crate::tool::Ended::of(command.stdin(reader)).text(0), "b = [4, 5]\n");
+    assert_eq!(crate::tool::Ended::of(command.stdin(reader)).text(0), "b = [[4], [5]]\n");
 }
 
 #[test]

@@ -38,9 +38,13 @@ fn rows_that_lack_the_shaders_padding_are_refused_or_padded() {
     let outputs = tool.outputs(&format!("{run} --bind p=iota:f64:2x3 {converted}"));
     assert_eq!(outputs["p"], json!(reversed));
     assert_eq!(tool.read("p.npy"), floats("'<f4'", "2, 3", &reversed));
-    for data in ["2x4", "8", "2x4 --convert"] {
+    let (rows, flat) = (
+        "[[2.0, 1.0, 0.0, 3.0], [6.0, 5.0, 4.0, 7.0]]",
+        "[2.0, 1.0, 0.0, 3.0, 6.0, 5.0, 4.0, 7.0]",
+    );
+    for (data, printed) in [("2x4", rows), ("8", flat), ("2x4 --convert", rows)] {
         let ended = tool.call(&format!("run {run} --print p --bind p=iota:f32:{data}"));
-        assert_eq!(ended.text(0), "p = [2.0, 1.0, 0.0, 3.0, 6.0, 5.0, 4.0, 7.0]\n");
+        assert_eq!(ended.text(0), format!("p = {printed}\n"));
         assert_eq!(ended.stderr, "");
     }
     let untyped = tool.outputs(&format!("{run} --bind p=iota:f32:4x3 --untyped p --print p"));

@@ -6,18 +6,9 @@ use serde_json::Value;
 
 use crate::tool::Tool;
 
-fn with_examples() -> Tool {
-    let tool = Tool::new();
-    for name in ["scale.comp", "blur.comp", "double.amber", "job.toml", "rings.png"] {
-        let path = format!("examples/{name}");
-        tool.write(&path, fs::read(&path).unwrap());
-    }
-    tool
-}
-
 #[test]
 fn the_manuals_commands_print_what_it_shows() {
-    let (tool, manual) = (with_examples(), fs::read_to_string("docs/cli.md").unwrap());
+    let (tool, manual) = (Tool::with_examples(), fs::read_to_string("docs/cli.md").unwrap());
     let examples: Vec<&str> = manual.split("```console\n$ vkrun ").skip(1).collect();
     assert!(examples.len() >= 3);
     for example in examples {
@@ -30,7 +21,7 @@ fn the_manuals_commands_print_what_it_shows() {
 
 #[test]
 fn the_blur_is_the_mean_of_each_pixels_square() {
-    let outputs = with_examples().outputs(
+    let outputs = Tool::with_examples().outputs(
         "examples/blur.comp --spec RADIUS=3 --threads 100,75 --bind source=examples/rings.png \
          --bind blurred=zeros:u8:75x100x4 --print source --print blurred",
     );

@@ -125,7 +125,7 @@ fn mistakes_in_the_arguments_are_named_without_a_device() {
         ("--bind x=", "--bind ", "--bind takes NAME=VALUE"),
         ("--push", "--bind x=iota:f32:4 --push", "`x` is given twice"),
         ("--push", "--bind 0=iota:f32:4 --push", "is given twice, under different names"),
-        ("zeros:f32:4", "x.csv", "`x.csv` is not data; write FILE.npy"),
+        ("zeros:f32:4", "x.xlsx", "`x.xlsx` is not data; write FILE.npy"),
         ("zeros:f32:4", "gone.npy", "cannot read `gone.npy`"),
         ("factor", "factr", "no push constant `factr`; did you mean `factor`?"),
         ("--push factor=2", "", "add `--push NAME=VALUE` for `factor`"),

@@ -50,6 +50,13 @@ impl Tool {
         tool
     }
 
+    /// With `examples/` too.
+    pub fn with_examples() -> Self {
+        let tool = Self::new();
+        copy_folder(Path::new("examples"), &tool.path("examples"));
+        tool
+    }
+
     pub fn with_empty_cache() -> Self {
         let tool = Self::new();
         Self { cache: tool.path("cache"), ..tool }
@@ -110,6 +117,15 @@ impl Tool {
         has
     }
 
+    /// Whether this compiler is installed. If not, the test says that it skipped.
+    pub fn has_program(&self, name: &str) -> bool {
+        let has = Command::new(name).arg("-v").output().is_ok();
+        if !has {
+            crate::support::skip(format_args!("{name} is not on the PATH"));
+        }
+        has
+    }
+
     /// What `vkrun info` says of the device under test.
     pub fn device(&self) -> Value {
         static INFO: OnceLock<Value> = OnceLock::new();
@@ -117,6 +133,9 @@ impl Tool {
         info["devices"][info["selected"].as_u64().unwrap() as usize].clone()
     }
 }
+
+/// The flags for a benchmark whose time does not matter.
+pub const BRIEFLY: &str = "--warm-up 0s --min-time 0s --max-time 1ms --no-ceilings";
 
 impl From<Output> for Ended {
     fn from(output: Output) -> Self {

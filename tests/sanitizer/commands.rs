@@ -97,10 +97,14 @@ fn two_findings_in_one_line_are_not_folded() {
 fn every_example_shader_is_clean() {
     let (tool, root) = (Tool::new(), std::env::current_dir().unwrap());
     let product = "--bind a=iota:f32:32x32 --bind b=fill:f32:32x32:1 --bind c=uninit:f32:32x32 --push n=32 --push k=32 --print c";
+    let transposition =
+        "--bind x=iota:f32:64x64 --bind y=uninit:f32:64x64 --push n=64 --groups 2,2 --print y";
     let examples = [
         ("scale.comp", "--bind x=iota:f32:100 --push factor=2 --threads 100 --print x".to_owned()),
         ("blur.comp", "--bind source=random:u8:9x11x4 --bind blurred=zeros:u8:9x11x4 --threads 11,9 --print blurred".to_owned()),
         ("06_shipping/shaders/square.comp", "-D T=int --bind x=iota:i32:100 --threads 100 --print x".to_owned()),
+        ("transpose/direct.comp", transposition.to_owned()),
+        ("transpose/tiled.comp", format!("{transposition} -D PAD=1")),
         ("matmul/naive.comp", format!("{product} --threads 32,32")),
         ("matmul/tiled.comp", format!("{product} -D TILE=16 -D PER=2 --groups 2,2")),
     ];

@@ -1,4 +1,5 @@
-//! The sanitizer: what it says of broken shaders, and that it is silent about sound ones.
+//! The sanitizer: what it says of broken shaders, and that it is silent about sound ones. The
+//! line counter, which shares its toolkit, is tested here too.
 //!
 //! Everything runs under the layer's core checks too, which pass each rewritten module through
 //! `spirv-val`.
@@ -8,6 +9,7 @@
 mod built_in;
 mod commands;
 mod gallery;
+mod line_counts;
 mod model;
 mod program;
 #[path = "../support/mod.rs"]

@@ -47,12 +47,16 @@ u64vec4 long_number(const uint low, const uint high) { return u64vec4(uint64_t(h
 #define FOUR(T, view, at) T(view[(at).x]), T(view[(at).y]), T(view[(at).z]), T(view[(at).w])
 #define LOAD(V, name, value) V name(const uint type, const uvec4 at) { return value; }
 
+// In place, other invocations change the other bytes of a word while it is read.
+#define WORD_OF(name, byte) atomicLoad(name##_words[(byte) / 4], gl_ScopeDevice, 0, 0)
+#define WORDS_OF(name, at) \
+    uvec4(WORD_OF(name, at.x), WORD_OF(name, at.y), WORD_OF(name, at.z), WORD_OF(name, at.w))
+
 // `load_quad_*` is for an aligned quad. `load_8_by_words` is for a device that cannot load a byte.
 #define LOADS(name, slot)                                                                      \
     EVERY_VIEW(name, slot, readonly)                                                           \
     LOAD(uvec4, load_8_##slot, from_bytes(type, uvec4(FOUR(uint, name##_bytes, at))))          \
-    LOAD(uvec4, load_8_by_words_##slot,                                                        \
-         from_bytes(type, uvec4(FOUR(uint, name##_words, at / 4)) >> at % 4 * 8))              \
+    LOAD(uvec4, load_8_by_words_##slot, from_bytes(type, WORDS_OF(name, at) >> at % 4 * 8))    \
     LOAD(uvec4, load_16_##slot, widen(type, join(uvec4(FOUR(uint, name##_halves, at)))))       \
     LOAD(uvec4, load_32_##slot, uvec4(FOUR(uint, name##_words, at)))                           \
     LOAD(u64vec4, load_64_##slot, u64vec4(FOUR(uint64_t, name##_longs, at)))                   \

@@ -12,15 +12,16 @@ use crate::{
     error::{At, Status, require},
     files,
     global::Global,
+    insight::{InsightArgs, warn_of_no_assembly},
     interrupt,
     job::{
-        JobSpec,
-        measure::{Devices, Measured, Search, Variables, VariantLoader, suite},
+        JobSpec, Variables,
+        measure::{Devices, Measured, Search, VariantLoader, suite},
         report::{self, distinct},
     },
     measure_args::MeasureArgs,
     observer::Terminal,
-    output, recovery, setup,
+    output, recovery, setup, watch,
 };
 
 pub const EXAMPLES: &str = "\
@@ -50,20 +51,49 @@ pub struct Args {
 
     #[command(flatten)]
     measure: MeasureArgs,
+    #[command(flatten)]
+    insight: InsightArgs,
 }
 
 impl Args {
     pub fn run(self, global: &Global) -> Result<Status> {
-        if self.measure.job.target.is_some() {
-            self.run_job(global)
-        } else {
-            self.run_suite(global)
+        match &self.measure.job.target {
+            None => self.run_suite(global),
+            Some(_) if !self.insight.watch => self.run_job(global),
+            Some(target) => watch::bench(|| {
+                let named = [Some(&**target), self.measure.reference()].into_iter().flatten();
+                named
+                    .map(Path::to_owned)
+                    .chain(self.input_files(global).unwrap_or_default())
+                    .collect()
+            }),
         }
+    }
+
+    /// What the first and the last variants read. Reading the includes of thousands would be slow.
+    fn input_files(&self, global: &Global) -> Result<Vec<PathBuf>> {
+        const MOST_AT_EACH_END: usize = 32;
+        let spec = self.measure.job.spec()?;
+        let plan = self.measure.plan(&[&spec], &self.insight, global)?;
+        let ends = plan
+            .variants
+            .iter()
+            .take(MOST_AT_EACH_END)
+            .chain(plan.variants.iter().skip(MOST_AT_EACH_END).rev().take(MOST_AT_EACH_END));
+        let mut files = Vec::new();
+        for variables in ends.filter_map(|it| spec.variables(it).ok()) {
+            let jobs = [&spec]
+                .into_iter()
+                .chain(&plan.reference)
+                .filter_map(|it| it.filled(&variables).ok());
+            files.extend(jobs.flat_map(|job| job.input_files(&setup::compiler())));
+        }
+        Ok(files)
     }
 
     fn run_suite(&self, global: &Global) -> Result<Status> {
         require!(
-            !self.measure.needs_job(),
+            !self.measure.needs_job() && self.insight == InsightArgs::default(),
             "these flags need a shader or a job file; the built-in suite takes none of them"
         );
         let cases = suite::select(&self.only)?;
@@ -82,9 +112,9 @@ impl Args {
 
     fn run_job(&self, global: &Global) -> Result<Status> {
         let spec = self.measure.job.spec()?;
-        let plan = self.measure.plan(&[&spec], global)?;
+        let plan = self.measure.plan(&[&spec], &self.insight, global)?;
         if let Some(pattern) = &self.save_winner {
-            winner_path(pattern, &plan.variants[0])?;
+            winner_path(pattern, &spec.variables(&plan.variants[0])?)?;
         }
         let terminal = Arc::new(Terminal::new());
         let loader =
@@ -120,6 +150,11 @@ impl Args {
         let arguments = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
         let command = ["vkrun".to_owned()].into_iter().chain(arguments).collect();
         let results = devices.results(measured.rows, self.measure.sampling.settings(), command);
+        let results = results.without_unshown_sources();
+        let mut kernels = results.results.iter().flat_map(|row| &row.kernels);
+        if self.insight.isa && kernels.all(|kernel| kernel.isa.is_none()) {
+            warn_of_no_assembly(&results.device);
+        }
         // The table has room for one line of each reason.
         for row in &results.results {
             if let Some(reason) = row.reason.as_ref().filter(|reason| reason.contains('\n')) {
@@ -158,7 +193,7 @@ fn winner_path(pattern: &str, variables: &Variables) -> Result<PathBuf> {
 }
 
 fn save_winners(spec: &JobSpec, winners: &[&Variables], pattern: &str) -> Result<()> {
-    let paths = winners.iter().map(|winner| winner_path(pattern, winner));
+    let paths = winners.iter().map(|winner| winner_path(pattern, &spec.variables(winner)?));
     let paths = paths.collect::<Result<Vec<_>>>()?;
     require!(
         distinct(paths.iter().map(Path::new)).len() == paths.len(),
@@ -167,7 +202,7 @@ fn save_winners(spec: &JobSpec, winners: &[&Variables], pattern: &str) -> Result
         winners.len()
     );
     for (winner, path) in winners.iter().zip(&paths) {
-        spec.map_text(|text| winner.fill(text))?.save(path)?;
+        spec.filled(winner)?.save(path)?;
         output::note(format_args!("saved {winner} as {}", path.display()));
     }
     Ok(())

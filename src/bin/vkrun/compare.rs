@@ -63,7 +63,7 @@ impl Args {
             }
             [false, false] => {
                 let specs = [job.spec_for(a)?, job.spec_for(b)?];
-                let plan = self.measure.plan(&specs.each_ref(), global)?;
+                let plan = self.measure.plan(&specs.each_ref(), &Default::default(), global)?;
                 let terminal = Arc::new(Terminal::new());
                 let loader = VariantLoader::new(
                     &plan,

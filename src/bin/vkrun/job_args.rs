@@ -1,20 +1,34 @@
 //! A job from the command line.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
 
 use clap::ValueHint;
-use vkrun::{Result, Shader};
+use vkrun::Result;
 
 use crate::{
     error::invalid,
-    job::{Constants, Flags, JobSpec, Key},
-    setup,
+    job::{Flags, JobSpec, Key, data::split_list},
 };
 
 /// How to compile and specialise a shader.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Shader")]
 pub struct SourceArgs {
+    /// The shader's language: glsl, hlsl, wgsl, slang or spvasm [default: by the file's extension]
+    #[arg(long, value_name = "NAME")]
+    language: Option<String>,
+
+    /// Compile HLSL with DXC, in place of glslang
+    #[arg(long)]
+    dxc: bool,
+
+    /// Give a variable a value. Any other argument can use it, as {NAME} or in arithmetic
+    #[arg(long, value_name = "NAME=VALUE")]
+    set: Vec<String>,
+
     /// Define a macro
     #[arg(short = 'D', long, value_name = "NAME[=VALUE]")]
     define: Vec<String>,
@@ -27,7 +41,7 @@ pub struct SourceArgs {
     #[arg(long, value_name = "NAME")]
     pub entry: Option<String>,
 
-    /// Set a specialisation constant, by name or id
+    /// Set a specialisation constant or a WGSL override, by name or id
     #[arg(long, value_name = "NAME=VALUE")]
     spec: Vec<String>,
 }
@@ -35,7 +49,7 @@ pub struct SourceArgs {
 /// A shader with its arguments, or a job file with changes to it.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct JobArgs {
-    /// A shader (GLSL, HLSL, SPIR-V or its assembly), or a job file
+    /// A shader (GLSL, HLSL, WGSL, Slang, SPIR-V or its assembly), or a job file
     #[arg(value_name = "SHADER|JOB.toml", value_hint = ValueHint::FilePath)]
     pub target: Option<PathBuf>,
 
@@ -52,7 +66,7 @@ pub struct JobArgs {
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Inputs")]
 struct InputArgs {
-    /// Bind data, or the buffer of that name, to a binding: NAME, BINDING, SET.BINDING or NAME[I]
+    /// Bind data, a named buffer or a part of one to a binding: NAME, BINDING, SET.BINDING or NAME[I]
     #[arg(long, value_name = "BINDING=DATA")]
     bind: Vec<String>,
 
@@ -112,6 +126,14 @@ struct DispatchArgs {
     #[arg(long, value_name = "N")]
     repeat: Option<String>,
 
+    /// Run the whole list of dispatches this many times; {round} counts from 0
+    #[arg(long, value_name = "N")]
+    rounds: Option<String>,
+
+    /// Exchange the data of two names after each round
+    #[arg(long, value_name = "A,B")]
+    swap: Vec<String>,
+
     /// Require subgroups of this size
     #[arg(long, value_name = "N")]
     subgroup_size: Option<String>,
@@ -128,8 +150,12 @@ struct OutputArgs {
     #[arg(long, value_name = "NAME=FILE")]
     save: Vec<String>,
 
-    /// Print these buffers or images
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    /// Save even if a check fails
+    #[arg(long)]
+    save_failed: bool,
+
+    /// Print these buffers or images, or parts of them, as in x[0:8] or p.mass
+    #[arg(long, value_name = "NAME")]
     print: Vec<String>,
 
     /// Fail unless a buffer or image ends up with these values
@@ -151,6 +177,9 @@ type Arguments<'a> = Vec<(Key, &'a [String])>;
 impl SourceArgs {
     fn flags(&self) -> Arguments<'_> {
         vec![
+            (Key::Language, self.language.as_slice()),
+            (Key::Dxc, switch(self.dxc)),
+            (Key::Variables, &self.set),
             (Key::Define, &self.define),
             (Key::Include, &self.include),
             (Key::Entry, self.entry.as_slice()),
@@ -158,9 +187,9 @@ impl SourceArgs {
         ]
     }
 
-    /// The shader in this file, and the specialisation constants that the flags set.
-    pub fn compile(&self, path: &Path) -> Result<(Shader, Constants)> {
-        parse(self.flags())?.compile(path, &setup::compiler())
+    /// A job of the shader in this file alone.
+    pub fn job(&self, path: &Path) -> Result<JobSpec> {
+        parse(self.flags())?.shader_job(path)
     }
 }
 
@@ -188,8 +217,7 @@ impl JobArgs {
 
     fn flags(&self) -> Result<Flags> {
         let Self { source, inputs, dispatch, outputs, .. } = self;
-        let on = ["true".to_owned()];
-        let switch = |is_on: bool| &on[..usize::from(is_on)];
+        let prints = split_names(&outputs.print);
         let mut flags = source.flags();
         flags.extend::<Arguments<'_>>(vec![
             (Key::Bind, &inputs.bind),
@@ -206,16 +234,30 @@ impl JobArgs {
             (Key::Groups, dispatch.groups.as_slice()),
             (Key::Indirect, dispatch.indirect.as_slice()),
             (Key::Repeat, dispatch.repeat.as_slice()),
+            (Key::Rounds, dispatch.rounds.as_slice()),
+            (Key::Swap, &dispatch.swap),
             (Key::SubgroupSize, dispatch.subgroup_size.as_slice()),
             (Key::FullSubgroups, switch(dispatch.full_subgroups)),
             (Key::Save, &outputs.save),
-            (Key::Print, &outputs.print),
+            (Key::Print, &prints),
+            (Key::SaveFailed, switch(outputs.save_failed)),
             (Key::Expect, &outputs.expect),
             (Key::Rtol, outputs.rtol.as_slice()),
             (Key::Atol, outputs.atol.as_slice()),
         ]);
         parse(flags)
     }
+}
+
+/// The arguments of a flag that takes none.
+fn switch(is_on: bool) -> &'static [String] {
+    static ON: LazyLock<[String; 1]> = LazyLock::new(|| ["true".to_owned()]);
+    &ON[..usize::from(is_on)]
+}
+
+/// The names in the arguments of a flag such as `--print x[0,1],y`.
+pub fn split_names(lists: &[String]) -> Vec<String> {
+    lists.iter().flat_map(|list| split_list(list)).map(String::from).collect()
 }
 
 fn parse(flags: Arguments<'_>) -> Result<Flags> {

@@ -12,6 +12,7 @@ mod env;
 mod error;
 mod global;
 mod info;
+mod insight;
 mod inspect;
 mod interrupt;
 // The library has this module only with its `job` feature. See there for the reason.
@@ -27,6 +28,7 @@ mod report_args;
 mod run;
 mod sampling;
 mod setup;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -69,7 +71,7 @@ enum Command {
     /// Find out why Vulkan, a GPU, the layer or the compiler is missing, and the cure
     #[command(after_help = "Example:\n  vkrun doctor --device gpu")]
     Doctor(doctor::Args),
-    /// Show a shader's interface; needs no device
+    /// Show a shader's interface, or write a job file for it; needs no device
     Inspect(inspect::Args),
     /// Run a shader or a job file once
     Run(Box<run::Args>),

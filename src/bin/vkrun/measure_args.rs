@@ -1,17 +1,18 @@
 //! The flags that `vkrun bench` and `vkrun compare` share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use vkrun::{Result, bench::Ceiling};
 
 use crate::{
     error::require,
     global::Global,
+    insight::InsightArgs,
     job::{
         JobSpec,
         measure::{Plan, PlanOptions},
     },
-    job_args::JobArgs,
+    job_args::{JobArgs, split_names},
     report_args::ReportArgs,
     sampling::SamplingArgs,
 };
@@ -34,12 +35,28 @@ impl MeasureArgs {
         self.variants != VariantArgs::default() || !self.job.is_empty()
     }
 
-    pub fn plan(&self, jobs: &[&JobSpec], global: &Global) -> Result<Plan> {
+    pub fn reference(&self) -> Option<&Path> {
+        self.variants.reference.as_deref()
+    }
+
+    pub fn plan(&self, jobs: &[&JobSpec], insight: &InsightArgs, global: &Global) -> Result<Plan> {
         let VariantArgs { sweep, reference, check, bytes, flops, arithmetic, name } =
             self.variants.clone();
-        let device = global.device.clone();
+        let (device, check) = (global.device.clone(), split_names(&check));
+        let InsightArgs { lines, isa, .. } = *insight;
         Plan::new(
-            &PlanOptions { sweep, reference, check, bytes, flops, arithmetic, name, device },
+            &PlanOptions {
+                sweep,
+                reference,
+                check,
+                bytes,
+                flops,
+                arithmetic,
+                name,
+                device,
+                lines,
+                isa,
+            },
             jobs,
         )
     }
@@ -58,14 +75,14 @@ struct VariantArgs {
     reference: Option<PathBuf>,
 
     /// Outputs to check against the reference or, without one, against the other variants
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    #[arg(long, value_name = "NAME")]
     check: Vec<String>,
 
-    /// The bytes that one run has to read and write, for GB/s
+    /// The bytes that one run has to read and write, for GB/s [default: counted by --lines]
     #[arg(long, value_name = "EXPRESSION")]
     bytes: Option<String>,
 
-    /// The operations that one run has to do, for GFLOP/s
+    /// The operations that one run has to do, for GFLOP/s [default: counted by --lines]
     #[arg(long, value_name = "EXPRESSION")]
     flops: Option<String>,
 

@@ -8,10 +8,10 @@ use vkrun::{
 
 use super::outcome::{Outcome, Pair};
 use crate::job::{
-    JobSpec,
+    JobSpec, Variables,
     error::{SavedError, wrong},
     measure::{
-        Variables, outputs, unchecked,
+        outputs, unchecked,
         variant::{Variant, VariantLoader, announce_timing, fail},
     },
     report::{
@@ -95,7 +95,7 @@ fn time_pair(
     let [a, b] = [0, 1].map(|side| {
         let row = &mut rows[side];
         let variant = loader.load(&specs[side], variables, row).and_then(|variant| {
-            row.check = loader.verify(&variant, variables)?;
+            row.check = loader.verify(&variant)?;
             Ok(variant)
         });
         variant.inspect_err(|error| fail(row, error))

@@ -11,7 +11,7 @@ use crate::job::{
     report::{
         self, Report, distinct,
         results::{Check, FORMAT_VERSION, Interval, Results, Row, Warning, label, param_text},
-        table::Table,
+        table::{Table, one_line},
         units,
     },
 };
@@ -80,6 +80,17 @@ impl Pair {
             reason: Some(reason),
             ..Self::new(Some(row), Some(row), None)
         }
+    }
+
+    /// How the time has moved from A to B, in a line.
+    pub fn movement(&self) -> Option<String> {
+        let [a, b] =
+            [&self.a, &self.b].map(|side| Some(units::time(side.as_ref()?.time_ns?.median)));
+        let name = one_line(&label(&self.name, &self.params));
+        Some(format!(
+            "{name}: from {} to {}, {:.3}× the time ({})",
+            a?, b?, self.ratio?, self.verdict
+        ))
     }
 
     pub fn is_wrong(&self) -> bool {

@@ -234,6 +234,22 @@ impl Array {
         &self.shape[..self.shape.len().saturating_sub(1)]
     }
 
+    /// The shape in numbers or, if it has records, in those.
+    pub fn element_shape(&self) -> &[usize] {
+        if self.record().is_some() { self.outer_shape() } else { &self.shape }
+    }
+
+    /// Some of its values or whole records.
+    pub(super) fn part(&self, shape: Vec<usize>, bytes: Vec<u8>) -> Result<Self> {
+        let file_type = match &self.file_type {
+            FileType::Unknown(_) => FileType::Plain,
+            FileType::Complex if shape.last() != Some(&2) => FileType::Plain,
+            other => other.clone(),
+        };
+        let part = Self::new(self.ty, shape, bytes)?;
+        Ok(Self { interpretation: self.interpretation, file_type, ..part })
+    }
+
     /// Where a number lies. For records, the index counts the numbers in their fields.
     pub(super) fn place(&self, index: usize) -> NumberPlace {
         match self.record() {

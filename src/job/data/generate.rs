@@ -4,14 +4,15 @@ use vkrun::{Result, Scalar, ScalarType};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
-    Array,
+    Array, Element,
     array::{as_f64, full_scale},
 };
-use crate::job::error::{invalid, require};
+use crate::job::error::{At, invalid, require};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Generator {
-    pub(super) ty: ScalarType,
+    /// None stands for the binding's struct.
+    pub(super) ty: Option<ScalarType>,
     pub(super) shape: Vec<usize>,
     pub(super) pattern: Pattern,
 }
@@ -30,8 +31,26 @@ pub(super) enum Pattern {
 }
 
 impl Generator {
-    pub(super) fn generate(&self, name: &str, seed: u64) -> Result<Array> {
-        let (ty, shape) = (self.ty, self.shape.clone());
+    /// Each member of a struct is generated as an array of its own, named `NAME.MEMBER`.
+    pub(super) fn generate(&self, name: &str, seed: u64, element: &Element) -> Result<Array> {
+        if let Some(ty) = self.ty {
+            return self.numbers(ty, self.shape.clone(), name, seed);
+        }
+        let record = element.record().ok_or_else(|| {
+            invalid!("`struct` needs a binding that is a struct, or an array of them with nothing before it")
+        })?;
+        let mut array = Array::of_records(record, &self.shape)?;
+        for field in record.fields() {
+            let (shape, name) =
+                ([&self.shape[..], &[field.count]].concat(), format!("{name}.{}", field.name));
+            let values =
+                self.numbers(field.first.ty, shape, &name, seed).at(format_args!("`{name}`"))?;
+            array.set_member(&field.name, &values)?;
+        }
+        Ok(array)
+    }
+
+    fn numbers(&self, ty: ScalarType, shape: Vec<usize>, name: &str, seed: u64) -> Result<Array> {
         let stream = xxh3_64_with_seed(name.as_bytes(), seed);
         match &self.pattern {
             Pattern::Zeros | Pattern::Uninit => Array::zeros(ty, shape),

@@ -77,7 +77,7 @@ pub fn fit_to_layouts(array: &Array, layouts: &[Block]) -> Fit {
 }
 
 /// A member's numbers, in the order in which they are stored.
-fn places(member: &Member) -> Vec<NumberPlace> {
+pub(super) fn places(member: &Member) -> Vec<NumberPlace> {
     let place =
         |index| NumberPlace::new(member.offset_bytes_of(index) as usize, member.scalar_type());
     let mut places: Vec<NumberPlace> = (0..member.count()).map(place).collect();
@@ -86,16 +86,16 @@ fn places(member: &Member) -> Vec<NumberPlace> {
 }
 
 /// What a buffer repeats from its start: its array's element, or else the whole block.
-struct BufferElement<'a> {
-    members: &'a [Member],
+pub(super) struct BufferElement<'a> {
+    pub members: &'a [Member],
     places: Vec<NumberPlace>,
-    stride: usize,
-    is_repeated: bool,
+    pub stride: usize,
+    pub is_repeated: bool,
 }
 
 impl<'a> BufferElement<'a> {
     /// None if other members come before the array.
-    fn of(layout: &'a Block) -> Option<Self> {
+    pub fn of(layout: &'a Block) -> Option<Self> {
         let (stride, members) = match layout.array() {
             Some(_) if !layout.members().is_empty() => return None,
             Some(array) => array,

@@ -226,6 +226,23 @@ fn to_row_major(bytes: &[u8], shape: &[usize], size: usize) -> Result<Vec<u8>> {
     Ok(reordered)
 }
 
+/// NumPy's notation for a record whose fields are in the order of their offsets.
+pub(super) fn record_descr(fields: &[Field], size: usize) -> String {
+    let (mut parts, mut end) = (Vec::new(), 0);
+    let padding = |bytes: usize| (bytes > 0).then(|| format!("('', '|V{bytes}')"));
+    for Field { name, first, count, .. } in fields {
+        parts.extend(padding(first.offset.saturating_sub(end)));
+        let known = TYPES.iter().find(|row| row.1 == first.ty);
+        let code = known.map_or(format!("|V{}", first.size), |(code, _)| format!("<{code}"));
+        let name = name.replace(|c: char| matches!(c, '\'' | '\\') || c.is_control(), "_");
+        let shape = if *count == 1 { String::new() } else { format!(", ({count},)") };
+        parts.push(format!("('{name}', '{code}'{shape})"));
+        end = first.offset + count * first.size;
+    }
+    parts.extend(padding(size.saturating_sub(end)));
+    format!("[{}]", parts.join(", "))
+}
+
 /// The array's type as a Python literal, and its shape in values of that type.
 fn describe(array: &Array) -> io::Result<(String, &[usize])> {
     if let Some((name, shape)) = array.unknown_in(FileFormat::Npy) {

@@ -53,7 +53,7 @@ fn resemblance(bytes: &[u8], ty: ScalarType) -> Option<(&'static str, &'static s
         [0xff, 0xd8, 0xff, 0xdb | 0xe0 | 0xe1, ..] => ("a JPEG picture", "save it as FILE.png"),
         // The bytes of a text are a fair input for a shader.
         _ if ty != ScalarType::U8 && is_text(&bytes[..bytes.len().min(SAMPLE_BYTES)]) => {
-            ("text", "save the numbers as FILE.npy, or write them as list:TYPE:1,2,3")
+            ("text", "give it as FILE.csv or FILE.txt")
         }
         _ => return None,
     })

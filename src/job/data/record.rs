@@ -1,13 +1,21 @@
-//! NumPy's records: arrays whose elements are structs.
+//! Records: arrays whose elements are structs, from NumPy or from a shader's layout.
 
-use std::{collections::HashMap, fmt};
+use std::{collections::HashMap, fmt, sync::Arc};
 
 use serde::{Serialize, Serializer};
 use serde_json::Value;
-use vkrun::{Result, Scalar, ScalarType};
+use vkrun::{Member, Result, Scalar, ScalarType};
 
-use super::array::converted_bits;
-use crate::job::json::{json_scalar, shortest};
+use super::{
+    Array,
+    array::{FileType, converted_bits},
+    layout::places,
+    npy,
+};
+use crate::job::{
+    error::{At, invalid, require, suggest},
+    json::{json_scalar, shortest},
+};
 
 /// Where one number lies in some bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,6 +97,48 @@ impl Record {
         Self { descr, size, ends: ends.collect(), fields }
     }
 
+    /// A shader's struct. A member with gaps in it, such as a `mat3`, has a field for each run of
+    /// numbers: `m[0]`, `m[1]` and so on.
+    pub(super) fn of_members(members: &[Member], size: usize) -> Self {
+        let mut fields = Vec::new();
+        for member in members {
+            let places = places(member);
+            let runs = Vec::from_iter(places.chunk_by(|a, b| a.offset + a.size == b.offset));
+            fields.extend(runs.iter().enumerate().map(|(index, run)| {
+                let suffix = if runs.len() == 1 { String::new() } else { format!("[{index}]") };
+                let name = format!("{}{suffix}", member.name());
+                Field { name, first: run[0], count: run.len(), unknown_size: None }
+            }));
+        }
+        fields.sort_by_key(|field| field.first.offset);
+        Self::new(npy::record_descr(&fields, size), size, fields)
+    }
+
+    /// The numbers of a field, or of all the fields inside a member of that name.
+    pub(super) fn member(&self, name: &str) -> Result<Vec<NumberPlace>> {
+        let is_its = |field: &&Field| {
+            field
+                .name
+                .strip_prefix(name)
+                .is_some_and(|it| it.is_empty() || it.starts_with(['.', '[']))
+        };
+        let places = Vec::from_iter(self.fields.iter().filter(is_its).flat_map(Field::places));
+        let Some(first) = places.first() else {
+            let advice = suggest(name, "members", self.fields.iter().map(|it| &it.name));
+            return Err(invalid!("there is no member `{name}`; {advice}"));
+        };
+        require!(
+            places.iter().all(|place| place.ty == first.ty),
+            "`{name}` has numbers of several types; name one of its members"
+        );
+        Ok(places)
+    }
+
+    /// The numbers of a member, as one element of an array.
+    pub fn element_of(&self, name: &str) -> Result<super::Element> {
+        self.member(name).map(|places| super::Element::Numbers(places[0].ty, places.len()))
+    }
+
     /// In bytes, with its padding.
     pub fn size(&self) -> usize {
         self.size
@@ -96,6 +146,10 @@ impl Record {
 
     pub fn fields(&self) -> &[Field] {
         &self.fields
+    }
+
+    pub fn has_padding(&self) -> bool {
+        self.fields.iter().map(|it| it.count * it.first.size).sum::<usize>() < self.size
     }
 
     pub fn value_count(&self) -> usize {
@@ -123,6 +177,59 @@ impl Record {
         let fields = other.fields.iter().map(|f| own.remove(&(&f.name, f.count)).cloned());
         let fields = fields.collect::<Option<_>>()?;
         own.is_empty().then(|| Self::new(self.descr.clone(), self.size, fields))
+    }
+}
+
+impl Array {
+    /// Records with all their bytes zero.
+    pub fn of_records(record: &Arc<Record>, shape: &[usize]) -> Result<Self> {
+        let array = Self::zeros(ScalarType::U8, [shape, &[record.size]].concat())?;
+        let array = array.with_interpretation(super::Interpretation::Bytes);
+        Ok(array.with_file_type(FileType::Records(record.clone())))
+    }
+
+    /// The whole records among these bytes.
+    pub fn from_record_bytes(record: &Arc<Record>, mut bytes: Vec<u8>) -> Result<Self> {
+        let count = bytes.len() / record.size;
+        bytes.truncate(count * record.size);
+        let array = Self::new(ScalarType::U8, vec![count, record.size], bytes)?;
+        Ok(array.with_file_type(FileType::Records(record.clone())))
+    }
+
+    fn own_record(&self) -> Result<&Record> {
+        self.record()
+            .ok_or_else(|| invalid!("the data is no array of structs, so it has no members"))
+    }
+
+    /// One member of each record.
+    pub(super) fn member(&self, name: &str) -> Result<Self> {
+        let record = self.own_record()?;
+        let places = record.member(name)?;
+        let (ty, count) = (places[0].ty, places.len());
+        let shape = self.outer_shape().iter().copied().chain((count > 1).then_some(count));
+        let mut member = Self::zeros(ty, shape.collect())?;
+        for index in 0..member.len() {
+            let (from, to) =
+                (places[index % count].moved_by(index / count * record.size), member.place(index));
+            from.copy(self.bytes(), to, member.bytes_mut())?;
+        }
+        Ok(member)
+    }
+
+    /// Sets one member of each record, and converts the values to its type.
+    pub fn set_member(&mut self, name: &str, values: &Self) -> Result<()> {
+        let record = self.own_record()?;
+        let (places, size) = (record.member(name)?, record.size);
+        let (count, records, given) = (places.len(), self.len() / size, values.len());
+        require!(
+            given == count * records,
+            "`{name}` takes {count} × {records} values for {records} structs, and is given {given}"
+        );
+        (0..given).try_for_each(|index| {
+            let to = places[index % count].moved_by(index / count * size);
+            let copied = values.place(index).copy(values.bytes(), to, self.bytes_mut());
+            copied.at(format_args!("cannot convert element {index}"))
+        })
     }
 }
 

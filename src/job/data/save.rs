@@ -10,7 +10,9 @@ use std::{
 
 use vkrun::{Result, ScalarType};
 
-use super::{Array, DataFile, array::FileType, npy, npz, png, safetensors, source::FileFormat};
+use super::{
+    Array, DataFile, array::FileType, npy, npz, png, safetensors, source::FileFormat, text,
+};
 use crate::job::{
     error::{At, io_error, require},
     files::{self, Staged},
@@ -89,6 +91,7 @@ impl FileContents<'_> {
         let staged = Staged::new(path, |out| match format {
             FileFormat::Npy => npy::write(arrays[0].1, out),
             FileFormat::Png => png::write(arrays[0].1, out),
+            FileFormat::Text(delimiter) => text::write(arrays[0].1, *delimiter, out),
             FileFormat::Raw(_) => out.write_all(arrays[0].1.bytes()),
             FileFormat::Npz => npz::write(&arrays, open_old(path)?, out),
             FileFormat::Safetensors => safetensors::write(&arrays, open_old(path)?, out),

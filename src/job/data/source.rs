@@ -8,10 +8,10 @@ use std::{
 use vkrun::{Result, Scalar, ScalarType};
 
 use super::{
-    Archives, Array,
+    Archives, Array, Element,
     array::checked_size,
     generate::{Generator, Pattern},
-    npy, png, raw,
+    npy, png, raw, text,
 };
 use crate::job::{
     error::{At, invalid, require},
@@ -19,8 +19,8 @@ use crate::job::{
 };
 
 /// Every form of source, for messages.
-pub const SYNTAX: &str = "FILE.npy, FILE.npz:KEY, FILE.safetensors:KEY, FILE.png, raw:TYPE:FILE, \
-    zeros:TYPE:N, uninit:TYPE:N, fill:TYPE:N:VALUE, iota:TYPE:N, random:TYPE:N or list:TYPE:1,2,3";
+pub const SYNTAX: &str = "FILE.npy, FILE.npz:KEY, FILE.safetensors:KEY, FILE.png, FILE.csv, \
+    raw:TYPE:FILE, zeros:TYPE:N, uninit:TYPE:N, fill:TYPE:N:VALUE, iota:TYPE:N, random:TYPE:N or list:TYPE:1,2,3";
 
 /// Where an array comes from.
 #[derive(Clone, Debug, PartialEq)]
@@ -47,6 +47,8 @@ pub(super) enum FileFormat {
     Safetensors,
     Png,
     Raw(ScalarType),
+    /// With the delimiter that it is written with. Any is read.
+    Text(u8),
 }
 
 impl ArraySource {
@@ -63,11 +65,27 @@ impl ArraySource {
         matches!(self, Self::Generated(Generator { pattern: Pattern::Uninit, .. }))
     }
 
-    /// Random data depends on the seed and on the array's name, so that no two arrays are alike.
-    pub fn load(&self, name: &str, seed: u64, archives: &mut Archives) -> Result<Array> {
+    /// Whether it takes its type, and so its layout too, from its binding.
+    pub fn is_typeless(&self) -> bool {
         match self {
-            Self::File(file) => file.load_from(archives),
-            Self::Generated(generator) => generator.generate(name, seed),
+            Self::File(file) => {
+                matches!(file.format, FileFormat::Text(_)) && file.named_type.is_none()
+            }
+            Self::Generated(generator) => generator.ty.is_none(),
+        }
+    }
+
+    /// Random data depends on the seed and on the array's name, so that no two arrays are alike.
+    pub fn load(
+        &self,
+        name: &str,
+        seed: u64,
+        element: &Element,
+        archives: &mut Archives,
+    ) -> Result<Array> {
+        match self {
+            Self::File(file) => file.load_from(element, archives),
+            Self::Generated(generator) => generator.generate(name, seed, element),
         }
     }
 }
@@ -98,8 +116,9 @@ fn parse_generator(text: &str) -> Result<Option<Generator>> {
         }
         _ => return Err(invalid!("`{text}` should have the form `{kind}:{form}`")),
     };
-    let ty: ScalarType = fields[0].trim().parse()?;
-    checked_size(ty.size_bytes(), &shape)?;
+    let ty = Some(fields[0].trim()).filter(|ty| *ty != "struct" || kind == "list");
+    let ty = ty.map(str::parse).transpose()?;
+    checked_size(ty.map_or(1, ScalarType::size_bytes), &shape)?;
     Ok(Some(Generator { ty, shape, pattern }))
 }
 
@@ -160,8 +179,12 @@ impl DataFile {
                 return file(path, format, Some(&key[1..]).filter(|key| !key.is_empty()));
             }
         }
-        let mut formats =
-            [("npy", FileFormat::Npy), ("png", FileFormat::Png)].into_iter().chain(archives);
+        let texts = [("csv", b','), ("tsv", b'\t'), ("txt", b' ')]
+            .map(|(it, mark)| (it, FileFormat::Text(mark)));
+        let mut formats = [("npy", FileFormat::Npy), ("png", FileFormat::Png)]
+            .into_iter()
+            .chain(archives)
+            .chain(texts);
         match formats.find(|(extension, _)| has_extension(Path::new(text), extension)) {
             Some((_, format)) => file(text, format, None),
             None => Ok(None),
@@ -169,12 +192,16 @@ impl DataFile {
     }
 
     pub fn load(&self) -> Result<Array> {
-        self.load_from(&mut Archives::default())
+        self.load_from(&Element::Unknown, &mut Archives::default())
     }
 
-    fn load_from(&self, archives: &mut Archives) -> Result<Array> {
+    fn load_from(&self, element: &Element, archives: &mut Archives) -> Result<Array> {
         let path = &self.path;
         match self.format {
+            FileFormat::Text(_) => {
+                let named = self.named_type.map(|ty| Element::Numbers(ty, 1));
+                return text::read(path, named.as_ref().unwrap_or(element));
+            }
             FileFormat::Npy => npy::read(files::open(path)?),
             FileFormat::Png => png::read(files::open(path)?),
             FileFormat::Raw(ty) => raw::read(files::open(path)?, ty, path),
@@ -206,7 +233,11 @@ pub(super) mod tests {
     }
 
     pub fn load(text: &str) -> Array {
-        parse(text).unwrap().unwrap().load("x", 0, &mut Archives::default()).unwrap()
+        parse(text)
+            .unwrap()
+            .unwrap()
+            .load("x", 0, &Element::Unknown, &mut Archives::default())
+            .unwrap()
     }
 
     #[test]

@@ -1,7 +1,6 @@
 //! Checks and times the variants of a job, or runs the built-in suite.
 
 mod devices;
-mod expression;
 pub(super) mod outputs;
 mod plan;
 mod search;
@@ -10,7 +9,6 @@ mod sweep;
 #[cfg(test)]
 mod tests;
 mod usage;
-mod variables;
 pub(super) mod variant;
 
 pub(super) use self::search::unchecked;
@@ -18,6 +16,5 @@ pub use self::{
     devices::Devices,
     plan::{Plan, PlanOptions},
     search::{Measured, Search},
-    variables::{Variables, fill_constant},
     variant::VariantLoader,
 };

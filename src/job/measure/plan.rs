@@ -4,14 +4,13 @@ use std::path::PathBuf;
 
 use vkrun::{Result, bench::Ceiling};
 
-use super::{
-    expression::Expression,
-    sweep,
-    variables::{Variables, used_in},
-};
+use super::sweep;
 use crate::job::{
     JobSpec,
-    error::{At, require},
+    error::{At, invalid, require},
+    expression::Expression,
+    report::Listing,
+    variables::{Variables, used_in},
 };
 
 /// What the flags of the same names say.
@@ -25,11 +24,16 @@ pub struct PlanOptions {
     pub arithmetic: Option<Ceiling>,
     pub name: Option<String>,
     pub device: Option<String>,
+    pub lines: bool,
+    pub isa: bool,
 }
 
 #[derive(Debug)]
 pub struct Plan {
+    /// The values of the sweep. Each job adds its own variables to them.
     pub variants: Vec<Variables>,
+    pub counts_lines: bool,
+    pub wants_isa: bool,
     pub name: Option<String>,
     pub device: Option<String>,
     pub reference: Option<JobSpec>,
@@ -50,14 +54,25 @@ impl Plan {
         for text in options.device.iter().chain(&options.name).chain(&options.check) {
             used.extend(used_in(text)?);
         }
+        let mut definitions = Vec::new();
         for job in jobs.iter().copied().chain(&reference) {
-            job.map_text(|text| {
-                used.extend(used_in(text)?);
-                Ok(text.to_owned())
-            })?;
+            used.extend(job.used_variables()?);
+            definitions.extend(job.definitions()?);
+        }
+        let variants = sweep::variants(&options.sweep, used.clone(), &definitions)?;
+        for sweep in &options.sweep {
+            used.extend(used_in(sweep)?);
+        }
+        for job in jobs {
+            job.check_assignments_are_used(&used)?;
+            if let Some(name) = job.assigned().find(|name| variants[0].has(name)) {
+                return Err(invalid!("both --sweep and --set give `{name}` a value"));
+            }
         }
         Ok(Self {
-            variants: sweep::variants(&options.sweep, used)?,
+            variants,
+            counts_lines: options.lines,
+            wants_isa: options.isa,
             name: options.name.clone(),
             device: options.device.clone(),
             reference,
@@ -69,7 +84,17 @@ impl Plan {
     }
 
     pub fn counts_work(&self) -> bool {
-        self.bytes.is_some() || self.flops.is_some()
+        self.bytes.is_some() || self.flops.is_some() || self.counts_lines
+    }
+
+    /// What the lines' counts give in place of a `--bytes` or a `--flops` that was left out.
+    pub fn counted_work(&self, listing: &Listing, guess: Ceiling) -> Vec<(Ceiling, f64)> {
+        let bytes = self.bytes.is_none().then(|| (Ceiling::Memory, listing.bytes() as f64));
+        let flops = self
+            .flops
+            .is_none()
+            .then(|| (self.arithmetic.unwrap_or(guess), listing.flops() as f64));
+        bytes.into_iter().chain(flops).filter(|&(_, amount)| amount > 0.0).collect()
     }
 
     /// What one run does under each ceiling. `guess` is the kind of arithmetic, if none was given.

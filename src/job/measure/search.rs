@@ -10,11 +10,10 @@ use vkrun::{
 
 use super::{
     outputs::{Agreement, Outputs, Vote},
-    variables::Variables,
     variant::{Variant, VariantLoader, announce_timing, fail},
 };
 use crate::job::{
-    Activity, JobSpec, Observer,
+    Activity, JobSpec, Observer, Variables,
     data::Tolerance,
     error::{SavedError, wrong},
     report::results::{Check, Row, Warning},
@@ -67,7 +66,7 @@ impl<'a> Search<'a> {
         for (index, variables) in self.variants() {
             // This comes first, so that the results list the device of a recalled variant too.
             let mut row = self.loader.blank_row(self.spec, variables);
-            _ = self.loader.context(variables, &mut row);
+            _ = self.loader.context(self.spec, variables, &mut row);
             let outcome = self
                 .observer
                 .clone()
@@ -157,9 +156,8 @@ impl<'a> Search<'a> {
         self.progress(index, &format!("checking {variables}"));
         let outputs = self.observer.attempt(&unit_key(index), || {
             let variant = self.loader.load(self.spec, variables, &mut Row::default())?;
-            let problem = variant.problem()?;
-            self.loader.verify(&variant, variables)?;
-            Ok((problem, variant.outputs()?, variant.prepared.tolerance()))
+            self.loader.verify(&variant)?;
+            Ok((variant.problem(), variant.outputs()?, variant.prepared.tolerance()))
         })?;
         self.observer.keep(&checked_key(index), &());
         outputs
@@ -173,15 +171,21 @@ impl<'a> Search<'a> {
         row: &mut Row,
     ) -> Result<Option<TuningKey>> {
         let variables = &self.loader.plan.variants[index];
-        let variant = self.loader.load(self.spec, variables, row)?;
-        let key = self.tunes.then(|| tuning_key(&variant)).transpose()?;
-        row.check = match (self.loader.verify(&variant, variables)?, agreement) {
-            (_, Some(Agreement::Wrong(reason))) => return Err(wrong(reason)),
-            (Check::None, Some(Agreement::Agreed)) => Check::Variants,
-            (Check::None, None) => variant.outputs().map(|_| Check::None)?,
-            (check, _) => check,
-        };
-        variant.prepared.stage_saves()?.commit()?;
+        let mut variant = self.loader.load(self.spec, variables, row)?;
+        // The key leaves out the work that is counted, in which competing variants differ.
+        let key = self.tunes.then(|| tuning_key(&variant));
+        let check = self.loader.verify(&variant).and_then(|check| match (check, agreement) {
+            (_, Some(Agreement::Wrong(reason))) => Err(wrong(reason)),
+            (Check::None, Some(Agreement::Agreed)) => Ok(Check::Variants),
+            (Check::None, None) => variant.outputs().map(|_| Check::None),
+            (check, _) => Ok(check),
+        });
+        let is_wrong = check.as_ref().is_err_and(|error| error.kind() == ErrorKind::Validation);
+        if check.is_ok() || is_wrong && variant.prepared.saves_failed() {
+            variant.prepared.stage_saves()?.commit()?;
+        }
+        row.check = check?;
+        self.loader.count_lines(&mut variant, row)?;
         if row.check == Check::None {
             row.warnings.push(unchecked());
         }
@@ -190,6 +194,9 @@ impl<'a> Search<'a> {
             key.as_ref().and_then(|key| self.fastest.get(key)).copied().unwrap_or_default();
         announce_timing(&[&variant], &*self.observer)?;
         row.set_time(&fastest.measure(&self.bench, &variant.workload())?, &variant.work);
+        if !row.dropped {
+            row.passes = variant.prepared.pass_times(&*self.observer)?;
+        }
         if self.shows_ceilings {
             let what = "measuring the device's ceilings";
             self.progress(index, what);
@@ -209,9 +216,9 @@ fn checked_key(index: usize) -> String {
     format!("checked {index}")
 }
 
-fn tuning_key(variant: &Variant) -> Result<TuningKey> {
+fn tuning_key(variant: &Variant) -> TuningKey {
     let work = variant.work.iter().map(|(_, amount)| amount.to_bits()).collect();
-    Ok((variant.context.physical_device().index(), variant.problem()?, work))
+    (variant.context.physical_device().index(), variant.problem(), work)
 }
 
 pub fn unchecked() -> Warning {

@@ -4,11 +4,12 @@ use std::collections::HashSet;
 
 use vkrun::Result;
 
-use super::{
+use crate::job::{
+    error::{At, invalid, require},
     expression::is_name,
+    fill::ROUND,
     variables::{Variables, unknown_variable, used_in},
 };
-use crate::job::error::{At, invalid, require};
 
 const MAX_VARIABLES: usize = 32;
 const MAX_VARIANTS: usize = 4096;
@@ -16,9 +17,13 @@ const MAX_VALUE_LENGTH: usize = 1024;
 
 /// The variants of `sweeps`, with the last variable changing fastest. With no sweep there is one.
 ///
-/// `used` names the variables that other arguments use. Each must be defined, and each that is
-/// defined must be used, there or in a later sweep.
-pub fn variants(sweeps: &[String], mut used: Vec<String>) -> Result<Vec<Variables>> {
+/// `used` names the variables that other arguments use. Each must be swept or among the
+/// `definitions`, and each that is swept must be used, there or in a later sweep.
+pub fn variants(
+    sweeps: &[String],
+    mut used: Vec<String>,
+    definitions: &[(&str, &str)],
+) -> Result<Vec<Variables>> {
     require!(
         sweeps.len() <= MAX_VARIABLES,
         "the sweep is above the limit of {MAX_VARIABLES} variables"
@@ -29,12 +34,14 @@ pub fn variants(sweeps: &[String], mut used: Vec<String>) -> Result<Vec<Variable
         let (name, values) = (sweep.split_once('=').filter(|(name, _)| is_name(name)))
             .ok_or_else(|| invalid!("--sweep takes NAME=VALUES, as in WG=64,128; not `{sweep}`"))?;
         require!(!names.iter().any(|known| known == name), "--sweep defines `{name}` twice");
-        variants = extend(&variants, name, values).at(format_args!("--sweep {name}"))?;
+        variants =
+            extend(&variants, name, values, definitions).at(format_args!("--sweep {name}"))?;
         used.extend(used_in(values)?);
         names.push(name.to_owned());
     }
-    if let Some(unknown) = used.iter().find(|name| !names.contains(name)) {
-        return Err(unknown_variable(unknown, names.iter()));
+    let known = Vec::from_iter(definitions.iter().map(|it| it.0.to_owned()).chain(names.clone()));
+    if let Some(unknown) = used.iter().find(|name| !known.contains(name) && *name != ROUND) {
+        return Err(unknown_variable(unknown, known.iter()));
     }
     if let Some(idle) = names.iter().find(|name| !used.contains(name)) {
         return Err(invalid!(
@@ -45,11 +52,16 @@ pub fn variants(sweeps: &[String], mut used: Vec<String>) -> Result<Vec<Variable
     Ok(variants)
 }
 
-fn extend(variants: &[Variables], name: &str, list: &str) -> Result<Vec<Variables>> {
+fn extend(
+    variants: &[Variables],
+    name: &str,
+    list: &str,
+    definitions: &[(&str, &str)],
+) -> Result<Vec<Variables>> {
     let mut extended = Vec::new();
     for variant in variants {
         let mut seen = HashSet::new();
-        for item in variant.fill(list)?.split(',').map(str::trim) {
+        for item in variant.with_defaults(definitions)?.fill(list)?.split(',').map(str::trim) {
             require!(!item.is_empty(), "a value is empty");
             require!(
                 item.len() <= MAX_VALUE_LENGTH,
@@ -111,7 +123,7 @@ mod tests {
 
     fn swept(sweeps: &[&str], used: &[&str]) -> String {
         let owned = |texts: &[&str]| texts.iter().map(|&text| text.to_owned()).collect::<Vec<_>>();
-        match variants(&owned(sweeps), owned(used)) {
+        match variants(&owned(sweeps), owned(used), &[]) {
             Ok(all) => all.iter().map(Variables::to_string).collect::<Vec<_>>().join(";"),
             Err(error) => error.to_string(),
         }

@@ -3,11 +3,11 @@
 use fastrand::Rng;
 use vkrun::ErrorKind;
 
-use super::{
+use super::sweep;
+use crate::job::{
     expression::{Expression, Number},
-    sweep,
+    fuzz::seeds,
 };
-use crate::job::fuzz::seeds;
 
 const ROUNDS: u64 = 20_000;
 
@@ -56,7 +56,7 @@ fn any_text_is_a_bounded_sweep_or_an_error() {
         let rng = &mut Rng::with_seed(seed);
         let text: String = (0..rng.usize(..9)).map(|_| pick(rng, PIECES)).collect();
         let text = if rng.bool() { format!("B={text}") } else { format!("B={{{text}}}") };
-        match sweep::variants(&["A=1,x".into(), text.clone()], vec!["A".into(), "B".into()]) {
+        match sweep::variants(&["A=1,x".into(), text.clone()], vec!["A".into(), "B".into()], &[]) {
             Ok(variants) => {
                 assert!((2..=4096).contains(&variants.len()), "{text}");
                 sweeps += 1;

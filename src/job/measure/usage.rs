@@ -20,7 +20,12 @@ const SPILLS: &[&str] =
 pub fn of(kernel: &Kernel) -> KernelUsage {
     let statistics = kernel.statistics().into_iter().filter(|found| found.value.is_finite());
     let usage = from_statistics(statistics.map(|found| (found.name, found.value)).collect());
-    KernelUsage { name: kernel.name().to_owned(), local_size: kernel.local_size(), ..usage }
+    KernelUsage {
+        name: kernel.name().to_owned(),
+        local_size: kernel.local_size(),
+        isa: kernel.isa(),
+        ..usage
+    }
 }
 
 fn from_statistics(statistics: BTreeMap<String, f64>) -> KernelUsage {

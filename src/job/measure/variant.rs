@@ -13,10 +13,9 @@ use super::{
     outputs::{self, Outputs},
     plan::Plan,
     usage,
-    variables::Variables,
 };
 use crate::job::{
-    Activity, JobLoader, JobSpec, Observer, Prepared,
+    Activity, JobLoader, JobSpec, Observer, Prepared, Variables,
     error::{At, quoted_list, reported_error, require, wrong},
     report::results::{Check, Row},
 };
@@ -38,6 +37,8 @@ pub struct Variant {
     pub context: Context,
     pub prepared: Prepared,
     pub work: Vec<(Ceiling, f64)>,
+    /// Those of the sweep and of the job.
+    variables: Variables,
     /// The outputs that `--check` names.
     checked: Vec<String>,
 }
@@ -45,18 +46,30 @@ pub struct Variant {
 impl<'a> VariantLoader<'a> {
     pub fn new(plan: &'a Plan, devices: Devices, compiler: Compiler) -> Self {
         let observer = devices.observer.clone();
-        Self { plan, devices, jobs: JobLoader::new(compiler), observer, reference: None }
+        Self {
+            plan,
+            devices,
+            jobs: JobLoader::new(compiler).isa(plan.wants_isa),
+            observer,
+            reference: None,
+        }
     }
 
     /// The row of a variant of which nothing is known yet.
     pub fn blank_row(&self, spec: &JobSpec, variables: &Variables) -> Row {
         let name = self.plan.name.clone().unwrap_or_else(|| spec.name());
-        let name = variables.fill(&name).unwrap_or(name);
+        let name = spec.variables(variables).and_then(|all| all.fill(&name)).unwrap_or(name);
         Row { name, params: variables.to_json(), ..Row::default() }
     }
 
     /// The variant's context. Also notes the device in `row`.
-    pub fn context(&mut self, variables: &Variables, row: &mut Row) -> Result<Context> {
+    pub fn context(
+        &mut self,
+        spec: &JobSpec,
+        variables: &Variables,
+        row: &mut Row,
+    ) -> Result<Context> {
+        let variables = spec.variables(variables)?;
         let selector = self.plan.device.as_ref().map(|text| variables.fill(text)).transpose()?;
         let context = self.devices.context(selector.as_deref())?;
         row.device = context.physical_device().name().to_owned();
@@ -71,9 +84,9 @@ impl<'a> VariantLoader<'a> {
         row: &mut Row,
     ) -> Result<Variant> {
         self.observer.activity(Activity::Other("loading"))?;
-        let context = self.context(variables, row)?;
-        let spec = spec.map_text(|text| variables.fill(text))?;
-        let job = self.jobs.load(&spec)?;
+        let context = self.context(spec, variables, row)?;
+        let variables = spec.variables(variables)?;
+        let job = self.jobs.load(&spec.filled(&variables)?)?;
         let count = job.dispatch_count();
         require!(
             count <= MAX_DISPATCHES,
@@ -81,19 +94,31 @@ impl<'a> VariantLoader<'a> {
         );
         let mut prepared = job.prepare(&context, &*self.observer)?;
         prepared.keep_originals()?;
-        row.kernels = prepared.kernels().into_iter().map(usage::of).collect();
-        let work = self.plan.work(variables, likely_arithmetic(&prepared))?;
+        row.kernels = prepared.kernels().iter().map(usage::of).collect();
+        let work = self.plan.work(&variables, likely_arithmetic(&prepared))?;
         let checked = self.plan.checked.iter().map(|name| variables.fill(name));
-        Ok(Variant { context, prepared, work, checked: checked.collect::<Result<_>>()? })
+        let checked = checked.collect::<Result<_>>()?;
+        Ok(Variant { context, prepared, work, variables, checked })
+    }
+
+    /// If the plan asks for it, counts the variant's lines, and takes its work from them.
+    pub fn count_lines(&self, variant: &mut Variant, row: &mut Row) -> Result<()> {
+        if self.plan.counts_lines {
+            row.listing = variant.prepared.count_lines(&*self.observer)?;
+            variant
+                .work
+                .extend(self.plan.counted_work(&row.listing, likely_arithmetic(&variant.prepared)));
+        }
+        Ok(())
     }
 
     /// Runs the variant once, and checks it against `--expect` and `--reference`.
     ///
     /// # Errors
     /// Of the kind `Validation` if its values are wrong, or the layer or the sanitizer finds an error in it.
-    pub fn verify(&mut self, variant: &Variant, variables: &Variables) -> Result<Check> {
+    pub fn verify(&mut self, variant: &Variant) -> Result<Check> {
         let (prepared, errors) = (&variant.prepared, self.observer.error_count());
-        run(prepared, &variant.context, &*self.observer)?;
+        prepared.run_and_wait(&*self.observer)?;
         if self.observer.error_count() > errors {
             let adapter = variant.context.adapter();
             return Err(reported_error(adapter.validation_modes(), adapter.sanitizer_modes()));
@@ -104,7 +129,7 @@ impl<'a> VariantLoader<'a> {
         let Some(reference) = &self.plan.reference else {
             return Ok(if prepared.has_expectations() { Check::Reference } else { Check::None });
         };
-        let reference = reference.map_text(|text| variables.fill(text))?;
+        let reference = reference.filled(&variant.variables)?;
         let right = self.reference_outputs(reference, variant).at("the reference")?;
         let found = outputs::read(prepared, right.iter().map(|(name, _)| name))?;
         outputs::difference(&found, right, prepared.tolerance())
@@ -115,29 +140,19 @@ impl<'a> VariantLoader<'a> {
         let entry = match self.reference.take() {
             Some(entry) if entry.0 == spec && variant.names_match(&entry.1) => entry,
             _ => {
-                let reference =
-                    self.jobs.load(&spec)?.prepare(&variant.context, &*self.observer)?;
-                let mut names = variant.checked.clone();
-                if names.is_empty() {
-                    let own = written(&variant.prepared);
-                    names.extend(written(&reference).into_iter().filter(|name| own.contains(name)));
-                }
-                require!(
-                    !names.is_empty(),
-                    "it writes no buffer that the job writes too; give the output one name in both"
-                );
-                run(&reference, &variant.context, &*self.observer)?;
-                (spec, outputs::read(&reference, &names)?)
+                let reference = self.jobs.load(&spec)?;
+                (
+                    spec,
+                    variant.prepared.run_reference(
+                        &reference,
+                        &variant.checked,
+                        &*self.observer,
+                    )?,
+                )
             }
         };
         Ok(&self.reference.insert(entry).1)
     }
-}
-
-fn run(prepared: &Prepared, context: &Context, observer: &dyn Observer) -> Result<()> {
-    prepared.run(observer)?;
-    context.wait()?;
-    observer.activity(Activity::Other("checking the results"))
 }
 
 /// Says which kernels are about to be timed.
@@ -145,11 +160,6 @@ pub fn announce_timing(variants: &[&Variant], observer: &dyn Observer) -> Result
     let kernels = variants.iter().flat_map(|variant| variant.prepared.kernels());
     let names = quoted_list(BTreeSet::from_iter(kernels.map(|kernel| kernel.name())));
     observer.activity(Activity::Timing(&names))
-}
-
-fn written(prepared: &Prepared) -> Vec<String> {
-    let written = prepared.resources().iter().filter(|resource| resource.is_written());
-    written.map(|resource| resource.name().to_owned()).collect()
 }
 
 /// Records why the row has no time.
@@ -160,8 +170,7 @@ pub fn fail(row: &mut Row, error: &Error) {
 
 fn likely_arithmetic(prepared: &Prepared) -> Ceiling {
     let needs = |feature| {
-        let kernels = prepared.kernels();
-        kernels.iter().any(|k| k.shader().requirements().features().contains(&feature))
+        prepared.kernels().iter().any(|k| k.shader().requirements().features().contains(&feature))
     };
     let kinds =
         [(Feature::CooperativeMatrix, Ceiling::Matrix), (Feature::ShaderFloat16, Ceiling::F16)];
@@ -178,22 +187,22 @@ impl Variant {
         outputs::read(&self.prepared, &self.checked).at("--check")
     }
 
-    /// A digest of the input, taken before any run. Variants that share it solve one problem.
+    /// A digest of the input. Variants that share it solve one problem.
     ///
     /// Outputs, and zeroed buffers that are written, stay out of it: the size of scratch space
     /// differs between variants of one problem. If nothing else is there, the sizes decide.
-    pub fn problem(&self) -> Result<u64> {
+    pub fn problem(&self) -> u64 {
         let mut all: Vec<_> = self.prepared.resources().iter().collect();
         all.sort_by_key(|resource| resource.name());
         let inputs = all.iter().filter(|r| r.is_read() && !(r.is_written() && r.is_all_zeros()));
         let mut digest = Xxh3::new();
         for input in inputs.clone() {
-            digest.write_u64(xxh3_64(self.prepared.read(input.name())?.bytes()));
+            digest.write_u64(xxh3_64(input.data.bytes()));
         }
         if inputs.count() == 0 {
             all.iter().for_each(|resource| digest.write_u64(resource.size_bytes()));
         }
-        Ok(digest.finish())
+        digest.finish()
     }
 
     pub fn workload(&self) -> Workload<'_> {

@@ -7,12 +7,13 @@ use super::{
     Report,
     charts::{self, Chart},
     columns::distinct,
+    details, heat_map,
     results::{Check, Results, Row, params_text},
     table::Table,
     units,
 };
 
-fn escape(text: &str) -> String {
+pub(super) fn escape(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
 
@@ -55,10 +56,37 @@ pub fn of_results(results: &Results) -> Result<String> {
     let table = table(&results.for_people(), &rows.iter().map(class).collect::<Vec<_>>());
     let body = format!(
         "{summary}\n<section class=\"charts\">{charts}</section>\n<h2>Results</h2>\n{table}\n\
-         <h2>Environment</h2>\n{}",
+         {}<h2>Environment</h2>\n{}",
+        String::from_iter(results.detailed_rows().map(in_detail)),
         environment(results)
     );
     Ok(document(title, results, &body))
+}
+
+fn in_detail(row: &Row) -> String {
+    let mut html = String::new();
+    if let Some(section) = details::passes(row) {
+        let tables = section.tables.iter().map(|it| table(it, &vec![""; row.passes.len()]));
+        let (title, text) = (element("h2", &section.title), escape(&section.text));
+        html += &format!(
+            "{title}\n<div class=\"passes\">{}</div><p class=\"note\">{text}</p>\n",
+            String::from_iter(tables)
+        );
+    }
+    if !row.listing.lines.is_empty() {
+        let time =
+            row.time_ns.map(|it| format!(": {}", units::time(it.median))).unwrap_or_default();
+        html += &(element("h2", &format!("Lines of {}{time}", row.label()))
+            + &heat_map::of(&row.listing));
+    }
+    for section in details::assembly(row) {
+        html += &format!(
+            "{}<pre class=\"scroll\">{}</pre>\n",
+            element("h2", &section.title),
+            escape(&section.text)
+        );
+    }
+    html
 }
 
 /// The best row, by its rate if it has one, and how many were right.
@@ -161,6 +189,7 @@ mod tests {
     use std::path::Path;
 
     use super::*;
+    use crate::job::report::{listing::Line, results::Pass};
 
     fn sample() -> Results {
         Results::read(Path::new("tests/formats/results-1.json")).unwrap()
@@ -187,6 +216,10 @@ mod tests {
             row.params =
                 [(name.into(), format!("{name}{}", index % 2).into())].into_iter().collect();
             row.params.insert("N".into(), (index / 2).into());
+            row.passes = vec![Pass { name: name.into(), ..Default::default() }];
+            row.kernels.iter_mut().for_each(|kernel| kernel.isa = Some(name.into()));
+            let source = Some(format!("{name}:1"));
+            row.listing.lines = vec![Line { source, text: name.into(), ..Default::default() }];
         }
         let html = of_results(&results).unwrap();
         assert!(html.contains("&lt;b&gt;&amp;") && !html.contains("<b>"));

@@ -2,7 +2,10 @@
 
 mod charts;
 mod columns;
+mod details;
+mod heat_map;
 mod html;
+mod listing;
 mod plot;
 pub mod results;
 pub mod table;
@@ -16,8 +19,9 @@ use vkrun::Result;
 pub use self::{
     columns::{distinct, identity},
     html::page,
+    listing::Listing,
 };
-use self::{results::Results, table::Table};
+use self::{details::Section, results::Results, table::Table};
 use crate::job::{
     error::{invalid, require},
     files,
@@ -31,6 +35,11 @@ pub trait Report: Serialize {
     fn for_programs(&self) -> Table;
     fn warnings(&self) -> Vec<String>;
     fn html(&self) -> Result<String>;
+
+    /// What follows the table.
+    fn details(&self) -> Vec<Section> {
+        Vec::new()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +68,9 @@ impl Format {
         Ok(match self {
             Self::Table => {
                 let heading = table::one_line(&report.heading());
-                format!("{heading}\n\n{}", report.for_people().to_terminal())
+                let details = report.details().into_iter().map(|it| it.to_terminal());
+                let parts = [heading, report.for_people().to_terminal()].into_iter();
+                Vec::from_iter(parts.chain(details)).join("\n\n")
             }
             Self::Json => serde_json::to_string(report).map_err(|cause| invalid!("{cause}"))?,
             Self::Csv => report.for_programs().to_csv(),
@@ -68,7 +79,8 @@ impl Format {
                 let warnings = report.warnings().into_iter();
                 let warnings = warnings.map(|warning| format!("> {}", table::markdown(&warning)));
                 let parts = [heading, report.for_people().to_markdown()].into_iter();
-                parts.chain(warnings).collect::<Vec<_>>().join("\n\n")
+                let details = report.details().into_iter().map(|it| it.to_markdown());
+                parts.chain(details).chain(warnings).collect::<Vec<_>>().join("\n\n")
             }
             Self::Html => report.html()?,
         })
@@ -106,5 +118,9 @@ impl Report for Results {
 
     fn html(&self) -> Result<String> {
         html::of_results(self)
+    }
+
+    fn details(&self) -> Vec<Section> {
+        self.sections()
     }
 }

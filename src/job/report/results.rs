@@ -10,6 +10,7 @@ use vkrun::{
     bench::{Ceiling, Ceilings, Estimate, Measurement},
 };
 
+use super::Listing;
 use crate::job::{
     error::{At, invalid, require},
     files,
@@ -105,6 +106,10 @@ pub struct Row {
     pub dropped: bool,
     pub warnings: Vec<Warning>,
     pub kernels: Vec<KernelUsage>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub passes: Vec<Pass>,
+    #[serde(flatten)]
+    pub listing: Listing,
     pub batch: usize,
     pub sample_count: usize,
     /// Evenly picked from all the samples, in the order taken.
@@ -165,6 +170,17 @@ pub struct KernelUsage {
     /// In the driver's own unit: bytes or registers.
     pub spills: Option<u64>,
     pub statistics: BTreeMap<String, f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub isa: Option<String>,
+}
+
+/// One dispatch of a job file, over all its rounds and repeats.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Pass {
+    pub name: String,
+    pub dispatches: u64,
+    pub time_ns: f64,
 }
 
 impl Results {

@@ -95,7 +95,7 @@ pub fn markdown(text: &str) -> String {
 }
 
 /// A spreadsheet runs a cell that starts as a formula does, unless a quote comes first.
-fn spreadsheet_text(text: &str) -> String {
+pub fn spreadsheet_text(text: &str) -> String {
     let is_formula =
         text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
     let is_number = text.parse().is_ok_and(f64::is_finite);

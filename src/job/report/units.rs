@@ -17,6 +17,25 @@ pub fn time(ns: f64) -> String {
     format!("{} {unit}", significant(ns / length, 4))
 }
 
+/// In full up to 99,999, and then as in `16.8M`.
+pub fn count(amount: u64) -> String {
+    let units = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
+    match units.into_iter().find(|&(size, _)| amount >= 100_000 && amount as f64 >= size) {
+        Some((size, unit)) => format!("{}{unit}", significant(amount as f64 / size, 3)),
+        None => amount.to_string(),
+    }
+}
+
+pub fn bytes(amount: u64) -> String {
+    let units = [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")];
+    match units.into_iter().find(|&(bits, _)| amount >> bits > 0) {
+        Some((bits, unit)) => {
+            format!("{} {unit}", significant(amount as f64 / (1u64 << bits) as f64, 3))
+        }
+        None => format!("{amount} B"),
+    }
+}
+
 pub fn percent(fraction: f64) -> String {
     format!("{:.1}%", fraction * 100.0)
 }

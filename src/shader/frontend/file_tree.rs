@@ -186,12 +186,15 @@ fn compile_error(log: &str, source: &Source) -> Error {
     let place_in = |line: &str| {
         let places = source.files.iter().filter_map(|file| {
             let (before, after) = line.split_once(&file.name)?;
-            let digits = after.strip_prefix([':', '('])?.split(|c: char| !c.is_ascii_digit()).next()?;
+            let digits =
+                after.strip_prefix([':', '('])?.split(|c: char| !c.is_ascii_digit()).next()?;
             Some((before.len(), SourceLocation::new(&*file.name, digits.parse().ok()?)))
         });
         places.min_by_key(|(start, _)| *start).map(|(_, place)| place)
     };
-    let is_error = |line: &str| line.starts_with("error") || line.contains(": error") || line.contains("fatal error");
+    let is_error = |line: &str| {
+        line.starts_with("error") || line.contains(": error") || line.contains("fatal error")
+    };
     match log.lines().skip_while(|line| !is_error(line)).find_map(place_in) {
         Some(place) if log.starts_with(&place.to_string()) => error!(Compile, "{log}").at(place),
         Some(place) => error!(Compile, "{place}: {log}").at(place),
@@ -211,7 +214,11 @@ impl TreeCopy {
         let failed = |cause| Error::io("copy the shader to", &std::env::temp_dir(), &cause);
         let folder = TempFile::new_folder().map_err(failed)?;
         // The compilers resolve links in the names that they report.
-        let root = if cfg!(unix) { folder.path().canonicalize().map_err(failed)? } else { folder.path().into() };
+        let root = if cfg!(unix) {
+            folder.path().canonicalize().map_err(failed)?
+        } else {
+            folder.path().into()
+        };
         let mut copy = Self { root, files: Vec::new(), _folder: folder };
         for file in &source.files {
             let path = copy.path_of(&location(file, source.language)?);

@@ -85,35 +85,35 @@ pub(crate) struct CompileOptions {
 }
 
 impl CompileOptions {
-/// The compiler pastes defines into the source, so a stray character would move every line.
-fn check_names(&self) -> Result<()> {
-    let is_name = |name: &str| {
-        name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    };
-    for (name, value) in &self.defines {
-        let (plain, parameters) = name.split_once('(').unwrap_or((name, ""));
+    /// The compiler pastes defines into the source, so a stray character would move every line.
+    fn check_names(&self) -> Result<()> {
+        let is_name = |name: &str| {
+            name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        for (name, value) in &self.defines {
+            let (plain, parameters) = name.split_once('(').unwrap_or((name, ""));
+            ensure!(
+                is_name(plain) && !parameters.contains(['=', '\n', '\r', '\0']),
+                InvalidArgument,
+                "`{}` is not a name for a macro",
+                name.escape_debug()
+            );
+            ensure!(
+                !value.contains(['\n', '\r', '\0']) && !value.ends_with('\\'),
+                InvalidArgument,
+                "the value of macro `{name}` must be one line"
+            );
+        }
+        let entry_point = self.entry_point.as_deref().unwrap_or("main");
         ensure!(
-            is_name(plain) && !parameters.contains(['=', '\n', '\r', '\0']),
+            is_name(entry_point),
             InvalidArgument,
-            "`{}` is not a name for a macro",
-            name.escape_debug()
+            "`{}` is not a name for an entry point",
+            entry_point.escape_debug()
         );
-        ensure!(
-            !value.contains(['\n', '\r', '\0']) && !value.ends_with('\\'),
-            InvalidArgument,
-            "the value of macro `{name}` must be one line"
-        );
+        Ok(())
     }
-    let entry_point = self.entry_point.as_deref().unwrap_or("main");
-    ensure!(
-        is_name(entry_point),
-        InvalidArgument,
-        "`{}` is not a name for an entry point",
-        entry_point.escape_debug()
-    );
-    Ok(())
-}
 }
 
 /// The result of a compilation that succeeded.

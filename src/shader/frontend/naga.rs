@@ -8,13 +8,20 @@ use naga::{
     valid::{Capabilities, ValidationFlags, Validator},
 };
 
-use super::{CompileOptions, Compiled, DEFAULT_MINOR, Frontend};
+use super::{CompileOptions, Compiled, Frontend};
 use crate::{
     error::{Error, Result, SourceLocation, error},
     scalar::Scalar,
     shader::source::{Language, Source, SourceFile},
-    spirv::{fixup::debug_info, sections::Sections},
+    spirv::{
+        fixup::{debug_info, shared_types},
+        sections::Sections,
+    },
 };
+
+/// naga gives local variables the types of buffers, with their offsets. Later versions of SPIR-V
+/// forbid that.
+const NEWEST_MINOR: u32 = 4;
 
 pub(super) struct Naga;
 
@@ -48,12 +55,17 @@ impl Frontend for Naga {
         let chosen = options.entry_point.as_deref();
         let chosen = chosen.filter(|name| module.entry_points.iter().any(|it| it.name == *name));
         let chosen = chosen.map(|name| (ShaderStage::Compute, name));
-        let (module, info) = process_overrides(&module, &info, chosen, &values).map_err(|cause| {
-            let advice = "an `override` takes its value from a define (-D NAME=VALUE)";
-            compile_error(file, [], &format!("{}; {advice}", with_causes(&cause)))
-        })?;
-        let words = spv::write_vec(&module, &info, &writer_options(file, options), None);
+        let (module, info) =
+            process_overrides(&module, &info, chosen, &values).map_err(|cause| {
+                let advice = "an `override` takes its value from a define (-D NAME=VALUE)";
+                compile_error(file, [], &format!("{}; {advice}", with_causes(&cause)))
+            })?;
+        let minor = options.minor.map_or(NEWEST_MINOR, |it| it.min(NEWEST_MINOR));
+        let words = spv::write_vec(&module, &info, &writer_options(file, minor), None);
         let mut module = Sections::new(&words.map_err(|cause| unlocated(&cause))?)?;
+        if minor == NEWEST_MINOR {
+            shared_types::separate(&mut module);
+        }
         if options.debug_info {
             let files = [(file.name.clone(), (&*file.name, &*file.text))];
             debug_info::name_files(&mut module, &files.into());
@@ -66,13 +78,17 @@ impl Frontend for Naga {
 
 /// WGSL's rules for zeroed variables and for division are kept. Indices are not clamped, as in the
 /// other languages, so that the sanitizer can find a bad one.
-fn writer_options<'a>(file: &'a SourceFile, options: &CompileOptions) -> spv::Options<'a> {
+fn writer_options(file: &SourceFile, minor: u32) -> spv::Options<'_> {
     let language = spv::SourceLanguage::WGSL;
     spv::Options {
-        lang_version: (1, options.minor.unwrap_or(DEFAULT_MINOR) as u8),
+        lang_version: (1, minor as u8),
         flags: spv::WriterFlags::DEBUG,
         force_loop_bounding: false,
-        debug_info: Some(spv::DebugInfo { source_code: &file.text, file_name: &file.name, language }),
+        debug_info: Some(spv::DebugInfo {
+            source_code: &file.text,
+            file_name: &file.name,
+            language,
+        }),
         ..spv::Options::default()
     }
 }

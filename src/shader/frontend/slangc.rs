@@ -57,7 +57,8 @@ fn imports(code: &str) -> Vec<String> {
     let mut files = Vec::new();
     for statement in code.split(';') {
         let words = Vec::from_iter(statement.split(|c: char| c.is_whitespace() || c == '"'));
-        let is_keyword = |it: &&str| matches!(*it, "import" | "__import" | "__include" | "implementing");
+        let is_keyword =
+            |it: &&str| matches!(*it, "import" | "__import" | "__include" | "implementing");
         let Some(keyword) = words.iter().rposition(is_keyword) else { continue };
         let name = match statement.trim_end().strip_suffix('"') {
             Some(quoted) => quoted.rsplit('"').next().unwrap_or_default().to_owned(),
@@ -75,7 +76,8 @@ mod tests {
 
     #[test]
     fn every_form_of_import_is_found() {
-        let code = "#define A\n__exported import a.b_c;\n__include \"../d e.slang\"; int important;";
+        let code =
+            "#define A\n__exported import a.b_c;\n__include \"../d e.slang\"; int important;";
         assert_eq!(imports(code), ["a/b_c.slang", "a/b-c.slang", "../d e.slang", "../d e.slang"]);
     }
 }

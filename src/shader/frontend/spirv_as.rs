@@ -3,7 +3,8 @@
 use std::{io::Write, path::PathBuf, process::Command, sync::OnceLock};
 
 use super::{
-    CompileOptions, Compiled, Frontend, assembly, child::{self, LIMITS},
+    CompileOptions, Compiled, Frontend, assembly,
+    child::{self, LIMITS},
     diagnostics::CompilerOutput,
     glslc::{self, Glslc},
 };

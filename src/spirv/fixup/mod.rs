@@ -14,4 +14,6 @@ pub(crate) mod compatibility;
 pub(crate) mod debug_info;
 pub(crate) mod float_controls;
 pub(crate) mod registers;
+#[cfg(with_naga)]
+pub(crate) mod shared_types;
 pub(crate) mod unused;

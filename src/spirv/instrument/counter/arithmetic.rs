@@ -23,7 +23,9 @@ impl Numbers {
     pub(super) fn of(module: &Module, ty: Id) -> Self {
         let constant = |id| u64::from(module.constant(id).unwrap_or(0));
         match module.ty(ty) {
-            Type::Matrix { column, len } => Self { columns: len.into(), ..Self::of(module, column) },
+            Type::Matrix { column, len } => {
+                Self { columns: len.into(), ..Self::of(module, column) }
+            }
             Type::CooperativeMatrix { component, scope, rows, columns } => {
                 let is_subgroup = module.constant(scope) == Some(Scope::Subgroup as u32);
                 let by = if is_subgroup { Performer::Subgroup } else { Performer::Workgroup };

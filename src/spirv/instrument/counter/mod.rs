@@ -25,6 +25,7 @@ pub(crate) struct Request<'a> {
     pub integers: HashMap<u32, i128>,
     /// The set and the binding for the counters.
     pub hidden: (u32, u32),
+    pub largest_subgroup_size: u32,
     /// A compiled form of `shaders/counter/library.comp`.
     pub library: &'a [u32],
 }

@@ -54,11 +54,13 @@ pub(crate) fn add_counters(words: &[u32], request: &Request<'_>) -> Result<(Vec<
         remove_unused_resources(&mut module, &code);
     }
     let library = Library::link(&mut module, request.library, request.hidden)?;
-    let counters = Counters::default();
-    let mut pass = Pass { module, places, pointers, library, counters, this: None, block: None };
+    let (counters, lanes) = (Counters::default(), module.uint(request.largest_subgroup_size));
+    let mut pass =
+        Pass { module, places, pointers, library, counters, lanes, this: None, block: None };
     let mut function = None;
     for instruction in code {
-        function = instruction.operand(1).filter(|_| instruction.op() == Some(Op::Function)).or(function);
+        function =
+            instruction.operand(1).filter(|_| instruction.op() == Some(Op::Function)).or(function);
         pass.rewrite(instruction, function == main);
     }
 
@@ -78,11 +80,13 @@ fn entry_points(editor: &Editor) -> impl Iterator<Item = Instruction<'_>> {
 fn remove_unused_resources(module: &mut Module, code: &[Instruction]) {
     use StorageClass::{PushConstant, StorageBuffer, Uniform, UniformConstant};
     let listed = entry_points(&module.editor).flat_map(|it| it.string(2).1);
-    let used: HashSet<Id> = code.iter().flat_map(|it| it.operands(0)).chain(listed).copied().collect();
+    let used: HashSet<Id> =
+        code.iter().flat_map(|it| it.operands(0)).chain(listed).copied().collect();
     let resources = module.globals.iter().filter(|(_, it)| {
         matches!(it.class, PushConstant | StorageBuffer | Uniform | UniformConstant)
     });
-    let unused: HashSet<Id> = resources.map(|(&id, _)| id).filter(|id| !used.contains(id)).collect();
+    let unused: HashSet<Id> =
+        resources.map(|(&id, _)| id).filter(|id| !used.contains(id)).collect();
     let is_kept = |id: Option<Id>| id.is_none_or(|id| !unused.contains(&id));
     let sections = &mut module.editor.sections;
     sections.retain(Section::Globals, |it| is_kept(grammar::result(it)));
@@ -96,6 +100,8 @@ struct Pass {
     pointers: Pointers,
     library: Library,
     counters: Counters,
+    /// The constant for the largest subgroup size.
+    lanes: Id,
     /// The library's argument `self`, once the current function has made it.
     this: Option<Id>,
     /// The pair of the current block, once it is counted.
@@ -105,7 +111,9 @@ struct Pass {
 impl Pass {
     fn rewrite(&mut self, instruction: Instruction, is_in_main: bool) {
         use Op::*;
-        if self.places.advance(&self.module, instruction) || self.module.is_non_semantic(instruction) {
+        if self.places.advance(&self.module, instruction)
+            || self.module.is_non_semantic(instruction)
+        {
             return;
         }
         match instruction.op() {
@@ -137,12 +145,12 @@ impl Pass {
         if let Some(this) = self.this {
             return this;
         }
-        let built_ins =
-            [(BuiltIn::WorkgroupId, 3), (BuiltIn::SubgroupLocalInvocationId, 1), (BuiltIn::SubgroupSize, 1)];
-        let arguments = built_ins.map(|(built_in, len)| self.module.built_in(built_in, len));
-        let this = self.call("begin", &arguments);
+        let group = self.module.built_in(BuiltIn::WorkgroupId, 3);
+        let lane = self.module.built_in(BuiltIn::SubgroupLocalInvocationId, 1);
+        let this = self.call("begin", &[group, lane, self.lanes]);
         if is_main {
-            self.call("note_subgroup_size", &[this]);
+            let size = self.module.built_in(BuiltIn::SubgroupSize, 1);
+            self.call("note_subgroup_size", &[size]);
         }
         *self.this.insert(this)
     }
@@ -195,7 +203,8 @@ impl Pass {
             }
         };
         let reads = access.kind != AccessKind::Write && access.op != Op::AtomicStore;
-        let [bytes_read, bytes_written] = [reads, access.kind.writes()].map(|it| bytes * u64::from(it));
+        let [bytes_read, bytes_written] =
+            [reads, access.kind.writes()].map(|it| bytes * u64::from(it));
         (!is_shared).then_some(Work { by, bytes_read, bytes_written, flops: 0 })
     }
 

@@ -18,7 +18,9 @@ use crate::{
 
 pub(super) type Id = u32;
 
-pub(super) fn functions<'a>(code: &'a [Instruction<'a>]) -> impl Iterator<Item = &'a [Instruction<'a>]> {
+pub(super) fn functions<'a>(
+    code: &'a [Instruction<'a>],
+) -> impl Iterator<Item = &'a [Instruction<'a>]> {
     code.chunk_by(|last, _| last.op() != Some(Op::FunctionEnd))
 }
 

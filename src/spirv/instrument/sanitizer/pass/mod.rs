@@ -34,7 +34,15 @@ use crate::{
     error::{Result, ensure},
     spirv::{
         binary::{Instruction, split},
-        instrument::{Editor, headers::split_loop_headers, isolate_entry_point, toolkit::{Id, access, check_is_understood, functions, grammar, layout, library, module, places, put_scalars_first}},
+        instrument::{
+            Editor,
+            headers::split_loop_headers,
+            isolate_entry_point,
+            toolkit::{
+                Id, access, check_is_understood, functions, grammar, layout, library, module,
+                places, put_scalars_first,
+            },
+        },
         sections::Section,
     },
 };

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use vkrun::Result;
 
 use super::expression::{Expression, Number};
-use crate::job::error::{invalid, require, suggest};
+use crate::job::error::{At, invalid, require, suggest};
 
 /// The longest text after its expressions are filled in, unless it was longer before.
 const MAX_TEXT: usize = 1 << 16;
@@ -18,6 +18,30 @@ pub struct Variables(Vec<(String, String)>);
 impl Variables {
     pub fn with(&self, name: &str, value: String) -> Self {
         Self(self.0.iter().cloned().chain([(name.to_owned(), value)]).collect())
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|(known, _)| known == name)
+    }
+
+    pub fn pairs(&self) -> &[(String, String)] {
+        &self.0
+    }
+
+    /// Adds the definitions of the variables that it lacks, each a name and a text. A text may use
+    /// other variables, in any order. One that uses a variable with no value is left out.
+    pub fn with_defaults(&self, definitions: &[(&str, &str)]) -> Result<Self> {
+        let mut all = self.clone();
+        let with_needs = definitions.iter().map(|&(name, text)| Ok((name, text, used_in(text)?)));
+        let waiting = with_needs.collect::<Result<Vec<_>>>()?;
+        while let Some((name, text, _)) = waiting
+            .iter()
+            .find(|(name, _, needs)| !all.has(name) && needs.iter().all(|it| all.has(it)))
+        {
+            let value = all.fill(text).at(format_args!("variable `{name}`"))?;
+            all.0.push(((*name).to_owned(), value));
+        }
+        Ok(all)
     }
 
     /// `text` with each `{EXPRESSION}` replaced by its value.
@@ -60,6 +84,12 @@ impl Variables {
     }
 }
 
+impl FromIterator<(String, String)> for Variables {
+    fn from_iter<T: IntoIterator<Item = (String, String)>>(pairs: T) -> Self {
+        Self(pairs.into_iter().collect())
+    }
+}
+
 impl fmt::Display for Variables {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let pairs: Vec<_> = self.0.iter().map(|(name, value)| format!("{name}={value}")).collect();
@@ -68,16 +98,12 @@ impl fmt::Display for Variables {
 }
 
 pub fn unknown_variable<'a>(name: &str, known: impl Iterator<Item = &'a String>) -> vkrun::Error {
-    invalid!("no --sweep defines `{name}`; {}", suggest(name, "variables", known))
+    invalid!("no --sweep defines `{name}`, and no --set; {}", suggest(name, "variables", known))
 }
 
-/// Fills in a job file's text for a command that has no `--sweep`.
-pub fn fill_constant(text: &str) -> Result<String> {
-    require!(
-        used_in(text)?.is_empty(),
-        "`{text}` has a variable; set it with --sweep in `vkrun bench` or `vkrun compare`"
-    );
-    Variables::default().fill(text)
+/// The text that fills in to `text`.
+pub fn escape(text: &str) -> String {
+    text.replace('{', "{{").replace('}', "}}")
 }
 
 /// The variables that `text` uses.
@@ -138,7 +164,7 @@ mod tests {
     #[test]
     fn mistakes_are_named() {
         let error = |text| variables().fill(text).unwrap_err().to_string();
-        assert_eq!(error("{n}"), "no --sweep defines `n`; did you mean `N`?");
+        assert_eq!(error("{n}"), "no --sweep defines `n`, and no --set; did you mean `N`?");
         assert_eq!(error("{T + 1}"), "in `T + 1`: `T` is `float`, not a number");
         assert!(error("{N").contains("a lone `{`") && error("N}").contains("a lone `}`"));
     }

@@ -1,38 +1,18 @@
-//! `vkrun inspect`: a shader's interface. It needs no device.
+//! An entry point's interface, as text and as JSON.
 
-use std::path::PathBuf;
-
-use clap::ValueHint;
 use serde_json::{Value, json};
 use vkrun::{
     Binding, Block, EntryPoint, MatrixShape, Member, Result, Scalar, Shader, SpecConstant,
 };
 
 use crate::{
-    error::{At, Status},
-    global::Global,
+    error::At,
     job::specialize,
-    job_args::SourceArgs,
     output::{self, json_scalar, table},
 };
 
-const EXAMPLES: &str = "\
-Examples:
-  vkrun inspect blur.comp -D RADIUS=3
-  vkrun inspect kernels.spv --entry reduce --spec 0=256 --json";
-
-#[derive(Debug, clap::Args)]
-#[command(after_help = EXAMPLES)]
-pub struct Args {
-    /// GLSL, HLSL, SPIR-V or its assembly
-    #[arg(value_hint = ValueHint::FilePath)]
-    shader: PathBuf,
-    #[command(flatten)]
-    source: SourceArgs,
-}
-
 /// An entry point, with its sizes at the given specialisation or else at the defaults.
-struct Interface<'a> {
+pub struct Interface<'a> {
     entry: &'a EntryPoint,
     local_size: [u32; 3],
     shared_bytes: u64,
@@ -41,31 +21,12 @@ struct Interface<'a> {
     requires: Vec<String>,
 }
 
-impl Args {
-    pub fn run(self, global: &Global) -> Result<Status> {
-        let (shader, constants) = self.source.compile(&self.shader)?;
-        let entries = match &self.source.entry {
-            Some(name) => std::slice::from_ref(shader.entry_point(Some(name))?),
-            None => shader.entry_points(),
-        };
-        let interfaces = entries.iter().map(|entry| Interface::new(&shader, entry, &constants));
-        let interfaces = interfaces.collect::<Result<Vec<_>>>()?;
-        if global.json {
-            output::print_json(&json!({
-                "shader": shader.name(),
-                "spirv_version": shader.version().to_string(),
-                "entry_points": Value::from_iter(interfaces.iter().map(Interface::to_json)),
-            }))?;
-        } else {
-            output::print(format_args!("{}: SPIR-V {}", shader.name(), shader.version()))?;
-            interfaces.iter().try_for_each(|interface| output::print(interface.to_text()))?;
-        }
-        Ok(Status::Success)
-    }
-}
-
 impl<'a> Interface<'a> {
-    fn new(shader: &Shader, entry: &'a EntryPoint, constants: &[(String, Scalar)]) -> Result<Self> {
+    pub fn new(
+        shader: &Shader,
+        entry: &'a EntryPoint,
+        constants: &[(String, Scalar)],
+    ) -> Result<Self> {
         let features = shader.requirements().features();
         let requires = features.iter().map(|feature| feature.to_string()).collect();
         // Even with no constants `specialize` can fail, on defaults that conflict.
@@ -90,7 +51,7 @@ impl<'a> Interface<'a> {
         })
     }
 
-    fn to_json(&self) -> Value {
+    pub fn to_json(&self) -> Value {
         let constant = |constant: &SpecConstant| {
             json!({
                 "id": constant.id(),
@@ -110,7 +71,7 @@ impl<'a> Interface<'a> {
         })
     }
 
-    fn to_text(&self) -> String {
+    pub fn to_text(&self) -> String {
         let [x, y, z] = self.local_size;
         let requires = if self.requires.is_empty() {
             "nothing optional".into()
@@ -130,15 +91,32 @@ impl<'a> Interface<'a> {
         };
         let rows = self.bindings.iter().map(binding_row).collect();
         section("bindings".into(), &["at", "name", "kind", "holds", "stride", "access"], rows);
+        let member_row =
+            |m: &Member| vec![m.offset_bytes().to_string(), m.name().into(), member_type(m)];
+        for binding in self.bindings.iter().filter(|it| it.block().is_none()) {
+            let (name, header) = (binding.name(), ["offset", "name", "type"]);
+            for layout in binding.layouts() {
+                let rows = layout.members().iter().map(member_row).collect();
+                section(format!("members of `{name}`"), &header, rows);
+                let Some((start, stride, members)) = struct_array(layout) else { continue };
+                let from = if start == 0 { String::new() } else { format!(", from byte {start}") };
+                let row = |m: &Member| {
+                    vec![(m.offset_bytes() - start).to_string(), m.name().into(), member_type(m)]
+                };
+                section(
+                    format!("each struct of `{name}` ({stride} bytes{from})"),
+                    &header,
+                    members.iter().map(row).collect(),
+                );
+            }
+        }
         let uniforms = self
             .bindings
             .iter()
             .filter_map(|b| Some((format!("uniforms of `{}`", b.name()), b.block()?)));
         let pushed = self.push_constants.iter().map(|block| ("push constants".to_owned(), block));
         for (title, block) in uniforms.chain(pushed) {
-            let row =
-                |m: &Member| vec![m.offset_bytes().to_string(), m.name().into(), member_type(m)];
-            let rows = block.members().iter().map(row).collect();
+            let rows = block.members().iter().map(member_row).collect();
             section(
                 format!("{title} ({} bytes)", block.size_bytes()),
                 &["offset", "name", "type"],
@@ -157,6 +135,13 @@ impl<'a> Interface<'a> {
         section("specialisation constants".into(), &["id", "name", "type", "default"], rows);
         text
     }
+}
+
+/// Where a buffer's array of structs starts, its stride, and the members of its first element.
+fn struct_array(layout: &Block) -> Option<(u32, u32, &[Member])> {
+    let (stride, members) =
+        layout.array().filter(|(_, it)| it.iter().any(|it| !it.name().is_empty()))?;
+    Some((members.iter().map(Member::offset_bytes).min()?, stride, members))
 }
 
 fn default_of(constant: &SpecConstant) -> Scalar {
@@ -187,25 +172,33 @@ fn binding_json(binding: &Binding) -> Value {
         "min_size": binding.min_size_bytes(),
         "block": binding.block().map(block_json),
         "image": image,
+        "struct": binding.layouts().iter().find_map(struct_array).map(|(start, stride, members)| json!({
+            "start": start,
+            "size": stride,
+            "members": Value::from_iter(members.iter().map(|member| member_json(member, start))),
+        })),
     })
 }
 
 fn block_json(block: &Block) -> Value {
-    let member = |member: &Member| {
-        let matrix = member.matrix().map(|shape| {
-            let order = if shape.by_rows { "rows" } else { "columns" };
-            json!({ "rows": shape.rows, "columns": shape.columns, "order": order })
-        });
-        json!({
-            "name": member.name(),
-            "offset": member.offset_bytes(),
-            "type": member.scalar_type().name(),
-            "count": member.count(),
-            "pointer": member.is_pointer(),
-            "matrix": matrix,
-        })
-    };
-    json!({ "size": block.size_bytes(), "members": Value::from_iter(block.members().iter().map(member)) })
+    let members = block.members().iter().map(|member| member_json(member, 0));
+    json!({ "size": block.size_bytes(), "members": Value::from_iter(members) })
+}
+
+/// Its offset is counted from `start`.
+fn member_json(member: &Member, start: u32) -> Value {
+    let matrix = member.matrix().map(|shape| {
+        let order = if shape.by_rows { "rows" } else { "columns" };
+        json!({ "rows": shape.rows, "columns": shape.columns, "order": order })
+    });
+    json!({
+        "name": member.name(),
+        "offset": member.offset_bytes() - start,
+        "type": member.scalar_type().name(),
+        "count": member.count(),
+        "pointer": member.is_pointer(),
+        "matrix": matrix,
+    })
 }
 
 fn binding_row(binding: &Binding) -> Vec<String> {
@@ -221,6 +214,11 @@ fn binding_row(binding: &Binding) -> Vec<String> {
             if image.is_arrayed() { " layered" } else { "" },
             image.format().map_or(image.scalar_type().to_string(), |format| format.to_string())
         ),
+        None if binding.scalar_types().is_empty()
+            && binding.layouts().iter().any(|it| struct_array(it).is_some()) =>
+        {
+            "structs".into()
+        }
         None => Vec::from_iter(binding.scalar_types().iter().map(|ty| ty.name())).join(" or "),
     };
     let access = match (binding.is_readable(), binding.is_writable()) {

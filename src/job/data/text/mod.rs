@@ -1,0 +1,142 @@
+//! Numbers in CSV and plain text. Their type is that of the binding that they are for.
+
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    io::{self, Write},
+    path::Path,
+    sync::Arc,
+};
+
+use vkrun::{Result, ScalarType};
+
+use self::table::Table;
+use super::{Array, Element, Record, array::converted_bits};
+use crate::job::{
+    error::{At, invalid, require},
+    files,
+    report::table::spreadsheet_text,
+};
+
+/// A value takes up to 16 times the memory of its text while the file is read.
+const MAX_FILE_MIB: u64 = 128;
+
+pub(super) fn read(path: &Path, element: &Element) -> Result<Array> {
+    let name = path.display();
+    let bytes = files::read_at_most(path, MAX_FILE_MIB << 20)?.ok_or_else(|| {
+        invalid!("`{name}` is above the limit of {MAX_FILE_MIB} MiB for text; save it as FILE.npy")
+    })?;
+    parse(&encoding_rs::UTF_8.decode(&bytes).0, &name.to_string(), element)
+}
+
+fn parse(text: &str, name: &str, element: &Element) -> Result<Array> {
+    let table = Table::parse(text, name)?;
+    match *element {
+        Element::Unknown => Err(invalid!(
+            "nothing here says what type the numbers in `{name}` have; name it, as in f32:{name}"
+        )),
+        Element::Numbers(ty, count) => numbers(&table, ty, count),
+        Element::Struct(ref record) => records(&table, record),
+    }
+}
+
+/// One row or one column is flat, unless the row is one element of the binding.
+fn numbers(table: &Table, ty: ScalarType, per_element: usize) -> Result<Array> {
+    if let Some(line) = table.may_be_decimals.filter(|_| ty.is_float() && per_element != 2) {
+        log::warn!(
+            "{}:{line}: this is read as two columns of whole numbers; if the comma is a decimal \
+             comma, give the column a header",
+            table.name
+        );
+    }
+    let total = table.values.len();
+    let shape = match table.columns {
+        Some(columns @ 2..) if columns < total || columns == per_element => {
+            vec![total / columns, columns]
+        }
+        _ if per_element > 1 && total > per_element && total.is_multiple_of(per_element) => {
+            vec![total / per_element, per_element]
+        }
+        _ => vec![total],
+    };
+    Array::from_bits(ty, shape, |index| bits(table, index, ty))
+}
+
+fn bits(table: &Table, index: usize, ty: ScalarType) -> Result<u64> {
+    let bits = converted_bits(table.values[index], ty);
+    if bits.is_ok() { bits } else { bits.at(table.place_of(index)) }
+}
+
+fn records(table: &Table, record: &Arc<Record>) -> Result<Array> {
+    let (names, total) = (column_names(record), table.values.len());
+    let count = names.len();
+    let is_flat = table.columns.is_none_or(|columns| columns == 1 || columns == total);
+    require!(
+        table.columns == Some(count) || is_flat && total.is_multiple_of(count),
+        "{}: a struct has {count} numbers ({}), but there are {} here",
+        table.place_of(0),
+        names.join(", "),
+        table.columns.filter(|&it| it > 1).unwrap_or(total)
+    );
+    let header = if table.header.len() == count { &table.header[..] } else { &[] };
+    let columns = match_columns(header, &names);
+    let mut array = Array::of_records(record, &[total / count])?;
+    for index in 0..total {
+        let place = record.place(index);
+        let bits = bits(table, index - index % count + columns[index % count], place.ty)?;
+        array.bytes_mut()[place.offset..][..place.size]
+            .copy_from_slice(&bits.to_le_bytes()[..place.size]);
+    }
+    Ok(array)
+}
+
+/// `mass`, `position[0]` and so on.
+fn column_names(record: &Record) -> Vec<String> {
+    let name = |index| match record.field_of(index) {
+        (field, _) if field.count == 1 => field.name.clone(),
+        (field, part) => format!("{}[{part}]", field.name),
+    };
+    (0..record.value_count()).map(name).collect()
+}
+
+/// For each of a struct's numbers, its column. Those that the header does not name take the
+/// remaining columns in order.
+fn match_columns(header: &[String], names: &[String]) -> Vec<usize> {
+    // `position[1]`, `Position_1` and `position.y` are one name.
+    let plain = |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    let spellings = |name: &str| {
+        let axes = [("[0]", "x"), ("[1]", "y"), ("[2]", "z"), ("[3]", "w")];
+        let by_axis =
+            axes.iter().find_map(|(index, axis)| Some(name.strip_suffix(index)?.to_owned() + axis));
+        [plain(name), plain(by_axis.as_deref().unwrap_or(name))]
+    };
+    let mut free =
+        Vec::from_iter((0..names.len()).map(|it| (it, header.get(it).map(|it| plain(it)))));
+    let mut take = |name: &String| {
+        let spellings = spellings(name).map(Some);
+        Some(free.remove(free.iter().position(|(_, title)| spellings.contains(title))?).0)
+    };
+    let named = Vec::from_iter(names.iter().map(&mut take));
+    let mut others = free.into_iter().map(|(column, _)| column);
+    named.into_iter().filter_map(|column| column.or_else(|| others.next())).collect()
+}
+
+/// A line has a record, a row of the last axis, or else one number. Only records get a header.
+pub(super) fn write(array: &Array, delimiter: u8, out: &mut impl Write) -> io::Result<()> {
+    let mut writer = csv::WriterBuilder::new().delimiter(delimiter).from_writer(out);
+    let (columns, total) = match (array.record(), array.shape()) {
+        (Some(record), _) => {
+            writer.write_record(column_names(record).iter().map(|name| spreadsheet_text(name)))?;
+            (record.value_count(), array.len() / record.size() * record.value_count())
+        }
+        (None, [_, .., columns]) => (*columns, array.len()),
+        (None, _) => (1, array.len()),
+    };
+    for first in (0..total).step_by(columns.max(1)) {
+        let cell = |index| array.place(index).shown(array.bytes()).to_string();
+        writer.write_record((first..first + columns).map(cell))?;
+    }
+    writer.flush()
+}

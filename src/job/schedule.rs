@@ -1,0 +1,132 @@
+//! The order in which a job's dispatches run: rounds, and the names that are swapped between them.
+
+use std::collections::{BTreeMap, HashMap};
+
+use vkrun::Result;
+
+use super::{
+    JobSpec,
+    data::parse_count,
+    dispatch::{LoadedDispatch, Shaders},
+    error::require,
+    key::Key,
+    resources::Resources,
+};
+
+const MAX_ROUNDS: u32 = 1_000_000;
+const MAX_STEPS: usize = 10_000_000;
+/// A dispatch that differs from all others takes some kilobytes.
+const MAX_DISTINCT: usize = 100_000;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Schedule {
+    /// Each dispatch in each form that it takes, with other values or other buffers.
+    pub dispatches: Vec<LoadedDispatch>,
+    /// Indices among the dispatches, in the order in which they run.
+    pub steps: Vec<usize>,
+    /// For each kernel, the index of the first dispatch that has it.
+    pub kernels: Vec<usize>,
+}
+
+impl Schedule {
+    /// Afterwards the names of `resources` stand for what they do after the last round.
+    pub fn load(
+        spec: &JobSpec,
+        shaders: &mut Shaders,
+        resources: &mut Resources<'_>,
+    ) -> Result<Self> {
+        let rounds = spec.settings.parse(Key::Rounds, parse_rounds)?.unwrap_or(1);
+        let once =
+            spec.dispatches.iter().map(|it| it.is_on(Key::Once)).collect::<Result<Vec<_>>>()?;
+        // The dispatches from here on run once, after the last round.
+        let ending = once.iter().rposition(|once| !once).map_or(0, |last| last + 1);
+        let steps = ending * rounds as usize;
+        require!(
+            steps <= MAX_STEPS,
+            "{rounds} rounds are above the limit of {MAX_STEPS} dispatches in all"
+        );
+
+        let last_round = rounds.saturating_sub(1);
+        let rounds_of =
+            |position: usize| match spec.dispatches[position].0.iter().any(|it| it.is_unfilled) {
+                _ if position >= ending => last_round..=last_round,
+                true if !once[position] => 0..=last_round,
+                _ => 0..=0,
+            };
+        let count: usize = (0..once.len()).map(|position| rounds_of(position).count()).sum();
+        check_distinct(count)?;
+        let mut schedule = Self::default();
+        let mut forms = Vec::new();
+        for (position, settings) in spec.dispatches.iter().enumerate() {
+            let load = |round| {
+                LoadedDispatch::load(&spec.in_round(settings, round)?, position, shaders, resources)
+            };
+            forms.push(rounds_of(position).map(load).collect::<Result<Vec<_>>>()?);
+        }
+        let swaps = spec.settings.all(Key::Swap).map(|it| it.parse(|pair| resources.pair(pair)));
+        let swaps = swaps.collect::<Result<Vec<_>>>()?;
+
+        // For each resource that is swapped, the one that its name stands for now.
+        let mut holders = Holders::from_iter(swaps.iter().flatten().map(|&index| (index, index)));
+        let mut known = HashMap::new();
+        let mut add = |position: usize, round: u32, holders: &Holders| {
+            let form = (round as usize).min(forms[position].len() - 1);
+            let index = *known.entry((position, form, holders.clone())).or_insert_with(|| {
+                schedule.add(forms[position][form].with_resources(|it| holder(holders, it)))
+            });
+            schedule.steps.push(index);
+            check_distinct(schedule.dispatches.len())
+        };
+        for round in 0..rounds.max(1) {
+            let runs = |position: &usize| if once[*position] { round == 0 } else { round < rounds };
+            (0..ending).filter(runs).try_for_each(|position| add(position, round, &holders))?;
+            for &[a, b] in swaps.iter().filter(|_| round < rounds) {
+                holders.extend([(a, holder(&holders, b)), (b, holder(&holders, a))]);
+            }
+        }
+        (ending..once.len()).try_for_each(|position| add(position, 0, &holders))?;
+        resources.rename(|index| holder(&holders, index));
+        Ok(schedule)
+    }
+
+    fn add(&mut self, mut dispatch: LoadedDispatch) -> usize {
+        let has_its_kernel = |&first: &usize| self.dispatches[first].has_kernel_of(&dispatch);
+        dispatch.kernel = self.kernels.iter().rposition(has_its_kernel).unwrap_or_else(|| {
+            self.kernels.push(self.dispatches.len());
+            self.kernels.len() - 1
+        });
+        self.dispatches.push(dispatch);
+        self.dispatches.len() - 1
+    }
+
+    /// Each step's dispatch, with its index.
+    pub fn in_order(&self) -> impl Iterator<Item = (usize, &LoadedDispatch)> {
+        self.steps.iter().map(|&index| (index, &self.dispatches[index]))
+    }
+
+    /// A dispatch for each kernel.
+    pub fn with_each_kernel(&self) -> impl Iterator<Item = &LoadedDispatch> {
+        self.kernels.iter().map(|&index| &self.dispatches[index])
+    }
+}
+
+type Holders = BTreeMap<usize, usize>;
+
+fn holder(holders: &Holders, index: usize) -> usize {
+    holders.get(&index).copied().unwrap_or(index)
+}
+
+fn parse_rounds(text: &str) -> Result<u32> {
+    let count: u64 = parse_count(text)?;
+    require!(count <= MAX_ROUNDS.into(), "{count} rounds are above the limit of {MAX_ROUNDS}");
+    Ok(count as u32)
+}
+
+fn check_distinct(count: usize) -> Result<()> {
+    require!(
+        count <= MAX_DISTINCT,
+        "the rounds are above the limit of {MAX_DISTINCT} dispatches that differ; keep the count of \
+         rounds in a buffer, in place of {{round}}"
+    );
+    Ok(())
+}

@@ -1,0 +1,197 @@
+//! WGSL, Slang and DXC's HLSL.
+
+use serde_json::json;
+
+use crate::tool::{Ended, Tool};
+
+const WGSL: &str = "\
+override WIDTH: u32 = 1;
+@id(7) override FACTOR: f32;
+@group(0) @binding(0) var<storage, read_write> x: array<f32>;
+@compute @workgroup_size(WIDTH)
+fn scale(@builtin(global_invocation_id) id: vec3u) {
+    x[id.x] *= FACTOR;
+}
+@compute @workgroup_size(1)
+fn clear() { x[0] = 0; }
+@fragment fn colour() -> @location(0) vec4f { return vec4f(); }";
+
+const HLSL: &str = "\
+RWStructuredBuffer<float> x : register(u0);
+[numthreads(1, 1, 1)]
+void main(uint3 id : SV_DispatchThreadID) { x[id.x] *= 2; }";
+
+const DATA: &str = "--bind x=list:f32:1,2 --print x";
+
+#[test]
+fn wgsl_runs_with_its_overrides_set_by_name_or_id() {
+    let tool = Tool::new();
+    tool.write("a.wgsl", format!("\u{feff}{}", WGSL.replace('\n', "\r\n")));
+    let run = |flags: &str| tool.outputs(&format!("a.wgsl {DATA} --groups 1 {flags}"))["x"].clone();
+    assert_eq!(run("--entry scale -D FACTOR=3"), json!([3.0, 2.0]));
+    assert_eq!(run("--entry scale --spec 7=0.5 --spec WIDTH=2"), json!([0.5, 1.0]));
+    assert_eq!(run("--entry clear"), json!([0.0, 2.0]));
+    tool.refuses(&format!("a.wgsl {DATA} --groups 1 --entry scale"), "-D NAME=VALUE");
+    tool.call("inspect a.wgsl -D FACTOR=1 -D WIDHT=2").says(0, "has no override `WIDHT`");
+}
+
+#[test]
+fn wgsl_errors_and_findings_have_their_lines() {
+    let tool = Tool::new();
+    let flags = format!("a.wgsl {DATA} --entry scale -D FACTOR=2 --threads 3");
+    for (mistake, words) in [("FACTRO", "FACTRO"), ("1u", "u32"), ("", "expected")] {
+        tool.write("a.wgsl", WGSL.replace("*= FACTOR", &format!("*= {mistake}")));
+        tool.refuses(&flags, "a.wgsl:6: error: ");
+        tool.refuses(&flags, words);
+    }
+    tool.write("a.wgsl", WGSL);
+    let message = &tool.call(&format!("run {flags} --sanitize --json")).json(1)["messages"][0];
+    assert_eq!((&message["id"], &message["source"]), (&json!("vkrun-memory"), &json!("a.wgsl:6")));
+}
+
+#[test]
+fn a_wgsl_struct_can_be_in_a_buffer_in_shared_memory_and_in_a_variable() {
+    let tool = Tool::new();
+    let source = "
+        struct Pair { a: array<u32, 2>, b: u32 }
+        @group(0) @binding(0) var<storage, read_write> x: array<Pair>;
+        var<workgroup> tile: array<Pair, 3>;
+        @compute @workgroup_size(2)
+        fn main(@builtin(local_invocation_index) i: u32) {
+            tile[i] = x[i];
+            workgroupBarrier();
+            var other = tile[1 - i];
+            other.b += tile[i].a[1] + tile[2].b;
+            x[i] = other;
+        }";
+    tool.write("a.wgsl", source);
+    for flags in ["", "--sanitize", "--lines"] {
+        let outputs =
+            tool.outputs(&format!("a.wgsl --bind x=iota:u32:6 --groups 1 --print x {flags}"));
+        assert_eq!(outputs["x"], json!([3, 4, 6, 0, 1, 6]), "{flags}");
+    }
+}
+
+#[test]
+fn the_language_overrides_the_extension_and_a_wrong_one_gets_a_hint() {
+    let tool = Tool::new();
+    let wgsl = WGSL.replace("FACTOR: f32", "FACTOR = 2.0").replace("fn scale", "fn main");
+    for (source, name, language) in [(HLSL, "HLSL", "hlsl"), (&wgsl, "WGSL", "wgsl")] {
+        tool.write("a.comp", source);
+        let flags = format!("a.comp {DATA} --threads 2");
+        tool.refuses(&flags, &format!("it looks like {name}; name the file *.{language}"));
+        assert_eq!(tool.outputs(&format!("{flags} --language {language}"))["x"], json!([2.0, 4.0]));
+    }
+    tool.write("job.toml", "[[dispatch]]\nshader = 'a.comp'\nlanguage = 'WGSL'\nthreads = 1");
+    assert_eq!(tool.outputs(&format!("job.toml {DATA}"))["x"], json!([2.0, 2.0]));
+    tool.refuses("a.comp --language cuda", "the languages are glsl, hlsl, wgsl, slang and spvasm");
+
+    tool.write("a.comp", "#version 450\n// as [numthreads] in HLSL\noops");
+    assert!(!tool.call("inspect a.comp").stderr.contains("hint"));
+}
+
+const SLANG: &str = "\
+import lib.my_math;
+#include \"offset.h\"
+RWStructuredBuffer<float> x;
+[shader(\"compute\")] [numthreads(1, 1, 1)]
+void scale(uint3 id : SV_DispatchThreadID, uniform float2x2 m) {
+    x[id.x] = grow(x[id.x]) + OFFSET + EXTRA + m[0][1];
+}";
+
+#[test]
+fn slang_runs_and_a_change_in_anything_that_it_imports_is_seen() {
+    let tool = Tool::with_empty_cache();
+    if !tool.has_program("slangc") {
+        return;
+    }
+    tool.write("src/a.slang", SLANG);
+    tool.write(
+        "src/lib/my-math.slang",
+        "import \"../../base\";\npublic float grow(float v) { return v * base(); }",
+    );
+    tool.write("base.slang", "public float base() { return 2; }");
+    tool.write("headers/offset.h", "#define OFFSET 10");
+    let flags = format!("src/a.slang -I headers -D EXTRA=100 --push m=0,1000,0,0 {DATA}");
+    let run = |more: &str| tool.outputs(&format!("{flags} --threads 2 {more}"))["x"].clone();
+    assert_eq!(run(""), json!([1112.0, 1114.0]));
+    assert!(!tool.call(&format!("run {flags} --threads 2 -vv")).stderr.contains("compiling `src"));
+    tool.write("base.slang", "public float base() { return 3; }");
+    assert_eq!(run(""), json!([1113.0, 1116.0]));
+    tool.write("headers/offset.h", "#define OFFSET 20");
+    assert_eq!(run(""), json!([1123.0, 1126.0]));
+
+    let found = tool.call(&format!("run {flags} --threads 3 --sanitize --json")).json(1);
+    assert_eq!(found["messages"][0]["source"], "src/a.slang:6");
+    let counted = tool.call(&format!("run {flags} --threads 2 --lines --json")).json(0);
+    let line =
+        counted["lines"].as_array().unwrap().iter().find(|it| it["source"] == "src/a.slang:6");
+    assert_eq!(
+        (&line.unwrap()["executions"], &line.unwrap()["bytes_written"]),
+        (&json!(2), &json!(8))
+    );
+
+    tool.write("src/lib/my-math.slang", "\npublic float grow(float v) { return oops; }");
+    tool.refuses(&format!("{flags} --threads 2"), "error: src/lib/my-math.slang:2: ");
+}
+
+#[test]
+fn a_missing_compiler_says_how_to_get_it_and_doctor_lists_them_all() {
+    let tool = Tool::with_empty_cache();
+    tool.write("a.hlsl", HLSL);
+    let without_path = |line| Ended::of(tool.command(line).env("PATH", ""));
+    without_path("inspect a.hlsl --language slang").says(3, "github.com/shader-slang/slang");
+    without_path("inspect a.hlsl --dxc").says(3, "github.com/microsoft/DirectXShaderCompiler");
+    let diagnosis = without_path("doctor");
+    for words in ["naga, in process, compiles WGSL", "cannot run `slangc`", "cannot run `dxc`"] {
+        assert!(diagnosis.text(0).contains(words), "{}", diagnosis.stdout);
+    }
+}
+
+/// DXC is in no registry that the tests can reach. This script takes its arguments, and has glslang
+/// do the work.
+#[cfg(unix)]
+const DXC_STAND_IN: &str = r#"#!/bin/sh
+[ "$1" != --version ] || exec echo stand-in
+echo "$*" >"$(dirname "$0")/arguments"
+while [ $# -gt 1 ]; do
+    case $1 in
+    -E) more="$more -fentry-point=$2" ;;
+    -D | -I) more="$more $1$2" ;;
+    -Fo) more="$more -o $2" ;;
+    esac
+    shift
+done
+exec glslc -x hlsl -fshader-stage=compute -fauto-bind-uniforms $more "$1"
+"#;
+
+#[test]
+#[cfg(unix)]
+fn dxc_is_used_when_asked_for_and_gets_the_files_and_the_settings() {
+    use std::{env, fs, os::unix::fs::PermissionsExt};
+    let tool = Tool::with_empty_cache();
+    tool.write("bin/dxc", DXC_STAND_IN);
+    fs::set_permissions(tool.path("bin/dxc"), fs::Permissions::from_mode(0o755)).unwrap();
+    let path = format!("{}:{}", tool.path("bin").display(), env::var("PATH").unwrap());
+    let source = "#include <k.h>\nStructuredBuffer<float> y : register(t0);\n".to_owned() + HLSL;
+    tool.write("a.hlsl", source.replace("*= 2", "*= K + L + y[0]").replace("main", "go"));
+    let run = |flag: &str| {
+        let flags = format!(
+            "run a.hlsl -I inc -D L=10 --entry go --bind y=list:f32:100 {DATA} --threads 2"
+        );
+        Ended::of(tool.command(&format!("{flags} {flag}")).env("PATH", &path))
+    };
+    tool.write("inc/k.h", "#define K 1");
+    assert_eq!(run("").text(0), "x = [111.0, 222.0]\n");
+    assert!(!tool.path("bin/arguments").exists());
+    assert_eq!(run("--dxc").text(0), "x = [111.0, 222.0]\n");
+    let arguments = String::from_utf8(tool.read("bin/arguments")).unwrap();
+    assert!(
+        arguments.starts_with("-spirv -fspv-target-env=vulkan1.2 -T cs_6_6 -E go"),
+        "{arguments}"
+    );
+    tool.write("inc/k.h", "#define K 2");
+    assert_eq!(run("--dxc").text(0), "x = [112.0, 224.0]\n");
+    tool.write("inc/k.h", "\noops oops;");
+    run("--dxc").says(2, "error: inc/k.h:2: ");
+}
