@@ -87,7 +87,7 @@ fn structs_are_saved_whole_or_by_member_and_read_back() {
     assert_eq!(tool.read("p.csv"), csv.as_bytes());
     let descr = "[('position', '<f4', (3,)), ('mass', '<f4'), ('id', '<u4'), ('', '|V12')]";
     assert!(String::from_utf8_lossy(&tool.read("p.npy")).contains(descr));
-    tool.write("sheet.csv", "id;Mass;x;y;z\r\n100;0,5;0,5;1,5;2,5\r\n100;2;5;6;7\r\n");
+    tool.write("sheet.csv", "id;Mass;note;x;y;z\r\n100;0,5;ok;0,5;1,5;2,5\r\n100;2;;5;6;7\r\n");
     for file in ["p.npy", "p.csv", "sheet.csv"] {
         let unchanged = format!("shaders/particles.comp --groups 0 --bind p={file}");
         tool.outputs(&format!(

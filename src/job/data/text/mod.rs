@@ -1,10 +1,13 @@
 //! Numbers in CSV and plain text. Their type is that of the binding that they are for.
 
+mod cells;
+mod dialect;
 mod table;
 #[cfg(test)]
 mod tests;
 
 use std::{
+    collections::{HashMap, HashSet},
     io::{self, Write},
     path::Path,
     sync::Arc,
@@ -32,7 +35,11 @@ pub(super) fn read(path: &Path, element: &Element) -> Result<Array> {
 }
 
 fn parse(text: &str, name: &str, element: &Element) -> Result<Array> {
-    let table = Table::parse(text, name)?;
+    // If the header names all of a struct's numbers, any other columns are passed over.
+    let names = element.record().map(|record| column_names(record));
+    let table = Table::parse(text, name, |header| {
+        named_columns(header, names.as_ref()?).into_iter().collect()
+    })?;
     match *element {
         Element::Unknown => Err(invalid!(
             "nothing here says what type the numbers in `{name}` have; name it, as in f32:{name}"
@@ -101,25 +108,38 @@ fn column_names(record: &Record) -> Vec<String> {
     (0..record.value_count()).map(name).collect()
 }
 
-/// For each of a struct's numbers, its column. Those that the header does not name take the
-/// remaining columns in order.
-fn match_columns(header: &[String], names: &[String]) -> Vec<usize> {
-    // `position[1]`, `Position_1` and `position.y` are one name.
+/// For each of a struct's numbers, the column that has its name. `velocity[1]` may also be spelled
+/// `Velocity_1`, `velocity.y`, `vy` or, in the first vector that lacks a better title, `y`.
+fn named_columns(header: &[String], names: &[String]) -> Vec<Option<usize>> {
     let plain = |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
-    let spellings = |name: &str| {
+    let spellings = |name: &String| {
         let axes = [("[0]", "x"), ("[1]", "y"), ("[2]", "z"), ("[3]", "w")];
-        let by_axis =
-            axes.iter().find_map(|(index, axis)| Some(name.strip_suffix(index)?.to_owned() + axis));
-        [plain(name), plain(by_axis.as_deref().unwrap_or(name))]
+        let split =
+            axes.iter().find_map(|(index, axis)| Some((plain(name.strip_suffix(index)?), *axis)));
+        let by_axis = split.into_iter().flat_map(|(stem, axis)| {
+            let initial = String::from_iter(stem.chars().take(1));
+            [stem + axis, initial + axis, axis.to_owned()]
+        });
+        Vec::from_iter([plain(name)].into_iter().chain(by_axis))
     };
-    let mut free =
-        Vec::from_iter((0..names.len()).map(|it| (it, header.get(it).map(|it| plain(it)))));
-    let mut take = |name: &String| {
-        let spellings = spellings(name).map(Some);
-        Some(free.remove(free.iter().position(|(_, title)| spellings.contains(title))?).0)
-    };
-    let named = Vec::from_iter(names.iter().map(&mut take));
-    let mut others = free.into_iter().map(|(column, _)| column);
+    let mut free: HashMap<String, usize> =
+        header.iter().enumerate().rev().map(|(column, it)| (plain(it), column)).collect();
+    let (spellings, mut columns) =
+        (Vec::from_iter(names.iter().map(spellings)), vec![None; names.len()]);
+    for rank in 0..4 {
+        for (column, spellings) in columns.iter_mut().zip(&spellings).filter(|(it, _)| it.is_none())
+        {
+            *column = spellings.get(rank).and_then(|it| free.remove(it));
+        }
+    }
+    columns
+}
+
+/// The numbers that the header does not name take the remaining columns in order.
+fn match_columns(header: &[String], names: &[String]) -> Vec<usize> {
+    let named = named_columns(header, names);
+    let taken: HashSet<usize> = named.iter().flatten().copied().collect();
+    let mut others = (0..names.len()).filter(|column| !taken.contains(column));
     named.into_iter().filter_map(|column| column.or_else(|| others.next())).collect()
 }
 

@@ -1,11 +1,14 @@
-//! Finds the cells of a text file, in the dialects that spreadsheets and scripts write.
+//! The numbers of a text file, below its titles.
+
+use std::iter::Peekable;
 
 use vkrun::{Result, Scalar};
 
+use super::{
+    cells::{Marks, check_commas, is_digits, is_title},
+    dialect::{self, Splitter},
+};
 use crate::job::error::{invalid, require};
-
-/// What spreadsheets, R and databases write where a value is missing.
-const MISSING: [&str; 6] = ["", "na", "n/a", "#n/a", "null", "none"];
 
 pub(super) struct Table<'a> {
     pub name: &'a str,
@@ -20,83 +23,65 @@ pub(super) struct Table<'a> {
     rows: Vec<(usize, usize)>,
 }
 
-/// What the cells so far say of the decimal mark.
-#[derive(Default)]
-struct Marks {
-    /// The first line with a point, and the first with a comma.
-    point: Option<usize>,
-    comma: Option<usize>,
-    /// Whether a comma has been seen that cannot separate thousands.
-    has_sure_comma: bool,
-}
-
 impl<'a> Table<'a> {
-    pub(super) fn parse(text: &str, name: &'a str) -> Result<Self> {
-        // A lone carriage return ends a line too, in files from old Macs.
-        let lines = text.lines().flat_map(|line| line.split('\r')).zip(1..);
-        let has_cells = |line: &str| {
-            let line = line.trim_start();
-            let is_comment = line.starts_with('#') && !line.starts_with("#N/A");
-            !is_comment
-                && !line.starts_with("sep=")
-                && line.contains(|c: char| !c.is_whitespace() && !",;".contains(c))
-        };
-        let lines = lines.filter(|(line, _)| has_cells(line));
-        let mut splitter = Splitter::new(delimiter(lines.clone().map(|(line, _)| line)));
-        let mut lines = lines.peekable();
-
-        let first = lines.peek().map(|(line, _)| splitter.cells(line)).unwrap_or_default();
-        // pandas and R write the rows' numbers in a column with no title.
-        let has_index = first.len() > 1
-            && first[0].is_empty()
-            && first[1..].iter().all(|it| !it.contains('.') || is_title(it));
-        let has_header = has_index || !first.is_empty() && first.iter().all(|cell| is_title(cell));
-        let header = if has_header {
-            lines.next().map(|_| first[has_index.into()..].to_vec())
-        } else {
-            None
-        };
-        let header = header.unwrap_or_default();
-        // The header shows that there is one column, so a comma is part of a number.
-        if header.len() == 1 && !has_index && splitter.delimiter == Some(b',') {
-            splitter = Splitter::new(Some(b'\t'));
-        }
-
-        let mut table = Self {
-            name,
-            header,
-            values: Vec::new(),
-            columns: None,
-            may_be_decimals: None,
-            rows: Vec::new(),
-        };
-        let (mut marks, mut is_ragged) = (Marks::default(), false);
-        let mut are_all_pairs = splitter.delimiter == Some(b',') && !has_header;
-        for (line, number) in lines {
-            let cells = splitter.cells(line);
-            let cells = cells.get(has_index.into()..).unwrap_or_default();
-            let titles =
-                Some(table.header.len()).filter(|&it| it > 0 && splitter.delimiter.is_some());
-            let columns = *table.columns.get_or_insert(titles.unwrap_or(cells.len()));
-            is_ragged |= cells.len() != columns;
-            if splitter.delimiter == Some(b',') && !has_header {
-                check_commas(cells).map_err(|why| invalid!("{name}:{number}: {why}"))?;
+    /// Given the header, `wanted` may name the only columns that are to be read.
+    pub(super) fn parse(
+        text: &str,
+        name: &'a str,
+        wanted: impl Fn(&[String]) -> Option<Vec<usize>>,
+    ) -> Result<Self> {
+        let mut splitter = Splitter::new(dialect::delimiter(text));
+        let mut lines = dialect::lines(text).peekable();
+        let mut header = take_header(&mut lines, &splitter);
+        let width = |line: Option<&(&str, usize)>| line.map(|(line, _)| splitter.cells(line).len());
+        match splitter.delimiter {
+            // The header shows that there is one column, so a comma is part of a number.
+            Some(b',') if header.len() == 1 && width(lines.peek()) <= Some(2) => {
+                splitter = Splitter::new(Some(b'\t'))
             }
+            // It is a caption, or its words are not one for each column.
+            _ if header.len() == 1 => header.clear(),
+            None if width(lines.peek()) != Some(header.len()) => header.clear(),
+            _ => {}
+        }
+        // pandas and R write the rows' numbers in a column with no title.
+        let titled = || (0..header.len()).filter(|&it| !header[it].is_empty()).collect();
+        let kept: Vec<usize> = wanted(&header).unwrap_or_else(titled);
+
+        let (values, rows) = Default::default();
+        let titles = kept.iter().map(|&it| header[it].clone()).collect();
+        let mut table =
+            Self { name, header: titles, values, columns: None, may_be_decimals: None, rows };
+        let (mut marks, mut is_ragged) = (Marks::default(), false);
+        let has_bare_commas = splitter.delimiter == Some(b',') && header.is_empty();
+        let mut are_all_pairs = has_bare_commas;
+        for (line, number) in lines {
+            let at_line = |why: String| invalid!("{name}:{number}: {why}");
+            let mut cells = splitter.cells(line);
+            if has_bare_commas {
+                check_commas(&cells).map_err(at_line)?;
+                are_all_pairs &= line
+                    .trim()
+                    .split_once(',')
+                    .is_some_and(|(a, b)| is_digits(a.trim_start_matches('-')) && is_digits(b));
+            }
+            let mut columns = header.len();
+            if (1..=columns).contains(&cells.len()) {
+                cells = kept.iter().map(|&it| cells.get(it).cloned().unwrap_or_default()).collect();
+                columns = kept.len();
+            }
+            columns =
+                *table.columns.get_or_insert(if header.is_empty() { cells.len() } else { columns });
+            is_ragged |= cells.len() != columns;
             require!(
                 !is_ragged || splitter.delimiter.is_none(),
                 "{name}:{number}: this line has {} values, and the first has {columns}; if a comma \
                  is a decimal comma, separate the columns by `;`, or give a single column a header",
                 cells.len()
             );
-            are_all_pairs &= line
-                .trim()
-                .split_once(',')
-                .is_some_and(|(a, b)| is_digits(a.trim_start_matches('-')) && is_digits(b));
             table.rows.push((number, table.values.len()));
-            for cell in cells {
-                table.values.push(
-                    marks.read(cell, number).map_err(|why| invalid!("{name}:{number}: {why}"))?,
-                );
+            for cell in &cells {
+                table.values.push(marks.read(cell, number).map_err(at_line)?);
             }
         }
         require!(!table.values.is_empty(), "`{name}` has no numbers");
@@ -113,141 +98,32 @@ impl<'a> Table<'a> {
     }
 }
 
-/// The first of these marks that stands between two cells. A header's words can hold any of them,
-/// so the first line counts only if it is alone. None stands for spaces.
-fn delimiter<'a>(lines: impl Iterator<Item = &'a str> + Clone) -> Option<u8> {
-    let first_is_words =
-        lines.clone().next().is_some_and(|line| line.contains(char::is_alphabetic));
-    let skipped = usize::from(first_is_words && lines.clone().nth(1).is_some());
-    let separates = |mark: u8, line: &str| {
-        let line = if mark == b'\t' { line.trim() } else { line };
-        line.contains(char::from(mark))
-            && !(mark == b'\t'
-                && (line.contains(",\t") || line.contains(' ') && !line.contains(['"', ','])))
-    };
-    [b';', b'\t', b',']
-        .into_iter()
-        .find(|&mark| lines.clone().skip(skipped).any(|line| separates(mark, line)))
-}
-
-struct Splitter {
-    delimiter: Option<u8>,
-    quoted: csv::ReaderBuilder,
-}
-
-impl Splitter {
-    fn new(delimiter: Option<u8>) -> Self {
-        let mut quoted = csv::ReaderBuilder::new();
-        quoted.has_headers(false).delimiter(delimiter.unwrap_or(b' ')).buffer_capacity(256);
-        Self { delimiter, quoted }
-    }
-
-    /// Without the empty ones at the end of the line.
-    fn cells(&self, line: &str) -> Vec<String> {
-        let trimmed = |cell: &str| cell.trim().trim_matches('"').trim().to_owned();
-        let mut cells = match self.delimiter {
-            None if !line.contains('"') => line.split_whitespace().map(trimmed).collect(),
-            Some(mark) if !line.contains('"') => {
-                line.split(char::from(mark)).map(trimmed).collect()
-            }
-            _ => {
-                let record = self
-                    .quoted
-                    .from_reader(line.trim_matches(' ').as_bytes())
-                    .into_records()
-                    .next();
-                Vec::from_iter(
-                    record
-                        .into_iter()
-                        .flatten()
-                        .flat_map(|it| Vec::from_iter(it.iter().map(trimmed))),
-                )
-            }
-        };
-        while cells.last().is_some_and(String::is_empty) {
-            cells.pop();
+/// Passes the lines of titles at the top, and gives the first of the fullest. The others are a
+/// caption, or units.
+fn take_header<'a>(
+    lines: &mut Peekable<impl Iterator<Item = (&'a str, usize)>>,
+    splitter: &Splitter,
+) -> Vec<String> {
+    let titles_in = |cells: &[String]| cells.iter().filter(|cell| !cell.is_empty()).count();
+    let mut header = Vec::new();
+    while let Some(cells) = lines.peek().map(|(line, _)| splitter.cells(line)) {
+        // pandas numbers the columns that have no names.
+        let numbers_columns = header.is_empty()
+            && cells.len() > 1
+            && cells[0].is_empty()
+            && cells[1..].iter().zip(0..).all(|(cell, number)| *cell == number.to_string());
+        let is_caption = splitter.delimiter.is_none()
+            && cells.len() > 1
+            && cells.iter().take(2).all(|it| is_title(it));
+        let are_titles =
+            titles_in(&cells) > 0 && cells.iter().all(|cell| cell.is_empty() || is_title(cell));
+        if !(numbers_columns || is_caption || are_titles) {
+            break;
         }
-        cells
-    }
-}
-
-fn is_digits(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
-}
-
-fn is_missing(cell: &str) -> bool {
-    MISSING.iter().any(|it| it.eq_ignore_ascii_case(cell))
-}
-
-/// A number with a typing error is no title.
-fn is_title(cell: &str) -> bool {
-    let is_like_number = cell.starts_with(|c: char| c.is_ascii_digit() || "+-−.".contains(c));
-    !is_like_number && !is_missing(cell) && cell.parse::<Scalar>().is_err()
-}
-
-/// Refuses `1,05` and `1,000` as two cells.
-fn check_commas(cells: &[String]) -> Result<(), String> {
-    let is_padded = |cell: &str| cell.len() > 1 && cell.starts_with('0') && is_digits(cell);
-    let is_one_number = |pair: &&[String]| {
-        is_digits(pair[0].trim_start_matches('-')) && !is_padded(&pair[0]) && is_padded(&pair[1])
-    };
-    cells.windows(2).find(is_one_number).map_or(Ok(()), |pair| {
-        Err(format!(
-            "`{}` may be one number or two; give the file a header, or write decimal points and no \
-             separators of thousands",
-            pair.join(",")
-        ))
-    })
-}
-
-impl Marks {
-    fn read(&mut self, cell: &str, line: usize) -> Result<Scalar, String> {
-        if is_missing(cell) {
-            return Err("a value is missing; write `nan` or another number there".to_owned());
+        lines.next();
+        if titles_in(&cells) > titles_in(&header) {
+            header = cells;
         }
-        let plain = cell.replace('−', "-").replace(',', ".");
-        let Ok(value) = plain.parse() else {
-            let is_grouped =
-                plain.chars().all(|c| c.is_ascii_digit() || c.is_whitespace() || "-.'".contains(c));
-            let advice = if is_grouped {
-                "; write one number in a cell, with no separators of thousands"
-            } else {
-                ""
-            };
-            return Err(format!(
-                "`{:.40}` is not a number{advice}",
-                cell.escape_debug().to_string()
-            ));
-        };
-        if let Some((whole, fraction)) = cell.split_once(',') {
-            let whole = whole.trim_start_matches(['-', '−']);
-            let may_be_thousands = (1..=3).contains(&whole.len())
-                && !whole.starts_with('0')
-                && fraction.len() == 3
-                && is_digits(fraction);
-            self.has_sure_comma |= !may_be_thousands;
-            self.comma.get_or_insert(line);
-        } else if cell.contains('.') {
-            self.point.get_or_insert(line);
-        }
-        Ok(value)
     }
-
-    /// Semicolons separate cells where the comma is the decimal mark.
-    fn check(&self, name: &str, has_semicolons: bool) -> Result<()> {
-        let Some(comma) = self.comma else { return Ok(()) };
-        if let Some(point) = self.point {
-            return Err(invalid!(
-                "{name}:{}: a number on line {comma} has a comma, and one on line {point} has a \
-                 point; write one decimal mark, and no separators of thousands",
-                comma.max(point)
-            ));
-        }
-        require!(
-            self.has_sure_comma || has_semicolons,
-            "{name}:{comma}: the comma in a number may mark decimals or thousands; write decimal \
-             points, and no separators of thousands"
-        );
-        Ok(())
-    }
+    header
 }

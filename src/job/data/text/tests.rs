@@ -8,7 +8,10 @@ fn read_as(text: &str, ty: ScalarType) -> String {
     array.map_or_else(|error| error.to_string(), |it| format!("{:?} {it}", it.shape()))
 }
 
-const DIALECTS: [&str; 14] = [
+const DIALECTS: [&str; 17] = [
+    "Results of 2020; all\n\na,b\nm,s\n1.5,-2\n3000,0.25",
+    "a,,b\n1.5,,-2\n3000,,0.25",
+    "Run number 7 of 9\n1.5 -2\n3000 0.25",
     "1.5,-2\n3000,0.25\n",
     "a,b\r\n\r\n1.5,-2\r\n3e3,.25\r\n,\r\n",
     "a,b\r1.5,-2\r3000,0.25",
@@ -52,6 +55,8 @@ fn what_is_ambiguous_or_wrong_names_its_line() {
         ("1,5;2\n1.234;3", "t:2: a number on line 1 has a comma, and one on line 2 has a point"),
         ("1;2\n1.234,5;3", "t:2: `1.234,5` is not a number; write one number in a cell"),
         ("1,2,3\n4,,6", "t:2: a value is missing"),
+        ("1,2\n#DIV/0!,3", "t:2: a value is missing"),
+        ("１\n2", "t:1: `１` is not a number"),
         ("NA\n1", "t:1: a value is missing"),
         ("1.o\n2", "t:1: `1.o` is not a number"),
         ("1,x\n2,3", "t:1: `x` is not a number"),
@@ -69,7 +74,8 @@ fn columns_go_to_the_members_that_they_name_and_the_others_stay_in_order() {
     let owned = |texts: [&str; 3]| texts.map(String::from);
     let names = owned(["at[0]", "at[1]", "mass"]);
     assert_eq!(match_columns(&owned(["Mass", "at.y", "at_0"]), &names), [2, 1, 0]);
-    assert_eq!(match_columns(&owned(["mass", "x", "y"]), &names), [1, 2, 0]);
+    assert_eq!(match_columns(&owned(["mass", "u", "v"]), &names), [1, 2, 0]);
+    assert_eq!(match_columns(&owned(["y", "mass", "x"]), &names), [2, 0, 1]);
     assert_eq!(match_columns(&[], &names), [0, 1, 2]);
 }
 
