@@ -5,8 +5,8 @@
 // together, a gate and what it multiplies, or else two neighbours.
 //
 // A unit's elements of `x` are far from the next one's, which is slow to load. So a workgroup
-// brings as much of `x` as fits to shared memory, and its teams then go on without barriers. The norm's factor is the same for a whole row of `x`, so it is applied to
-// the sums.
+// brings as much of `x` as fits to shared memory, and its teams then go on without barriers. The
+// norm's factor is the same for a whole row of `x`, so it is applied to the sums.
 //
 // Turning quantised weights into floats takes longer than reading them. With INTEGERS, each run of
 // `x` is rounded to 16-bit integers and a scale instead, and their two bytes are multiplied in
@@ -65,7 +65,8 @@ const uint SQUARES = ROWS * 2 * PAIRS, SUMS = SQUARES + (HAS_NORM ? ROWS : 0);
 
 // For each row of `x`: two lines for each run of a unit, perhaps one of their factors, and perhaps
 // half a line of their squares. Afterward, a line for each sum of a team. The gaps shift the banks.
-const uint X_PITCH = CHUNK + 2, FACTORS = 4 * X_PITCH, RUN_SQUARES = FACTORS + (RUN == 16 ? CHUNK : 0);
+const uint X_PITCH = CHUNK + 2, FACTORS = 4 * X_PITCH;
+const uint RUN_SQUARES = FACTORS + (RUN == 16 ? CHUNK : 0);
 const uint X_ROW = RUN_SQUARES + (HAS_NORM ? CHUNK / 2 : 0), OCTETS = RUN / 8;
 const uint LEADERS = 4, LINES = TEAMS * SUMS, PITCH = LANES / 4 + (LANES > 16 ? 1 : 0);
 shared uvec4 memory[ROWS * X_ROW > LINES * PITCH ? ROWS * X_ROW : LINES * PITCH];
@@ -164,9 +165,11 @@ void share_chunk(uint first_unit, uint first_row) {
     uint weights_loaded = noted_loads;
     noted_loads = 0;
     if (first_unit > 0) barrier();
-    [[dont_unroll]] for (uint job = gl_LocalInvocationIndex; job < ROWS * CHUNK * 2; job += WORKGROUP) {
+    [[dont_unroll]]
+    for (uint job = gl_LocalInvocationIndex; job < ROWS * CHUNK * 2; job += WORKGROUP) {
         uint row = ROWS == 1 ? 0 : job / (CHUNK * 2), place = job / 2 - row * CHUNK;
-        if (first_unit + place < units) share_run(row, first_row, first_unit + place, place, job % 2);
+        if (first_unit + place < units)
+            share_run(row, first_row, first_unit + place, place, job % 2);
     }
     barrier();
     noted_loads = weights_loaded;
@@ -191,7 +194,8 @@ void take_step(uint first_unit, uint first_row) {
         EACH(i, 2) x.lines[i] = memory[start + (2 * run + i) * X_PITCH + place];
         if (RUN == 16) EACH(i, 2) x.factors[i] = memory[start + FACTORS + place][2 * run + i];
         if (HAS_NORM) {
-            sums[SQUARES + row] += FLOATS(memory[start + RUN_SQUARES + place / 2][place % 2 * 2 + run]);
+            sums[SQUARES + row] +=
+                FLOATS(memory[start + RUN_SQUARES + place / 2][place % 2 * 2 + run]);
         }
         EACH(i, 2 * PAIRS) {
             sums[row * 2 * PAIRS + i] = plus_run(sums[row * 2 * PAIRS + i], own[i], run, x);

@@ -199,7 +199,8 @@ void store() {
         UNROLLED((DOWN + 1) / 2, transpose_four_rows)
     }
 #define EACH_QUAD(then)                                                                        \
-    EACH(i, 2 * DOWN) EACH(j, ACROSS) then(quad_position(i, j).x, quad_position(i, j).y, quads[i][j])
+    EACH(i, 2 * DOWN) EACH(j, ACROSS) \
+        then(quad_position(i, j).x, quad_position(i, j).y, quads[i][j])
     if (part_length >= k) EACH_QUAD(finish_and_store);
     else EACH_QUAD(store_part);
 }

@@ -5,7 +5,9 @@
 
 #define OPERAND(name, slot)                                                                    \
     layout(binding = slot) readonly buffer name##_Vectors { uvec4 name##_vectors[]; };         \
-    layout(binding = slot) readonly workgroupcoherent buffer name##_Pinned { uvec4 name##_pinned[]; };
+    layout(binding = slot) readonly workgroupcoherent buffer name##_Pinned { \
+        uvec4 name##_pinned[]; \
+    };
 OPERAND(a, 0)
 OPERAND(b, 1)
 layout(binding = 1) readonly workgroupcoherent buffer BQuads { uvec2 b_quads[]; };
@@ -32,7 +34,8 @@ void find_direct_starts() {
 void fetch_direct(uint start) {
     if (ALONG_K(DIRECT)) EACH(i, 2 * ACROSS) EACH(pair, HELD) {
         uint term = start + pair * 32 + QUARTER * 8;
-        fetched[i][pair] = has_term(term) ? load_vector(DIRECT, direct_starts[i] + term / 8) : uvec4(0);
+        fetched[i][pair] =
+            has_term(term) ? load_vector(DIRECT, direct_starts[i] + term / 8) : uvec4(0);
     }
     if (!ALONG_K(DIRECT)) EACH(slice, HELD) EACH(i, 2 * ACROSS) {
         uint first = start + slice * 16, at = direct_starts[i] + first * (strides.y / 4);
@@ -44,7 +47,8 @@ void fetch_direct(uint start) {
 // Of one of this lane's lines in a slice, one of its four places.
 ELEMENT held_element(uint slice, uint line, uint place) {
     if (ALONG_K(DIRECT)) return UNPACK(held[line][slice / 2][slice % 2 * 2 + place / 2])[place % 2];
-    return UNPACK(held[(line / 4 * 4 + place) % (2 * ACROSS)][slice % HELD][line / 2 % 2])[line % 2];
+    return UNPACK(
+        held[(line / 4 * 4 + place) % (2 * ACROSS)][slice % HELD][line / 2 % 2])[line % 2];
 }
 
 bool has_staged_term(uint term) {

@@ -27,6 +27,7 @@ enum Kernel {
 /// The tile in fragments of 16, the grid of subgroups, and the fields of [`Cost`].
 type Entry = (Kernel, [usize; 3], [usize; 2], usize, f64, f64);
 
+#[allow(clippy::approx_constant, reason = "these are measurements")]
 const ENTRIES: &[Entry] = &[
     (Kernel::Columns, [8, 16, 4], [1, 8], 1, 1.378, 0.0),
     (Kernel::Columns, [6, 16, 4], [1, 8], 1, 1.016, 0.0),

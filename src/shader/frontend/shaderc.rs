@@ -45,14 +45,14 @@ impl Frontend for Shaderc {
     ) -> Result<Source> {
         match language {
             Language::Assembly => Ok(Source::of_one_file(Language::Assembly, main)),
-            Language::Glsl | Language::Hlsl => includes::expand(language, main, include_dirs),
+            _ => includes::expand(language, main, include_dirs),
         }
     }
 
     fn compile(&self, source: &Source, options: &CompileOptions) -> Result<Compiled> {
         match source.language {
             Language::Assembly => assembly::finish(assemble(&source.text)?, source, options),
-            Language::Glsl | Language::Hlsl => glslang::compile(source, options, run),
+            _ => glslang::compile(source, options, run),
         }
     }
 }
