@@ -17,7 +17,9 @@ uvec3 better_match(const uvec3 best, const uint wanted, const uvec2 address, con
     // An address just past the end names the buffer that was overrun.
     uint rank = uint(offset - size < 256);
     rank = offset < size ? 2 + uint(bytes <= size - offset) * (1 + uint(is_allowed)) : rank;
-    bool is_better = uint(is_near) * uint(size != 0) * rank > best.z;
+    rank *= uint(is_near) * uint(size != 0);
+    bool is_nearer_overrun = all(bvec3(rank == 1, best.z == 1, offset < best.y));
+    bool is_better = any(bvec2(rank > best.z, is_nearer_overrun));
     return mix(best, uvec3(region, offset, rank), bvec3(is_better));
 }
 

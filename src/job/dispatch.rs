@@ -16,6 +16,7 @@ use crate::job::{
     JobSpec, Validator,
     data::{Element, parse_count},
     error::{At, invalid, quoted_list, require},
+    files,
 };
 
 const MAX_REPEAT: u32 = 10_000_000;
@@ -64,7 +65,18 @@ fn is_wgsl(settings: &Settings) -> Result<bool> {
 pub(super) fn compiler_for(settings: &Settings, compiler: &Compiler) -> Result<Compiler> {
     let mut compiler = compiler.clone().dxc(settings.is_on(Key::Dxc)?);
     let is_wgsl = is_wgsl(settings)?;
-    for define in settings.all(Key::Define).chain(settings.all(Key::Spec).filter(|_| is_wgsl)) {
+    // `-D` goes to every dispatch, so as with a macro, a shader that never mentions it is no error.
+    let wgsl = is_wgsl.then(|| files::read_text(&origin(settings).ok()?.path(), 64).ok()).flatten();
+    let is_meant = |it: &&Setting| {
+        wgsl.as_ref().is_none_or(|text| {
+            text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == it.name)
+        })
+    };
+    for define in settings
+        .all(Key::Define)
+        .filter(is_meant)
+        .chain(settings.all(Key::Spec).filter(|_| is_wgsl))
+    {
         compiler = compiler.define(&define.name, &define.value);
     }
     for folder in settings.all(Key::Include) {

@@ -132,6 +132,12 @@ fn apply(name: &str, operands: &[Number]) -> Option<Number> {
         ("sqrt", &[x]) => finite(x.to_f64().sqrt()),
         ("/", &[Int(a), Int(b)]) if a.checked_rem(b)? != 0 => finite(a as f64 / b as f64),
         (_, &[Int(a), Int(b)]) => apply_to_integers(name, a, b).map(Int),
+        // A count may be written as `1e6`.
+        ("ceil_div" | "round_up" | "//" | "%" | "<<" | ">>", &[a, b]) => {
+            let [a, b] =
+                [a, b].map(|it| whole(it.to_f64()).filter(|whole| whole.to_f64() == it.to_f64()));
+            apply(name, &[a?, b?])
+        }
         ("+", &[a, b]) => finite(a.to_f64() + b.to_f64()),
         ("-", &[a, b]) => finite(a.to_f64() - b.to_f64()),
         ("*", &[a, b]) => finite(a.to_f64() * b.to_f64()),

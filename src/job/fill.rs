@@ -91,13 +91,12 @@ impl JobSpec {
             );
             setting.is_unfilled = true;
         }
-        if job.all_settings().any(|it| it.is_unfilled) {
-            let values = variables
-                .pairs()
-                .iter()
-                .map(|(name, value)| Setting::new(Key::Variables, name, value));
-            job.settings.0.splice(..0, values);
-        }
+        let needed = job.all_settings().filter(|it| it.is_unfilled).map(Setting::used_variables);
+        let needed = needed.collect::<Result<Vec<_>>>()?.concat();
+        let values = variables.pairs().iter().filter(|(name, _)| needed.contains(name));
+        job.settings
+            .0
+            .splice(..0, values.map(|(name, value)| Setting::new(Key::Variables, name, value)));
         Ok(job)
     }
 

@@ -5,8 +5,15 @@ use std::{collections::HashSet, sync::Arc};
 use vkrun::{Compiler, Result};
 
 use super::{
-    JobSpec, Validator, data_cache::DataCache, dispatch::Shaders, key::Key, names::ResourceNames,
-    resource::Resource, resources::Resources, schedule::Schedule, spec::Setting,
+    JobSpec, Validator,
+    data_cache::DataCache,
+    dispatch::Shaders,
+    key::Key,
+    names::ResourceNames,
+    resource::Resource,
+    resources::{Part, Resources},
+    schedule::Schedule,
+    spec::Setting,
 };
 use crate::job::{
     data::{self, Array, DataFile, Element, Interpretation, Pairing, Selection, Tolerance},
@@ -107,15 +114,15 @@ impl Job {
         self.schedule.in_order().map(|(_, loaded)| u64::from(loaded.repeat)).sum()
     }
 
-    /// The index of a resource, by its name or by that of its binding, and the part that is meant.
-    pub(super) fn select(&self, text: &str) -> Result<(usize, Selection)> {
+    /// A resource by its name, or what a binding holds, and the selection that follows the name.
+    pub(super) fn select(&self, text: &str) -> Result<(Part, Selection)> {
         self.names.select(&self.resources, text)
     }
 
     /// What a resource, or a part of it, holds before the job runs.
     fn initial(&self, text: &str) -> Result<Arc<Array>> {
-        let (index, selection) = self.select(text)?;
-        let resource = &self.resources[index];
+        let (part, selection) = self.select(text)?;
+        let resource = self.resources[part.index].narrowed(part.rows.as_ref())?;
         if selection.is_whole() {
             return Ok(resource.data.clone());
         }
@@ -140,7 +147,7 @@ impl Job {
     /// Records are compared by their fields.
     fn expected(&self, setting: &Setting, resources: &mut Resources<'_>) -> Result<Arc<Array>> {
         let name = &setting.name;
-        let (resource, actual) = (&self.resources[self.select(name)?.0], self.initial(name)?);
+        let (resource, actual) = (&self.resources[self.select(name)?.0.index], self.initial(name)?);
         let expected = resources.load(name, setting, &Element::of_array(&actual))?;
         let (ty, shape) = (actual.ty(), actual.shape());
         let fitted = match (expected.interpretation(), resource.format) {

@@ -1,13 +1,11 @@
 //! A job's buffers and images on a device.
 
-use std::ops::Range;
-
 use vkrun::{Buffer, Context, Extent, Image, Result, ScalarType};
 
 use super::{
     data::{Array, Selection, zeroed},
     error::invalid,
-    resource::{Resource, Role},
+    resource::{Resource, Role, byte_range},
     resources::Part,
 };
 
@@ -51,38 +49,40 @@ impl Memory {
         image.write(bytes)?;
         Ok(Self::Image(image))
     }
+}
 
-    /// What it holds now, or a part of that, in the type and shape that it was uploaded with.
-    pub fn read(&self, resource: &Resource, selection: &Selection) -> Result<Array> {
-        let bytes = match self {
+impl Part {
+    /// What it holds now, or a selection of that, in the type and shape that it was uploaded with.
+    pub(super) fn read(
+        &self,
+        memory: &[Memory],
+        resources: &[Resource],
+        selection: &Selection,
+    ) -> Result<Array> {
+        let resource = resources[self.index].narrowed(self.rows.as_ref())?;
+        let bytes = match &memory[self.index] {
+            Memory::Image(image) => image.to_vec()?,
             // Only the rows that are asked for count as read, since the others may be unset.
-            Self::Buffer(buffer) if resource.is_uninit && selection.member().is_none() => {
-                let range = byte_range(buffer, selection.rows(&resource.data)?);
+            _ if resource.is_uninit && selection.member().is_none() => {
+                let buffer = self.buffer(memory)?;
+                let range = byte_range(buffer.len(), &selection.rows(&resource.data)?);
                 let mut bytes = zeroed(buffer.len())?;
                 bytes[range.clone()]
                     .copy_from_slice(&read_by_number(&buffer.slice(range)?, resource.data.ty())?);
                 bytes
             }
-            Self::Buffer(buffer) => buffer.to_vec()?,
-            Self::Image(image) => image.to_vec()?,
+            _ => self.buffer(memory)?.to_vec()?,
         };
         resource.select(bytes, selection)
     }
-}
 
-impl Part {
     pub(super) fn buffer(&self, memory: &[Memory]) -> Result<Buffer<u8>> {
         match (&memory[self.index], self.rows.clone()) {
             (Memory::Buffer(buffer), None) => Ok(buffer.clone()),
-            (Memory::Buffer(buffer), Some(rows)) => buffer.slice(byte_range(buffer, rows)),
+            (Memory::Buffer(buffer), Some(rows)) => buffer.slice(byte_range(buffer.len(), &rows)),
             (Memory::Image(_), _) => Err(invalid!("an image is used as a buffer")),
         }
     }
-}
-
-fn byte_range(buffer: &Buffer<u8>, (rows, count): (Range<usize>, usize)) -> Range<usize> {
-    let row_bytes = buffer.len() / count.max(1);
-    rows.start * row_bytes..rows.end * row_bytes
 }
 
 /// Reads a buffer as numbers of this size, which are what the sanitizer counts if some are unset.

@@ -8,6 +8,7 @@ use super::{
     data::Selection,
     error::{At, invalid, suggest},
     resource::Resource,
+    resources::Part,
 };
 
 /// The indices of a job's resources, by every name that they have.
@@ -15,7 +16,7 @@ use super::{
 pub(super) struct ResourceNames {
     pub own: HashMap<String, usize>,
     /// By the names of the bindings that hold them.
-    pub bound: HashMap<String, Vec<usize>>,
+    pub bound: HashMap<String, Vec<Part>>,
 }
 
 /// The ways to read `text` as a name and what follows it, with the longest name first. A name can
@@ -34,7 +35,7 @@ pub(super) fn unknown_name<'a>(
 
 impl ResourceNames {
     /// The resource that `text` starts with, and the part of it that the rest names.
-    pub fn select(&self, list: &[Resource], text: &str) -> Result<(usize, Selection)> {
+    pub fn select(&self, list: &[Resource], text: &str) -> Result<(Part, Selection)> {
         let is_known = |(name, _): &(&str, &str)| {
             self.own.contains_key(*name) || self.bound.contains_key(*name)
         };
@@ -43,19 +44,21 @@ impl ResourceNames {
     }
 
     /// The resource of that name, or else the one that is bound to the binding of that name.
-    fn find(&self, list: &[Resource], name: &str) -> Result<usize> {
+    fn find(&self, list: &[Resource], name: &str) -> Result<Part> {
         if let Some(&index) = self.own.get(name) {
-            return Ok(index);
+            return Ok(Part { index, rows: None });
         }
-        let mut bound = self.bound.get(name).into_iter().flatten().copied();
-        let first =
-            bound.next().ok_or_else(|| unknown_name(name, list.iter().map(Resource::name)))?;
-        match bound.find(|&index| index != first) {
-            None => Ok(first),
-            Some(other) => Err(invalid!(
+        match self.bound.get(name).map_or(&[][..], Vec::as_slice) {
+            [] => Err(unknown_name(name, list.iter().map(Resource::name))),
+            [only] => Ok(only.clone()),
+            [first, other, ..] if first.index == other.index => Err(invalid!(
+                "binding `{name}` holds several parts of `{}`; name one of those",
+                list[first.index].name
+            )),
+            [first, other, ..] => Err(invalid!(
                 "binding `{name}` holds both `{}` and `{}`; use one of those names",
-                list[first].name,
-                list[other].name
+                list[first.index].name,
+                list[other.index].name
             )),
         }
     }

@@ -103,8 +103,8 @@ impl Prepared {
 
     /// What a buffer or image, or a part of one, holds now.
     pub fn read(&self, text: &str) -> Result<Array> {
-        let (index, selection) = self.job.select(text)?;
-        self.memory[index].read(&self.job.resources[index], &selection)
+        let (part, selection) = self.job.select(text)?;
+        part.read(&self.memory, &self.job.resources, &selection)
     }
 
     /// The arrays that the job prints, by name.

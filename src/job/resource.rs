@@ -1,12 +1,12 @@
 //! A buffer or image on the host, fitted to the bindings that use it.
 
-use std::{borrow::Cow, slice, sync::Arc};
+use std::{borrow::Cow, ops::Range, slice, sync::Arc};
 
 use vkrun::{Block, Format, ImageType, Member, Result, ScalarType};
 
 use super::spec::Setting;
 use crate::job::{
-    data::{self, Array, Element, Fit, Interpretation, Packing, Record, Selection},
+    data::{self, Array, Element, Fit, Interpretation, Packing, Selection},
     error::{At, invalid, require},
 };
 
@@ -23,8 +23,8 @@ pub struct Resource {
     pub(super) role: Option<Role>,
     /// As an image or a texel buffer.
     pub(super) format: Option<Format>,
-    /// The struct that a shader sees it as an array of.
-    structure: Option<Arc<Record>>,
+    /// What a shader sees in it, if that has members.
+    structure: Option<Element>,
     pub(super) is_untyped: bool,
     /// Whether its data took its type from its first use, and so takes its layout too.
     pub(super) is_typeless: bool,
@@ -75,7 +75,10 @@ impl Resource {
     }
 
     pub(super) fn note_struct(&mut self, element: Element) {
-        self.structure = self.structure.take().or(element.record().cloned());
+        self.structure = self
+            .structure
+            .take()
+            .or(Some(element).filter(|it| it.record().or(it.header()).is_some()));
     }
 
     /// A part of the device's bytes. A member that the data lacks is looked for in the shader's struct.
@@ -90,8 +93,18 @@ impl Resource {
         let own = self.data.record().map(|_| selection.apply(&self.read_back(bytes.clone())?));
         match own {
             Some(Ok(member)) => Ok(member),
-            _ => selection.apply(&Array::from_record_bytes(structure, bytes)?),
+            _ => select_member(structure, bytes, selection),
         }
+    }
+
+    /// The same resource with only some of its rows.
+    pub(super) fn narrowed(&self, rows: Option<&(Range<usize>, usize)>) -> Result<Cow<'_, Self>> {
+        let Some(rows) = rows else { return Ok(Cow::Borrowed(self)) };
+        let data = Arc::new(Selection::of_rows(&rows.0).apply(&self.data)?);
+        let narrow = |(bytes, packing): &(Vec<u8>, Packing)| {
+            Arc::new((bytes[byte_range(bytes.len(), rows)].to_vec(), packing.clone()))
+        };
+        Ok(Cow::Owned(Self { data, packed: self.packed.as_deref().map(narrow), ..self.clone() }))
     }
 
     /// Lets two resources take each other's place.
@@ -326,6 +339,21 @@ impl Resource {
         self.format = Some(format);
         self.take_role(role)
     }
+}
+
+/// Where some of `count` rows lie among so many bytes.
+pub(super) fn byte_range(bytes: usize, (rows, count): &(Range<usize>, usize)) -> Range<usize> {
+    let row_bytes = bytes / count.max(&1);
+    rows.start * row_bytes..rows.end * row_bytes
+}
+
+fn select_member(structure: &Element, mut bytes: Vec<u8>, selection: &Selection) -> Result<Array> {
+    let start = structure.header().map_or(0, |header| header.size()).min(bytes.len());
+    let array = bytes.split_off(start);
+    let views = [(structure.header(), bytes), (structure.record(), array)].into_iter();
+    let found = views.filter_map(|(record, bytes)| Some(Array::from_record_bytes(record?, bytes)));
+    let found = found.map(|records| selection.apply(&records?)).reduce(Result::or);
+    found.unwrap_or_else(|| Err(invalid!("the shader has no struct there")))
 }
 
 fn axes(image: &ImageType) -> Vec<&'static str> {

@@ -18,12 +18,12 @@ use super::{
     spec::{Setting, Settings},
 };
 use crate::job::{
-    data::{self, Archives, Array, ArraySource, Element, SYNTAX, Selection},
+    data::{self, Archives, Array, ArraySource, Element, Record, SYNTAX, Selection},
     error::{At, invalid, require, suggest},
 };
 
 /// A resource, or some rows of it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Part {
     pub index: usize,
     /// The rows, and how many there are in all.
@@ -97,7 +97,10 @@ impl<'a> Resources<'a> {
         let source = source_of(setting)?;
         let mut data = self.load(name, setting, element)?;
         let mut is_uninit = source.is_uninit();
-        if source.is_typeless() && data.record().is_some() && self.has_members(name) {
+        if source.is_typeless()
+            && data.record().is_some()
+            && (self.has_members(name) || element.header().is_some())
+        {
             (data, is_uninit) =
                 (self.with_members(name, Some(Array::clone(&data)), element)?, false);
         }
@@ -138,24 +141,49 @@ impl<'a> Resources<'a> {
     ) -> Result<Arc<Array>> {
         let no_structs =
             || invalid!("`{name}` is given by members, but the shader has no struct there");
-        let record = element.record().ok_or_else(no_structs)?;
+        let mut header = element.header().map(|it| Array::of_records(it, &[1])).transpose()?;
         let given =
             Vec::from_iter(self.waiting.extract_if(.., |it| member_name(it, name).is_some()));
         for setting in &given {
             let member = member_name(setting, name).unwrap_or_default();
-            let set = record.element_of(member).and_then(|element| {
-                let values = self.load(&setting.name, setting, &element)?;
-                let Element::Numbers(_, count) = element else { return Err(no_structs()) };
-                let structs = match &mut structs {
-                    Some(structs) => structs,
-                    None => structs.insert(Array::of_records(record, &[values.len() / count])?),
-                };
-                structs.set_member(member, &values)
-            });
-            setting.locate(set)?;
+            let (record, target) = match element.header().filter(|it| it.element_of(member).is_ok())
+            {
+                Some(record) => (Some(record), &mut header),
+                None => (element.record(), &mut structs),
+            };
+            let record = record.ok_or_else(no_structs);
+            setting.locate(
+                record.and_then(|record| self.set_member(setting, member, record, target)),
+            )?;
         }
         self.members.extend(given);
-        structs.map(Arc::new).ok_or_else(no_structs)
+        let no_length = || {
+            invalid!(
+                "nothing gives the length of the array in `{name}`; add `{name}=zeros:struct:N`"
+            )
+        };
+        let structs = structs.ok_or_else(no_length)?;
+        let Some(header) = header else { return Ok(Arc::new(structs)) };
+        let bytes = [header.bytes(), structs.bytes()].concat();
+        let block = Array::new(ScalarType::U8, vec![bytes.len()], bytes)?;
+        Ok(Arc::new(block.with_interpretation(data::Interpretation::Bytes)))
+    }
+
+    /// If there are no structs yet, the member's data says how many there are.
+    fn set_member(
+        &mut self,
+        setting: &Setting,
+        member: &str,
+        record: &Arc<Record>,
+        structs: &mut Option<Array>,
+    ) -> Result<()> {
+        let (ty, count) = record.element_of(member)?;
+        let values = self.load(&setting.name, setting, &Element::Numbers(ty, count))?;
+        let structs = match structs {
+            Some(structs) => structs,
+            None => structs.insert(Array::of_records(record, &[values.len() / count])?),
+        };
+        structs.set_member(member, &values)
     }
 
     fn position(&self, name: &str) -> Option<usize> {
@@ -211,8 +239,7 @@ impl<'a> Resources<'a> {
 
     /// Uses a resource for an element of a binding.
     pub fn bind(&mut self, part: &Part, binding: &Binding, element: u32) -> Result<()> {
-        let index = part.index;
-        let resource = &mut self.list[index];
+        let resource = &mut self.list[part.index];
         let is_buffer = matches!(
             binding.kind(),
             BindingKind::StorageTexelBuffer | BindingKind::UniformTexelBuffer
@@ -240,7 +267,9 @@ impl<'a> Resources<'a> {
         let names = binding.names().iter().cloned().chain(numbers);
         for name in names {
             let holders = self.names.bound.entry(name + &suffix).or_default();
-            holders.extend(Some(index).filter(|index| !holders.contains(index)));
+            // Two are enough to show that the name is ambiguous.
+            holders
+                .extend(Some(part.clone()).filter(|it| holders.len() < 2 && !holders.contains(it)));
         }
         Ok(())
     }
@@ -284,7 +313,9 @@ impl<'a> Resources<'a> {
     /// Has each name stand for the resource `map(index)`.
     pub fn rename(&mut self, map: impl Fn(usize) -> usize) {
         let ResourceNames { own, bound } = &mut self.names;
-        own.values_mut().chain(bound.values_mut().flatten()).for_each(|index| *index = map(*index));
+        own.values_mut()
+            .chain(bound.values_mut().flatten().map(|part| &mut part.index))
+            .for_each(|index| *index = map(*index));
     }
 
     /// Loads what no dispatch uses. Every name in the job's settings must then be that of a resource.

@@ -46,25 +46,22 @@ impl JobSpec {
         }
         let interface = specialize(entry, &constants)?;
 
-        self.settings.0.push(Setting::new(Key::Variables, "N", LENGTH.to_string()));
         for binding in interface.bindings() {
             add_binding(binding, entry, &mut added, &mut self.settings);
         }
         let pushed = interface.push_constants().into_iter().flat_map(Block::members);
         added.extend(pushed.map(|member| member_setting(Key::Push, member.name(), member)));
+        let writes_a_picture =
+            |it: &Binding| it.is_writable() && it.image().is_some_and(|it| it.dimensions() > 1);
         let threads = match interface.local_size() {
-            [_, 1, 1]
-                if interface
-                    .bindings()
-                    .iter()
-                    .all(|it| it.image().is_none_or(|it| it.dimensions() == 1)) =>
-            {
-                "{N}".into()
-            }
+            [_, 1, 1] if !interface.bindings().iter().any(writes_a_picture) => "{N}".into(),
             [_, _, 1] => format!("{SIDE},{SIDE}"),
             _ => format!("{SIDE},{SIDE},{SIDE}"),
         };
         added.push(with_variables(Key::Threads, "", threads));
+        if added.iter().any(|it| it.is_unfilled && it.value.contains('N')) {
+            self.settings.0.push(Setting::new(Key::Variables, "N", LENGTH.to_string()));
+        }
         for dispatch in &mut self.dispatches {
             if dispatch.one(Key::Entry).is_none() && entry.name() != "main" {
                 dispatch.0.push(Setting::new(Key::Entry, "", entry.name()));
@@ -158,6 +155,15 @@ fn buffer_data(layout: Option<&Block>, least_bytes: u64, is_read: bool) -> Strin
                 row => format!("{}:{ty}:{count}x{row}", rule(ty.is_float())),
             }
         }
+        Element::AfterHeader { header, element } => match *element {
+            Element::Numbers(ty, _) if header.fields().iter().all(|it| it.first.ty == ty) => {
+                let [first, each] =
+                    [header.size(), stride.unwrap_or(0) as usize].map(|it| it / ty.size_bytes());
+                format!("zeros:{ty}:{{{first} + {each} * N}}")
+            }
+            Element::Struct(_) => "zeros:struct:{N}".to_owned(),
+            _ => format!("zeros:u8:{{{} + {} * N}}", header.size(), stride.unwrap_or(0)),
+        },
         Element::Unknown => format!("zeros:u8:{{{least_bytes} + {} * N}}", stride.unwrap_or(16)),
     }
 }

@@ -405,7 +405,7 @@ impl Slot {
             error!(
                 InvalidArgument,
                 "binding {binding} starts at byte {offset}, but the device needs a multiple of \
-                 {alignment} (min{class}BufferOffsetAlignment); copy the slice, or use `align_down`"
+                 {alignment} (min{class}BufferOffsetAlignment); start it at one, or copy it"
             )
         }
     }

@@ -32,7 +32,10 @@ fn wgsl_runs_with_its_overrides_set_by_name_or_id() {
     assert_eq!(run("--entry scale --spec 7=0.5 --spec WIDTH=2"), json!([0.5, 1.0]));
     assert_eq!(run("--entry clear"), json!([0.0, 2.0]));
     tool.refuses(&format!("a.wgsl {DATA} --groups 1 --entry scale"), "-D NAME=VALUE");
-    tool.call("inspect a.wgsl -D FACTOR=1 -D WIDHT=2").says(0, "has no override `WIDHT`");
+    tool.call("inspect a.wgsl -D FACTOR=1 -D OTHER=2").text(0);
+    tool.call("inspect a.wgsl --spec WIDHT=2")
+        .says(2, "no override `WIDHT`; it has `WIDTH` and `FACTOR`");
+    tool.call("inspect a.wgsl --spec WIDTH=2.5").says(2, "override `WIDTH`: 2.5 is a float");
 }
 
 #[test]
@@ -70,6 +73,45 @@ fn a_wgsl_struct_can_be_in_a_buffer_in_shared_memory_and_in_a_variable() {
             tool.outputs(&format!("a.wgsl --bind x=iota:u32:6 --groups 1 --print x {flags}"));
         assert_eq!(outputs["x"], json!([3, 4, 6, 0, 1, 6]), "{flags}");
     }
+}
+
+#[test]
+fn wgsl_may_enable_halves_and_subgroups_and_only_its_own_lines_are_counted() {
+    let tool = Tool::new();
+    if !tool.has("shaderFloat16") {
+        return;
+    }
+    let source = "enable f16;
+        enable subgroups;
+        @group(0) @binding(0) var<storage, read_write> x: array<f16>;
+        @compute @workgroup_size(2) fn main(@builtin(local_invocation_index) i: u32) {
+            for (var k = 0; k < 2; k++) { x[i] *= f16(subgroupAdd(1u)); }
+        }";
+    tool.write("a.wgsl", source);
+    let report =
+        tool.call("run a.wgsl --bind x=list:f16:1,2 --groups 1 --print x --lines --json").json(0);
+    assert_eq!(report["outputs"]["x"], json!([4.0, 8.0]));
+    assert!(report["lines"].as_array().unwrap().iter().all(|line| line["source"] != "a.wgsl:1"));
+}
+
+#[test]
+fn slang_takes_pointers_to_arrays_and_buffers_as_parameters() {
+    let tool = Tool::new();
+    if !tool.has_program("slangc") || !tool.has("bufferDeviceAddress") {
+        return;
+    }
+    let source = "struct Body { float3 at; float mass; };
+        [shader(\"compute\")] [numthreads(1, 1, 1)]
+        void go(uint3 id : SV_DispatchThreadID, uniform Body* bodies, uniform float* sums, uniform StructuredBuffer<float> more) {
+            sums[id.x] = bodies[id.x].mass + more[0];
+        }";
+    tool.write("a.slang", source);
+    tool.write("sums.csv", "0,0");
+    let flags = "a.slang --push bodies=iota:struct:3 --push sums=sums.csv --bind more=list:f32:10 --print sums";
+    assert_eq!(tool.outputs(&format!("{flags} --threads 2"))["sums"], json!([10.0, 11.0]));
+    let overrun = tool.call(&format!("run {flags} --threads 3 --sanitize"));
+    overrun.says(1, "it ends at byte 12 of");
+    assert!(!overrun.stderr.contains("/* or */"), "{}", overrun.stderr);
 }
 
 #[test]

@@ -27,6 +27,13 @@ fn two_parts_of_one_buffer_can_be_bound() {
 }
 
 #[test]
+fn the_name_of_a_binding_stands_for_the_part_that_it_holds() {
+    let flags = "--buffer arena=iota:u32:67 --bind from=arena[0:2] --bind to=arena[64:] --print from,to,to[1:]";
+    let outputs = Tool::new().outputs(&format!("{STEP} {flags} --expect to=list:u32:1,11,66"));
+    assert_eq!(outputs, json!({"from": [0, 1], "to": [1, 11, 66], "to[1:]": [11, 66]}));
+}
+
+#[test]
 fn a_grid_can_come_from_a_part() {
     let flags = "shaders/step.comp --push digit=1 --bind from=iota:u32:3 --bind to=zeros:u32:3 --print to \
                  --buffer grids=list:u32:9,2,1,1 --indirect grids[1:4]";

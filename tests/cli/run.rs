@@ -139,7 +139,7 @@ fn mistakes_in_the_arguments_are_named_without_a_device() {
         ("--threads", "--entry other --threads", "other"),
         ("--threads", "--print y --threads", "there is no buffer or image `y`"),
         ("--threads", "--shape y=2x2 --threads", "there is no buffer or image `y`"),
-        ("--threads", "--save x=x.txt --threads", "`x.txt` is not FILE.npy"),
+        ("--threads", "--save x=x.mat --threads", "`x.mat` is not FILE.npy"),
         ("--threads", "--expect x=zeros:f32:5 --threads", "`x` has 4 values, but 5 are expected"),
         ("--threads", "--rtol -1 --threads", "--rtol: `-1` is not a finite number"),
     ];

@@ -88,7 +88,12 @@ fn structs_are_saved_whole_or_by_member_and_read_back() {
     let descr = "[('position', '<f4', (3,)), ('mass', '<f4'), ('id', '<u4'), ('', '|V12')]";
     assert!(String::from_utf8_lossy(&tool.read("p.npy")).contains(descr));
     tool.write("sheet.csv", "id;Mass;note;x;y;z\r\n100;0,5;ok;0,5;1,5;2,5\r\n100;2;;5;6;7\r\n");
-    for file in ["p.npy", "p.csv", "sheet.csv"] {
+    tool.write("numpy.txt", "# id mass x y z\n100 0.5 0.5 1.5 2.5\n100 2 5 6 7\n");
+    tool.write(
+        "named.csv",
+        "name,x,y,z,mass,id\nthe first,0.5,1.5,2.5,0.5,100\nother,5,6,7,2,100\n",
+    );
+    for file in ["p.npy", "p.csv", "sheet.csv", "numpy.txt", "named.csv"] {
         let unchanged = format!("shaders/particles.comp --groups 0 --bind p={file}");
         tool.outputs(&format!(
             "{unchanged} --expect p=p.npy --expect p=sheet.csv --expect p.position=at.npy"
@@ -113,6 +118,20 @@ fn members_with_gaps_and_nested_structs_keep_their_places() {
     tool.write("a.comp", source);
     let outputs = tool.outputs("a.comp --groups 1 --bind s.turn=iota:f32:9 --bind s.inner.a=list:i32:30 --print s.inner,s[0].turn[1]");
     assert_eq!(outputs, json!({"s.inner": [30, 37], "s[0].turn[1]": [3.0, 4.0, 5.0]}));
+}
+
+#[test]
+fn members_before_the_array_are_given_and_printed_too() {
+    let tool = Tool::new();
+    let source = "#version 450
+        struct Item { vec3 at; uint id; };
+        layout(binding = 0) buffer B { uint count; Item items[]; } list;
+        void main() { items_of_list; }";
+    tool.write("a.comp", source.replace("items_of_list", "list.items[list.count++].id += 5"));
+    for data in ["list=iota:struct:3", "list.id=iota:u32:3"] {
+        let outputs = tool.outputs(&format!("a.comp --groups 1 --bind {data} --bind list.count=list:u32:1 --print list.count,list.id"));
+        assert_eq!(outputs, json!({"list.count": [2], "list.id": [0, 6, 2]}));
+    }
 }
 
 #[test]

@@ -33,6 +33,12 @@ fn a_flag_overrides_a_default_and_what_is_made_from_it() {
 }
 
 #[test]
+fn a_count_in_the_form_of_a_float_works_in_expressions() {
+    let outputs = tool().outputs("job.toml --set N=1e1 --threads {ceil_div(N,9)} --print to[:3]");
+    assert_eq!(outputs["to[:3]"], json!([7, 17, 0]));
+}
+
+#[test]
 fn inspect_takes_variables_and_without_any_braces_stay_text() {
     let tool = tool();
     tool.write(

@@ -14,6 +14,11 @@ pub enum Element {
     /// A scalar, a vector or a matrix of so many numbers.
     Numbers(ScalarType, usize),
     Struct(Arc<Record>),
+    /// An array with other members before it. The header's size is where the array starts.
+    AfterHeader {
+        header: Arc<Record>,
+        element: Box<Self>,
+    },
 }
 
 impl Element {
@@ -27,12 +32,35 @@ impl Element {
     }
 
     pub fn of_block(block: &Block) -> Self {
-        let Some(element) = BufferElement::of(block) else { return Self::Unknown };
+        let Some(element) = BufferElement::of(block) else {
+            return Self::after_header(block).unwrap_or_default();
+        };
         let is_struct = |only: &Member| element.is_repeated && !only.name().is_empty();
         match element.members {
             [only] if !is_struct(only) => Self::Numbers(only.scalar_type(), only.count() as usize),
-            members => Self::Struct(Arc::new(Record::of_members(members, element.stride))),
+            members => Self::Struct(Arc::new(Record::of_members(members, 0, element.stride))),
         }
+    }
+
+    fn after_header(block: &Block) -> Option<Self> {
+        let (stride, members) = block.array()?;
+        let start = members.iter().map(Member::offset_bytes).min()?;
+        let element = match members {
+            [only] if only.name().is_empty() => {
+                Self::Numbers(only.scalar_type(), only.count() as usize)
+            }
+            _ => {
+                Self::Struct(Arc::new(Record::of_members(members, start as usize, stride as usize)))
+            }
+        };
+        let header = Arc::new(Record::of_members(block.members(), 0, start as usize));
+        let is_in_order = !block.members().is_empty() && block.size_bytes() <= start;
+        is_in_order.then(|| Self::AfterHeader { header, element: Box::new(element) })
+    }
+
+    /// The members before its array, if there are any.
+    pub fn header(&self) -> Option<&Arc<Record>> {
+        if let Self::AfterHeader { header, .. } = self { Some(header) } else { None }
     }
 
     pub fn of_array(array: &Array) -> Self {
@@ -43,6 +71,10 @@ impl Element {
     }
 
     pub fn record(&self) -> Option<&Arc<Record>> {
-        if let Self::Struct(record) = self { Some(record) } else { None }
+        match self {
+            Self::Struct(record) => Some(record),
+            Self::AfterHeader { element, .. } => element.record(),
+            _ => None,
+        }
     }
 }

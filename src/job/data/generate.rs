@@ -37,15 +37,15 @@ impl Generator {
             return self.numbers(ty, self.shape.clone(), name, seed);
         }
         let record = element.record().ok_or_else(|| {
-            invalid!("`struct` needs a binding that is a struct, or an array of them with nothing before it")
+            invalid!("`struct` needs a binding that is a struct, or an array of them")
         })?;
         let mut array = Array::of_records(record, &self.shape)?;
-        for field in record.fields() {
-            let (shape, name) =
-                ([&self.shape[..], &[field.count]].concat(), format!("{name}.{}", field.name));
+        for member in record.member_names() {
+            let (places, name) = (record.member(member)?, format!("{name}.{member}"));
+            let shape = [&self.shape[..], &[places.len()]].concat();
             let values =
-                self.numbers(field.first.ty, shape, &name, seed).at(format_args!("`{name}`"))?;
-            array.set_member(&field.name, &values)?;
+                self.numbers(places[0].ty, shape, &name, seed).at(format_args!("`{name}`"))?;
+            array.set_member(member, &values)?;
         }
         Ok(array)
     }

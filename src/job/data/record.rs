@@ -99,7 +99,8 @@ impl Record {
 
     /// A shader's struct. A member with gaps in it, such as a `mat3`, has a field for each run of
     /// numbers: `m[0]`, `m[1]` and so on.
-    pub(super) fn of_members(members: &[Member], size: usize) -> Self {
+    /// Offsets are counted from `start`.
+    pub(super) fn of_members(members: &[Member], start: usize, size: usize) -> Self {
         let mut fields = Vec::new();
         for member in members {
             let places = places(member);
@@ -107,11 +108,26 @@ impl Record {
             fields.extend(runs.iter().enumerate().map(|(index, run)| {
                 let suffix = if runs.len() == 1 { String::new() } else { format!("[{index}]") };
                 let name = format!("{}{suffix}", member.name());
-                Field { name, first: run[0], count: run.len(), unknown_size: None }
+                Field {
+                    name,
+                    first: NumberPlace { offset: run[0].offset - start, ..run[0] },
+                    count: run.len(),
+                    unknown_size: None,
+                }
             }));
         }
         fields.sort_by_key(|field| field.first.offset);
         Self::new(npy::record_descr(&fields, size), size, fields)
+    }
+
+    /// The members of a shader's struct.
+    pub(super) fn member_names(&self) -> Vec<&str> {
+        let names = self.fields.iter().map(|it| &*it.name);
+        let mut names = Vec::from_iter(names.map(|name| {
+            name.strip_suffix(']').and_then(|it| it.rsplit_once('[')).map_or(name, |it| it.0)
+        }));
+        names.dedup();
+        names
     }
 
     /// The numbers of a field, or of all the fields inside a member of that name.
@@ -134,9 +150,9 @@ impl Record {
         Ok(places)
     }
 
-    /// The numbers of a member, as one element of an array.
-    pub fn element_of(&self, name: &str) -> Result<super::Element> {
-        self.member(name).map(|places| super::Element::Numbers(places[0].ty, places.len()))
+    /// The type of a member's numbers, and how many it has.
+    pub fn element_of(&self, name: &str) -> Result<(ScalarType, usize)> {
+        self.member(name).map(|places| (places[0].ty, places.len()))
     }
 
     /// In bytes, with its padding.

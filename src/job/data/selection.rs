@@ -29,6 +29,7 @@ impl Index {
         };
         let bound =
             |text: &str| Some(text.trim()).filter(|it| !it.is_empty()).map(number).transpose();
+        require!(text.matches(':').count() <= 1, "`{text}` has a step, which a part cannot have");
         match text.split_once(':') {
             Some((start, end)) => Ok(Self::Range(bound(start)?.unwrap_or(0), bound(end)?)),
             None => number(text.trim()).map(Self::At),
@@ -71,6 +72,10 @@ impl Selection {
 
     pub fn is_whole(&self) -> bool {
         *self == Self::default()
+    }
+
+    pub fn of_rows(rows: &Range<usize>) -> Self {
+        Self { indices: vec![Index::Range(rows.start as i64, Some(rows.end as i64))], member: None }
     }
 
     pub fn member(&self) -> Option<&str> {
@@ -157,7 +162,7 @@ mod tests {
         assert_eq!(part("[0:3]"), "[0:3] is not within an axis of length 2");
         assert_eq!(part("[0,-4]"), "[-4] is not within an axis of length 3");
         assert!(part("[0,0,0,0]").ends_with("cannot take 4 indices"));
-        assert!(part("[0:2:1]").contains("not a whole number") && part("[0").contains("no part"));
+        assert!(part("[0:2:1]").contains("has a step") && part("[0").contains("no part"));
         assert!(part(".mass").ends_with("it has no members"));
     }
 

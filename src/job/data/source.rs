@@ -135,7 +135,7 @@ pub fn parse_count<T: TryFrom<i128>>(text: &str) -> Result<T> {
         Ok(Scalar::Int(value)) if value >= 0 => value,
         // A float holds every whole number up to 2^53. `1.000` may be a thousand, so it is refused.
         Ok(Scalar::Float(value))
-            if text.contains(['e', 'E'])
+            if (text.contains(['e', 'E']) || text.ends_with(".0"))
                 && value.fract() == 0.0
                 && (0.0..=2f64.powi(53)).contains(&value) =>
         {

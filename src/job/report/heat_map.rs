@@ -73,6 +73,6 @@ pub(super) fn of(listing: &Listing) -> String {
     format!(
         "<div class=\"scroll\"><table class=\"listing\">\n{}</table></div>\n<p class=\"note\">{} {LEGEND}</p>",
         String::from_iter(listing.files().iter().map(file)),
-        escape(&listing.summary().replace('`', ""))
+        escape(&listing.summary())
     )
 }

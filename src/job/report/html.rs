@@ -91,7 +91,9 @@ fn in_detail(row: &Row) -> String {
 
 /// The best row, by its rate if it has one, and how many were right.
 fn summary(rows: &[Row]) -> String {
-    let speed = |row: &Row| Some(row.gflops.or(row.gbps).unwrap_or(1.0 / row.time_ns?.median));
+    // Counted work includes wasted work, so its rate ranks nothing.
+    let rate = |row: &Row| row.gflops.or(row.gbps).filter(|_| row.listing.lines.is_empty());
+    let speed = |row: &Row| Some(rate(row).unwrap_or(1.0 / row.time_ns?.median));
     let timed = rows.iter().filter_map(|row| Some((row, row.time()?, speed(row)?)));
     let mut tiles = Vec::new();
     if let Some((best, time, _)) = timed.clone().max_by(|a, b| a.2.total_cmp(&b.2)) {

@@ -169,7 +169,7 @@ impl Listing {
     /// The totals, and what the figures rest on.
     pub fn summary(&self) -> String {
         format!(
-            "{} of buffer traffic and {} flops. `coalesced` and `conflicts` are modelled, for \
+            "{} of buffer traffic and {} flops. Coalescing and conflicts are modelled, for \
              subgroups of {}.",
             units::bytes(self.bytes()),
             units::count(self.flops()),

@@ -3,25 +3,30 @@
 use std::{error::Error as StdError, iter, path::PathBuf};
 
 use naga::{
-    Module, ShaderStage, Span,
+    Module, Override, ScalarKind, ShaderStage, Span,
     back::{PipelineConstants, pipeline_constants::process_overrides, spv},
     valid::{Capabilities, ValidationFlags, Validator},
 };
 
+use spirv::Op;
+
 use super::{CompileOptions, Compiled, Frontend};
 use crate::{
-    error::{Error, Result, SourceLocation, error},
-    scalar::Scalar,
+    error::{Error, Result, SourceLocation, error, list},
+    scalar::{Scalar, ScalarType},
     shader::source::{Language, Source, SourceFile},
     spirv::{
+        binary::{Instruction, encode},
         fixup::{debug_info, shared_types},
-        sections::Sections,
+        sections::{Section, Sections},
     },
 };
 
 /// naga gives local variables the types of buffers, with their offsets. Later versions of SPIR-V
 /// forbid that.
 const NEWEST_MINOR: u32 = 4;
+
+const ENABLE_SUBGROUPS: &str = "enable subgroups;";
 
 pub(super) struct Naga;
 
@@ -36,7 +41,9 @@ impl Frontend for Naga {
 
     fn compile(&self, source: &Source, options: &CompileOptions) -> Result<Compiled> {
         let file = &source.files[0];
-        let mut module = naga::front::wgsl::parse_str(&file.text).map_err(|cause| {
+        // naga has the subgroup functions, but refuses the directive that browsers need for them.
+        let text = file.text.replace(ENABLE_SUBGROUPS, &" ".repeat(ENABLE_SUBGROUPS.len()));
+        let mut module = naga::front::wgsl::parse_str(&text).map_err(|cause| {
             let labels = cause.labels().map(|(_, label)| label);
             let details = labels.chain(cause.notes()).filter(|it| !it.is_empty());
             let text = Vec::from_iter(iter::once(cause.message()).chain(details)).join("; ");
@@ -51,7 +58,7 @@ impl Frontend for Naga {
         })?;
 
         let unlocated = |cause: &dyn StdError| compile_error(file, [], &with_causes(cause));
-        let (values, warnings) = overrides(&module, file, options)?;
+        let values = overrides(&module, file, options)?;
         let chosen = options.entry_point.as_deref();
         let chosen = chosen.filter(|name| module.entry_points.iter().any(|it| it.name == *name));
         let chosen = chosen.map(|name| (ShaderStage::Compute, name));
@@ -67,12 +74,13 @@ impl Frontend for Naga {
             shared_types::separate(&mut module);
         }
         if options.debug_info {
+            drop_false_lines(&mut module);
             let files = [(file.name.clone(), (&*file.name, &*file.text))];
             debug_info::name_files(&mut module, &files.into());
         } else {
             debug_info::strip(&mut module);
         }
-        Ok(Compiled { words: module.words(), warnings })
+        Ok(Compiled { words: module.words(), warnings: Vec::new() })
     }
 }
 
@@ -84,6 +92,8 @@ fn writer_options(file: &SourceFile, minor: u32) -> spv::Options<'_> {
         lang_version: (1, minor as u8),
         flags: spv::WriterFlags::DEBUG,
         force_loop_bounding: false,
+        // That is a feature for the graphics stages.
+        use_storage_input_output_16: false,
         debug_info: Some(spv::DebugInfo {
             source_code: &file.text,
             file_name: &file.name,
@@ -93,30 +103,48 @@ fn writer_options(file: &SourceFile, minor: u32) -> spv::Options<'_> {
     }
 }
 
-/// The values that the defines give to `override`s, and a warning for each define that names none.
+/// naga puts the code that it adds itself at the very start of the file.
+fn drop_false_lines(module: &mut Sections) {
+    let mend = |it: Instruction| match (it.op(), it.operands(0)) {
+        (Some(Op::Line), [_, 1, 1]) => encode(Op::NoLine, &[]),
+        _ => it.words().to_vec(),
+    };
+    module[Section::Functions] = module.iter(Section::Functions).flat_map(mend).collect();
+}
+
+/// The values that the defines give to `override`s.
 fn overrides(
     module: &Module,
     file: &SourceFile,
     options: &CompileOptions,
-) -> Result<(PipelineConstants, Vec<String>)> {
-    let (mut values, mut warnings) = (PipelineConstants::default(), Vec::new());
+) -> Result<PipelineConstants> {
+    let all = || module.overrides.iter().map(|(_, it)| it);
+    let id = |it: &Override| it.id.map(|id| id.to_string());
+    let mut values = PipelineConstants::default();
     for (name, text) in &options.defines {
-        let id = |it: &naga::Override| it.id.map(|id| id.to_string());
-        let is_named = |it: &&naga::Override| [&it.name, &id(it)].contains(&&Some(name.clone()));
-        let Some(found) = module.overrides.iter().map(|(_, it)| it).find(is_named) else {
-            warnings.push(format!("`{}` has no override `{name}`", file.name));
-            continue;
+        let is_named = |it: &&Override| [&it.name, &id(it)].contains(&&Some(name.clone()));
+        let found = all().find(is_named).ok_or_else(|| {
+            let known = list(all().filter_map(|it| Some(format!("`{}`", it.name.as_ref()?))));
+            error!(InvalidArgument, "`{}` has no override `{name}`; it has {known}", file.name)
+        })?;
+        let ty = match module.types[found.ty].inner.scalar_kind() {
+            Some(ScalarKind::Bool) => ScalarType::Bool,
+            Some(ScalarKind::Sint) => ScalarType::I32,
+            Some(ScalarKind::Uint) => ScalarType::U32,
+            _ => ScalarType::F64,
         };
-        let value = text.parse().map_err(|e: Error| e.context(format!("override `{name}`")))?;
-        let value = match value {
-            Scalar::Bool(value) => value.into(),
-            Scalar::Int(value) => value as f64,
-            Scalar::Float(value) => value,
-        };
+        let bits = text.parse::<Scalar>().and_then(|value| value.to_bits(ty));
+        let value =
+            match Scalar::from_bits(bits.map_err(|e| e.context(format!("override `{name}`")))?, ty)
+            {
+                Scalar::Bool(value) => value.into(),
+                Scalar::Int(value) => value as f64,
+                Scalar::Float(value) => value,
+            };
         // One that has an id is known by that alone.
         values.insert(id(found).unwrap_or_else(|| name.clone()), value);
     }
-    Ok((values, warnings))
+    Ok(values)
 }
 
 fn with_causes(error: &dyn StdError) -> String {

@@ -44,7 +44,7 @@ pub(crate) fn strip(module: &mut Sections) {
 /// `by_label` has the name and the text for each label.
 pub(crate) fn name_files(module: &mut Sections, by_label: &HashMap<String, (&str, &str)>) {
     let [language, version] = language(module);
-    let (mut strings, mut texts) = (Vec::new(), Vec::new());
+    let (mut strings, mut texts, mut named) = (Vec::new(), Vec::new(), HashSet::new());
     for string in module.iter(Section::Sources).filter(|i| i.op() == Some(Op::String)) {
         let (Some(id), Some(&(name, text))) =
             (string.operand(0), by_label.get(&string.string(1).0))
@@ -54,6 +54,8 @@ pub(crate) fn name_files(module: &mut Sections, by_label: &HashMap<String, (&str
         };
         let name = pieces(name).next().unwrap_or_default();
         strings.extend(encode(Op::String, &[vec![id], encode_string(name)].concat()));
+        // Slang has two strings for a file.
+        let text = if named.insert(name) { text } else { "" };
         for (index, piece) in pieces(text).map(encode_string).enumerate() {
             texts.extend(match index {
                 0 => encode(Op::Source, &[vec![language, version, id], piece].concat()),

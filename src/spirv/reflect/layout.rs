@@ -291,7 +291,7 @@ impl<'a> Specializer<'a> {
         }
         let (ty, pointee_type) = match *self.module.types.get(id) {
             Type::Scalar(ty) => (ty, None),
-            Type::Pointer { to, .. } => (ScalarType::U64, Some(to)),
+            Type::Pointer { to, .. } => (ScalarType::U64, Some((id, to))),
             Type::Vector { of, len } => {
                 axes.push(MemberAxis { len, stride: of.size_bytes() as u32 });
                 (of, None)
@@ -320,8 +320,10 @@ impl<'a> Specializer<'a> {
         let count = axes.iter().map(|axis| u64::from(axis.len)).fold(1, u64::saturating_mul);
         ensure!(end <= u32::MAX.into(), InvalidShader, "member `{name}` ends beyond 4 GiB");
         ensure!(count <= end - at, InvalidShader, "the elements of member `{name}` overlap");
-        let (pointer, pointee) =
-            (pointee_type.is_some(), pointee_type.and_then(|it| self.pointee(it)));
+        let (pointer, pointee) = (
+            pointee_type.is_some(),
+            pointee_type.and_then(|(pointer, to)| self.pointee(pointer, to)),
+        );
         let (name, offset, count) = (name.to_owned(), at as u32, count as u32);
         Ok(Some(Member { name, offset, ty, pointer, pointee, count, axes, matrix }))
     }

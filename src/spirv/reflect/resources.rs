@@ -44,7 +44,10 @@ impl Specializer<'_> {
         let sole_member = module.member_name(ty, 0).filter(|_| members == 1);
         let block_name = module.names.get(&ty).filter(|_| members > 0);
         let names = [module.names.get(&variable.id), sole_member, block_name];
-        let names: Vec<String> = names.into_iter().flatten().cloned().collect();
+        let mut names: Vec<String> = names.into_iter().flatten().cloned().collect();
+        // Slang puts this before the parameters of an entry point.
+        let parameter = names.first().and_then(|name| name.strip_prefix("entryPointParams."));
+        names.extend(parameter.map(String::from));
         let name_bytes: usize = names.iter().map(String::len).sum();
         self.budget.spend(size_of::<Binding>() + 2 * name_bytes + 32 * members)?;
 

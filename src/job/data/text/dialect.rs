@@ -21,7 +21,10 @@ pub(super) fn delimiter(text: &str) -> Option<u8> {
         let mut words = line.split(|c: char| c.is_whitespace() || ",;\"".contains(c));
         words.find(|word| !word.is_empty()).is_some_and(is_title)
     };
-    let rows = lines(text).map(|(line, _)| line).skip_while(starts_with_title);
+    let all = lines(text).map(|(line, _)| line);
+    // The first column may have names in it.
+    let rows =
+        all.clone().skip(all.clone().position(|line| !starts_with_title(&line)).unwrap_or(1));
     let separates = |mark: u8, line: &str| match mark {
         // A tab can also be mere spacing.
         b'\t' => {
@@ -31,6 +34,11 @@ pub(super) fn delimiter(text: &str) -> Option<u8> {
         _ => line.contains(char::from(mark)),
     };
     [b';', b'\t', b','].into_iter().find(|&mark| rows.clone().any(|line| separates(mark, line)))
+}
+
+/// The comment on the line before this one, which is where NumPy writes a header.
+pub(super) fn comment_before(text: &str, number: usize) -> Option<&str> {
+    text.lines().nth(number.checked_sub(2)?)?.strip_prefix('#')
 }
 
 pub(super) struct Splitter {

@@ -46,6 +46,12 @@ fn parse(text: &str, name: &str, element: &Element) -> Result<Array> {
         )),
         Element::Numbers(ty, count) => numbers(&table, ty, count),
         Element::Struct(ref record) => records(&table, record),
+        // Bare numbers fill the whole block, and structs only its array.
+        Element::AfterHeader { ref element, .. } => match **element {
+            Element::Struct(ref record) => records(&table, record),
+            Element::Numbers(ty, _) => numbers(&table, ty, 1),
+            _ => parse(text, name, element),
+        },
     }
 }
 

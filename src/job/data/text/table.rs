@@ -34,6 +34,14 @@ impl<'a> Table<'a> {
         let mut lines = dialect::lines(text).peekable();
         let mut header = take_header(&mut lines, &splitter);
         let width = |line: Option<&(&str, usize)>| line.map(|(line, _)| splitter.cells(line).len());
+        if let Some(&(line, number)) = lines.peek().filter(|_| header.is_empty()) {
+            let titles = splitter.cells(dialect::comment_before(text, number).unwrap_or_default());
+            if titles.len() == splitter.cells(line).len().max(2)
+                && titles.iter().all(|it| is_title(it))
+            {
+                header = titles;
+            }
+        }
         match splitter.delimiter {
             // The header shows that there is one column, so a comma is part of a number.
             Some(b',') if header.len() == 1 && width(lines.peek()) <= Some(2) => {

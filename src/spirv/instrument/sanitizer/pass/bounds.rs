@@ -369,5 +369,5 @@ impl Pass<'_> {
 
 /// HLSL's compilers give the array of a structured buffer a name that starts with `@`.
 fn is_in_source(name: &str) -> bool {
-    !name.is_empty() && !name.starts_with('@')
+    !name.is_empty() && !name.starts_with('@') && !name.starts_with("__member")
 }
