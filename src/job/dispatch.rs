@@ -1,5 +1,7 @@
 //! One dispatch of a job, with every name and value checked against its shader.
 
+use std::collections::HashMap;
+
 use vkrun::{
     BindingKind, Block, Compiler, EntryPoint, Language, Member, Result, Scalar, ScalarType, Shader,
     Specialization,
@@ -49,6 +51,13 @@ pub(super) enum Size {
     Threads([usize; 3]),
     Groups([usize; 3]),
     Indirect(Part),
+}
+
+impl Size {
+    /// Whether it is known to have no invocations, in which case nothing is dispatched.
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Self::Threads(axes) | Self::Groups(axes) if axes.contains(&0))
+    }
 }
 
 fn origin(settings: &Settings) -> Result<&Setting> {
@@ -113,8 +122,8 @@ impl JobSpec {
 pub(super) struct Shaders<'a> {
     pub compiler: &'a Compiler,
     pub validator: &'a mut Validator,
-    /// The last one, with the settings that made it. The next round mostly has the same.
-    pub last: Option<(Vec<Setting>, Shader)>,
+    /// By the settings that made them. Most rounds have the same.
+    pub known: HashMap<Vec<Setting>, Shader>,
 }
 
 impl Shaders<'_> {
@@ -126,12 +135,12 @@ impl Shaders<'_> {
                 || it.key == Spec && is_wgsl
         };
         let key = Vec::from_iter(settings.0.iter().filter(matters).cloned());
-        if let Some((_, shader)) = self.last.as_ref().filter(|(last, _)| *last == key) {
+        if let Some(shader) = self.known.get(&key) {
             return Ok(shader.clone());
         }
         let shader = compile(settings, self.compiler)?;
         origin(settings)?.locate(self.validator.check(&shader))?;
-        Ok(self.last.insert((key, shader)).1.clone())
+        Ok(self.known.entry(key).or_insert(shader).clone())
     }
 }
 
@@ -191,20 +200,15 @@ impl LoadedDispatch {
         other
     }
 
-    /// Whether both are forms of one dispatch of the job file that differ only in their arguments.
-    pub fn has_kernel_of(&self, other: &Self) -> bool {
-        let options = |it: &Self| {
-            (
-                it.position,
-                it.shader.spirv().as_ptr(),
-                it.subgroup_size,
-                it.full_subgroups,
-                it.slots.len(),
-            )
-        };
-        options(self) == options(other)
-            && (&self.name, &self.entry_point, &self.constants)
-                == (&other.name, &other.entry_point, &other.constants)
+    /// It is equal for the forms of one dispatch of the job file that differ only in their arguments.
+    pub fn kernel_key(&self) -> String {
+        let Self { position, name, entry_point, constants, subgroup_size, full_subgroups, .. } =
+            self;
+        let (shader, slots) = (self.shader.spirv().as_ptr(), self.slots.len());
+        format!(
+            "{:?}",
+            (position, name, shader, entry_point, constants, subgroup_size, full_subgroups, slots)
+        )
     }
 
     /// The library would refuse these too, but only on a device, and without naming the flag.

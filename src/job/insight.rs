@@ -39,7 +39,8 @@ impl Prepared {
     /// of one dispatch, and where the device cannot time them all.
     pub fn pass_times(&self, observer: &dyn Observer) -> Result<Vec<Pass>> {
         let schedule = &self.job.schedule;
-        let dispatches = || schedule.in_order().flat_map(|(_, it)| (0..it.repeat).map(move |_| it));
+        let with_work = || schedule.in_order().map(|(_, it)| it).filter(|it| !it.size.is_empty());
+        let dispatches = || with_work().flat_map(|it| (0..it.repeat).map(move |_| it));
         let mut passes: BTreeMap<usize, (Pass, [f64; PROFILED_RUNS])> = BTreeMap::new();
         for loaded in dispatches() {
             let name = self.kernels()[loaded.kernel].name().to_owned();
@@ -60,10 +61,10 @@ impl Prepared {
             }
             let recorded = self.record(&self.context);
             let profile = recorded.and(self.context.finish_profile())?;
-            if profile.dropped() > 0 || observer.is_cancelled() {
+            let spans = profile.spans().iter().filter(|span| span.kind == SpanKind::Dispatch);
+            if spans.clone().count() != dispatches().count() || observer.is_cancelled() {
                 return Ok(Vec::new());
             }
-            let spans = profile.spans().iter().filter(|span| span.kind == SpanKind::Dispatch);
             for (loaded, span) in dispatches().zip(spans) {
                 passes
                     .entry(loaded.position)

@@ -7,7 +7,9 @@ use vkrun::{Scalar, ScalarType};
 pub fn shortest(value: Scalar, ty: ScalarType) -> Scalar {
     match value {
         Scalar::Float(value) if ty != ScalarType::F64 => {
-            Scalar::Float((value as f32).to_string().parse().unwrap_or(value))
+            // In rare cases, rounding the short form to `f64` and then to `f32` gives a neighbour.
+            let short = (value as f32).to_string().parse().ok();
+            Scalar::Float(short.filter(|&it: &f64| it as f32 == value as f32).unwrap_or(value))
         }
         _ => value,
     }

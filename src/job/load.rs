@@ -75,8 +75,11 @@ impl Job {
             atol: settings.parse(Key::Atol, parse_tolerance)?.unwrap_or(default.atol),
         };
         let mut resources = Resources::new(settings, cache)?;
-        let schedule =
-            Schedule::load(spec, &mut Shaders { compiler, validator, last: None }, &mut resources)?;
+        let schedule = Schedule::load(
+            spec,
+            &mut Shaders { compiler, validator, known: Default::default() },
+            &mut resources,
+        )?;
         resources.finish()?;
 
         let (prints, saves, expectations) = Default::default();

@@ -25,6 +25,8 @@ pub struct Resource {
     pub(super) format: Option<Format>,
     /// What a shader sees in it, if that has members.
     structure: Option<Element>,
+    /// The types and layouts that it was last checked against. Each round would repeat the checks.
+    checked: Vec<(Vec<ScalarType>, Vec<Block>)>,
     pub(super) is_untyped: bool,
     /// Whether its data took its type from its first use, and so takes its layout too.
     pub(super) is_typeless: bool,
@@ -54,6 +56,7 @@ impl Resource {
             role: None,
             format: None,
             structure: None,
+            checked: Vec::new(),
             is_untyped: false,
             is_typeless: false,
             is_uninit: false,
@@ -123,6 +126,23 @@ impl Resource {
             describe(self),
             describe(other)
         );
+        // A name keeps its shape whichever of the two it stands for, so flat data takes the other's.
+        if self.data.shape() != other.data.shape() {
+            let error = invalid!(
+                "data that is swapped must have one shape, but {} and {}",
+                describe(self),
+                describe(other)
+            );
+            let (flat, shaped) = if self.data.shape().len() == 1 {
+                (&mut *self, &*other)
+            } else {
+                (&mut *other, &*self)
+            };
+            if flat.data.shape().len() > 1 || flat.packed.is_some() {
+                return Err(error);
+            }
+            flat.data = Arc::new(shaped.data.with_bytes(flat.data.copy_of_bytes()?)?);
+        }
         let role = self.role.take().or(other.role.take());
         let (format, structure) =
             (self.format.or(other.format), self.structure.take().or(other.structure.take()));
@@ -198,6 +218,9 @@ impl Resource {
         layouts: &[Block],
         convert: bool,
     ) -> Result<()> {
+        if self.was_checked(types, layouts) {
+            return Ok(());
+        }
         self.fit_type(types, convert)?;
         if !self.is_untyped && !layouts.is_empty() {
             self.fit_layout(layouts, convert)?;
@@ -227,6 +250,17 @@ impl Resource {
             }
         }
         self.use_as_buffer(&[], slice::from_ref(layout), convert)
+    }
+
+    /// Notes a check that is about to be made, and says whether it has been made before.
+    fn was_checked(&mut self, types: &[ScalarType], layouts: &[Block]) -> bool {
+        const MOST: usize = 16;
+        let is_known = self.checked.iter().any(|it| it.0 == types && it.1 == layouts);
+        if !is_known {
+            self.checked.truncate(MOST - 1);
+            self.checked.insert(0, (types.to_vec(), layouts.to_vec()));
+        }
+        is_known
     }
 
     fn fit_layout(&mut self, layouts: &[Block], convert: bool) -> Result<()> {

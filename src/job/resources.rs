@@ -85,6 +85,11 @@ impl<'a> Resources<'a> {
         let loaded = self.position(name);
         let earlier = loaded.map(|index| &self.list[index].origin);
         if let Some(earlier) = earlier.or(self.waiting.iter().find(|it| it.name == name)) {
+            require!(
+                earlier.place != setting.place || earlier == setting,
+                "the data of `{name}` cannot change between rounds; name each round's data in \
+                 [buffers], or bind a part such as all[{{round}}]"
+            );
             // One flag can reach several dispatches.
             return loaded.filter(|_| earlier == setting).ok_or_else(|| {
                 invalid!(

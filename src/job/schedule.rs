@@ -68,11 +68,14 @@ impl Schedule {
 
         // For each resource that is swapped, the one that its name stands for now.
         let mut holders = Holders::from_iter(swaps.iter().flatten().map(|&index| (index, index)));
-        let mut known = HashMap::new();
+        let (mut known, mut kernels) = (HashMap::new(), HashMap::new());
         let mut add = |position: usize, round: u32, holders: &Holders| {
             let form = (round as usize).min(forms[position].len() - 1);
             let index = *known.entry((position, form, holders.clone())).or_insert_with(|| {
-                schedule.add(forms[position][form].with_resources(|it| holder(holders, it)))
+                schedule.add(
+                    forms[position][form].with_resources(|it| holder(holders, it)),
+                    &mut kernels,
+                )
             });
             schedule.steps.push(index);
             check_distinct(schedule.dispatches.len())
@@ -89,9 +92,9 @@ impl Schedule {
         Ok(schedule)
     }
 
-    fn add(&mut self, mut dispatch: LoadedDispatch) -> usize {
-        let has_its_kernel = |&first: &usize| self.dispatches[first].has_kernel_of(&dispatch);
-        dispatch.kernel = self.kernels.iter().rposition(has_its_kernel).unwrap_or_else(|| {
+    /// `kernels` has the index of each kernel so far, by its key.
+    fn add(&mut self, mut dispatch: LoadedDispatch, kernels: &mut HashMap<String, usize>) -> usize {
+        dispatch.kernel = *kernels.entry(dispatch.kernel_key()).or_insert_with(|| {
             self.kernels.push(self.dispatches.len());
             self.kernels.len() - 1
         });

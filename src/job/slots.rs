@@ -9,7 +9,7 @@ use super::{
     spec::{Setting, Settings},
 };
 use crate::job::{
-    data::{Element, parse_count},
+    data::{ArraySource, Element, parse_count},
     error::require,
 };
 
@@ -62,9 +62,8 @@ pub(super) fn slots(
         }
     }
     // Data comes first, so that `--bind a=b` works on either side of `--bind b=DATA`.
-    binds.sort_by_key(|bind| {
-        bind.name != bind.value && (!bind.value.contains([':', '.']) || bind.value.ends_with(']'))
-    });
+    let is_data = |it: &Setting| !matches!(ArraySource::parse(&it.value, &it.folder), Ok(None));
+    binds.sort_by_cached_key(|bind| bind.name != bind.value && !is_data(bind));
     for setting in binds.iter().chain(settings.all(Key::Sampler)) {
         let slot = setting.locate(slot_named(&setting.name, entry, interface, &mut slots))?;
         setting.locate(slot.fill(setting, resources))?;

@@ -19,7 +19,7 @@ pub struct JobSpec {
 }
 
 /// One thing that a flag or a job file says.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Setting {
     pub key: Key,
     /// Empty unless the key holds a table.
@@ -142,12 +142,12 @@ impl JobSpec {
     pub(super) fn overlay(&mut self, flags: Settings) {
         let mut for_job = Settings::default();
         for mut flag in flags.0 {
+            let is_bound = self.dispatches.iter().any(|dispatch| dispatch.sets(&flag));
+            let whole = flag.name.split_once('.').map(|(whole, _)| whole);
+            let whole =
+                whole.filter(|it| !is_bound && !it.starts_with(|c: char| c.is_ascii_digit()));
             let is_shared = |buffer: &Setting| {
-                let [given, shared] = [&flag, buffer].map(|it| it.name.split('.').next());
-                buffer.name == flag.name
-                    || given == shared
-                        && !flag.name.starts_with(|c: char| c.is_ascii_digit())
-                        && flag.name.contains('.')
+                buffer.name == flag.name || buffer.name.split('.').next() == whole
             };
             if flag.key == Key::Bind && self.settings.all(Key::Buffers).any(is_shared) {
                 flag.key = Key::Buffers;

@@ -59,6 +59,36 @@ fn flags_alone_can_rotate_three_buffers() {
 }
 
 #[test]
+fn a_name_keeps_its_shape_through_a_swap() {
+    let flags = "shaders/step.comp --bind from=iota:u32:2x2 --bind to=zeros:u32:4 --push digit=1 --threads 4";
+    assert_eq!(
+        Tool::new().outputs(&format!("{flags} --swap from,to --print from[1]"))["from[1]"],
+        json!([21, 31])
+    );
+}
+
+#[test]
+fn rounds_share_their_kernels_and_their_warnings() {
+    let flags = "examples/scale.comp --bind x=fill:u8:4:1 --push factor={round} -D A={round%2} --threads 1 --rounds 9";
+    let ended = Tool::with_examples().call(&format!("bench {flags} --json {BRIEFLY}"));
+    assert_eq!(ended.json(0)["results"][0]["kernels"].as_array().unwrap().len(), 2);
+    assert_eq!(ended.stderr.matches("is taken as the bytes of").count(), 1);
+}
+
+#[test]
+fn a_dispatch_of_nothing_is_no_pass() {
+    let tool = Tool::new();
+    tool.write("job.toml", JOB.replacen("threads = 1", "threads = 0", 1));
+    let passes =
+        &tool.call(&format!("bench job.toml --json {BRIEFLY}")).json(0)["results"][0]["passes"];
+    assert_eq!(
+        [&passes[0]["name"], &passes[1]["name"], &passes[2]],
+        [&json!("middle"), &json!("step"), &Value::Null]
+    );
+    assert!(passes[1]["time_ns"].as_f64().unwrap() > 0.0);
+}
+
+#[test]
 fn bad_rounds_and_swaps_are_refused() {
     let tool = Tool::new();
     tool.write("job.toml", JOB);
@@ -68,6 +98,7 @@ fn bad_rounds_and_swaps_are_refused() {
     );
     tool.refuses("job.toml --swap a,ende", "did you mean `end`?");
     tool.refuses("job.toml --swap a", "takes pairs of names");
+    tool.refuses("job.toml --bind to=fill:u32:1:{round}", "cannot change between rounds");
     tool.refuses("job.toml --swap a,a", "with itself");
     tool.refuses("job.toml --rounds 1e7", "above the limit of 1000000");
     tool.refuses("job.toml --rounds 1e6", "above the limit of 100000 dispatches that differ");

@@ -103,6 +103,10 @@ fn structs_are_saved_whole_or_by_member_and_read_back() {
             json!([200, 200])
         );
     }
+    tool.refuses(
+        &format!("{MOVE} --bind p.mass=p.npy"),
+        "`mass` takes numbers, and is given records",
+    );
     tool.write("short.csv", "\n1,2,3\n4,5,6");
     tool.refuses(&format!("{MOVE} --bind p=short.csv"), "short.csv:2: a struct has 5 numbers");
 }

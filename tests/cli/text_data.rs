@@ -45,7 +45,8 @@ fn the_type_and_the_layout_are_those_of_the_binding() {
 #[test]
 fn saved_text_reads_back_to_the_same_bits() {
     let tool = Tool::with_examples();
-    for data in ["random:f32:50x3:-1e30:1e30", "list:f32:nan,inf,-inf,1e-30"] {
+    for data in ["random:f32:50x3:-1e30:1e30", "list:f32:nan,inf,-inf,1e-30,7.038530691851209e-26"]
+    {
         for file in ["x.csv", "x.tsv", "x.txt"] {
             tool.outputs(&format!("{DOUBLE} --bind x={data} --save x={file}"));
             tool.outputs(&format!("{DOUBLE} --bind x={data} --expect x={file} --rtol 0 --atol 0"));

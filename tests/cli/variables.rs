@@ -61,6 +61,7 @@ fn mistakes_with_variables_are_named() {
     tool.refuses("job.toml --set round=1", "`round` counts the rounds");
     tool.refuses("job.toml --seed {round}", "`seed` cannot change from round to round");
     tool.call("bench job.toml --set N=1 --sweep N=1,2").says(2, "both --sweep and --set");
+    tool.call("bench job.toml --sweep DIGIT={N} --sweep N=2,3").says(2, "no --sweep defines `N`");
     tool.call("bench job.toml --set M=1").says(2, "nothing uses the variable `M`");
 }
 

@@ -235,6 +235,7 @@ impl Array {
     /// Sets one member of each record, and converts the values to its type.
     pub fn set_member(&mut self, name: &str, values: &Self) -> Result<()> {
         let record = self.own_record()?;
+        require!(values.record().is_none(), "`{name}` takes numbers, and is given records");
         let (places, size) = (record.member(name)?, record.size);
         let (count, records, given) = (places.len(), self.len() / size, values.len());
         require!(

@@ -28,6 +28,9 @@ pub fn variants(
         sweeps.len() <= MAX_VARIABLES,
         "the sweep is above the limit of {MAX_VARIABLES} variables"
     );
+    // A default must not stand in for a variable that a later sweep sets.
+    let is_swept = |name: &str| sweeps.iter().any(|it| it.split('=').next() == Some(name));
+    let definitions = &Vec::from_iter(definitions.iter().copied().filter(|it| !is_swept(it.0)));
     let mut names: Vec<String> = Vec::new();
     let mut variants = vec![Variables::default()];
     for sweep in sweeps {

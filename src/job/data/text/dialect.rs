@@ -41,43 +41,18 @@ pub(super) fn comment_before(text: &str, number: usize) -> Option<&str> {
     text.lines().nth(number.checked_sub(2)?)?.strip_prefix('#')
 }
 
-pub(super) struct Splitter {
-    pub delimiter: Option<u8>,
-    quoted: csv::ReaderBuilder,
-}
-
-impl Splitter {
-    pub(super) fn new(delimiter: Option<u8>) -> Self {
-        let mut quoted = csv::ReaderBuilder::new();
-        quoted.has_headers(false).delimiter(delimiter.unwrap_or(b' ')).buffer_capacity(256);
-        Self { delimiter, quoted }
+/// Without their quotes, and without the empty ones at the end of the line.
+pub(super) fn cells(line: &str, delimiter: Option<u8>) -> Vec<String> {
+    let mut is_quoted = false;
+    let separates = move |c: char| {
+        is_quoted ^= c == '"';
+        !is_quoted && delimiter.map_or(c.is_whitespace(), |mark| c == char::from(mark))
+    };
+    let cells = line.split(separates).filter(|cell| delimiter.is_some() || !cell.is_empty());
+    let mut cells =
+        Vec::from_iter(cells.map(|cell| cell.trim().trim_matches('"').trim().to_owned()));
+    while cells.len() > 1 && cells.last().is_some_and(String::is_empty) {
+        cells.pop();
     }
-
-    /// Without the empty ones at the end of the line.
-    pub(super) fn cells(&self, line: &str) -> Vec<String> {
-        let trimmed = |cell: &str| cell.trim().trim_matches('"').trim().to_owned();
-        let mut cells = match self.delimiter {
-            None if !line.contains('"') => line.split_whitespace().map(trimmed).collect(),
-            Some(mark) if !line.contains('"') => {
-                line.split(char::from(mark)).map(trimmed).collect()
-            }
-            _ => {
-                let record = self
-                    .quoted
-                    .from_reader(line.trim_matches(' ').as_bytes())
-                    .into_records()
-                    .next();
-                Vec::from_iter(
-                    record
-                        .into_iter()
-                        .flatten()
-                        .flat_map(|it| Vec::from_iter(it.iter().map(trimmed))),
-                )
-            }
-        };
-        while cells.last().is_some_and(String::is_empty) {
-            cells.pop();
-        }
-        cells
-    }
+    cells
 }

@@ -47,10 +47,14 @@ fn parse(text: &str, name: &str, element: &Element) -> Result<Array> {
         Element::Numbers(ty, count) => numbers(&table, ty, count),
         Element::Struct(ref record) => records(&table, record),
         // Bare numbers fill the whole block, and structs only its array.
-        Element::AfterHeader { ref element, .. } => match **element {
+        Element::AfterHeader { ref header, ref element } => match **element {
             Element::Struct(ref record) => records(&table, record),
-            Element::Numbers(ty, _) => numbers(&table, ty, 1),
-            _ => parse(text, name, element),
+            Element::Numbers(ty, _) if header.fields().iter().all(|it| it.first.ty == ty) => {
+                numbers(&table, ty, 1)
+            }
+            _ => Err(invalid!(
+                "the binding has numbers of several types; name one, as in f32:{name}"
+            )),
         },
     }
 }
@@ -118,20 +122,28 @@ fn column_names(record: &Record) -> Vec<String> {
 /// `Velocity_1`, `velocity.y`, `vy` or, in the first vector that lacks a better title, `y`.
 fn named_columns(header: &[String], names: &[String]) -> Vec<Option<usize>> {
     let plain = |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    // MATLAB and R count from 1.
+    let plain_titles: HashSet<String> = header.iter().map(|title| plain(title)).collect();
     let spellings = |name: &String| {
-        let axes = [("[0]", "x"), ("[1]", "y"), ("[2]", "z"), ("[3]", "w")];
-        let split =
-            axes.iter().find_map(|(index, axis)| Some((plain(name.strip_suffix(index)?), *axis)));
-        let by_axis = split.into_iter().flat_map(|(stem, axis)| {
-            let initial = String::from_iter(stem.chars().take(1));
-            [stem + axis, initial + axis, axis.to_owned()]
-        });
-        Vec::from_iter([plain(name)].into_iter().chain(by_axis))
+        let part = name.strip_suffix(']').and_then(|it| it.rsplit_once('['));
+        let Some((stem, Ok(index))) =
+            part.map(|(stem, index)| (plain(stem), index.parse::<usize>()))
+        else {
+            return vec![plain(name)];
+        };
+        let number = index + usize::from(!plain_titles.contains(&format!("{stem}0")));
+        let initial = String::from_iter(stem.chars().take(1));
+        let by_axis = ["x", "y", "z", "w"]
+            .get(index)
+            .map(|axis| [&stem, &initial, ""].map(|it| format!("{it}{axis}")));
+        [format!("{stem}{number}")].into_iter().chain(by_axis.into_iter().flatten()).collect()
     };
+    let mut columns =
+        Vec::from_iter(names.iter().map(|name| header.iter().position(|it| it == name)));
+    let titles = header.iter().enumerate().filter(|&(column, _)| !columns.contains(&Some(column)));
     let mut free: HashMap<String, usize> =
-        header.iter().enumerate().rev().map(|(column, it)| (plain(it), column)).collect();
-    let (spellings, mut columns) =
-        (Vec::from_iter(names.iter().map(spellings)), vec![None; names.len()]);
+        titles.rev().map(|(column, it)| (plain(it), column)).collect();
+    let spellings = Vec::from_iter(names.iter().map(spellings));
     for rank in 0..4 {
         for (column, spellings) in columns.iter_mut().zip(&spellings).filter(|(it, _)| it.is_none())
         {

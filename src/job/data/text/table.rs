@@ -6,7 +6,7 @@ use vkrun::{Result, Scalar};
 
 use super::{
     cells::{Marks, check_commas, is_digits, is_title},
-    dialect::{self, Splitter},
+    dialect,
 };
 use crate::job::error::{invalid, require};
 
@@ -30,26 +30,32 @@ impl<'a> Table<'a> {
         name: &'a str,
         wanted: impl Fn(&[String]) -> Option<Vec<usize>>,
     ) -> Result<Self> {
-        let mut splitter = Splitter::new(dialect::delimiter(text));
+        let mut delimiter = dialect::delimiter(text);
         let mut lines = dialect::lines(text).peekable();
-        let mut header = take_header(&mut lines, &splitter);
-        let width = |line: Option<&(&str, usize)>| line.map(|(line, _)| splitter.cells(line).len());
+        let mut header = take_header(&mut lines, delimiter);
+        let width = lines.peek().map(|(line, _)| dialect::cells(line, delimiter).len());
         if let Some(&(line, number)) = lines.peek().filter(|_| header.is_empty()) {
-            let titles = splitter.cells(dialect::comment_before(text, number).unwrap_or_default());
-            if titles.len() == splitter.cells(line).len().max(2)
+            let titles = dialect::cells(
+                dialect::comment_before(text, number).unwrap_or_default(),
+                delimiter,
+            );
+            if titles.len() == dialect::cells(line, delimiter).len().max(2)
                 && titles.iter().all(|it| is_title(it))
             {
                 header = titles;
             }
         }
-        match splitter.delimiter {
+        // R gives its quoted row numbers no title at all.
+        let has_row_names = lines.peek().is_some_and(|(line, _)| line.starts_with("\"1\""));
+        if has_row_names && !header.is_empty() && width == Some(header.len() + 1) {
+            header.insert(0, String::new());
+        }
+        match delimiter {
             // The header shows that there is one column, so a comma is part of a number.
-            Some(b',') if header.len() == 1 && width(lines.peek()) <= Some(2) => {
-                splitter = Splitter::new(Some(b'\t'))
-            }
+            Some(b',') if header.len() == 1 && width <= Some(2) => delimiter = Some(b'\t'),
             // It is a caption, or its words are not one for each column.
             _ if header.len() == 1 => header.clear(),
-            None if width(lines.peek()) != Some(header.len()) => header.clear(),
+            None if width != Some(header.len()) => header.clear(),
             _ => {}
         }
         // pandas and R write the rows' numbers in a column with no title.
@@ -61,11 +67,11 @@ impl<'a> Table<'a> {
         let mut table =
             Self { name, header: titles, values, columns: None, may_be_decimals: None, rows };
         let (mut marks, mut is_ragged) = (Marks::default(), false);
-        let has_bare_commas = splitter.delimiter == Some(b',') && header.is_empty();
+        let has_bare_commas = delimiter == Some(b',') && header.is_empty();
         let mut are_all_pairs = has_bare_commas;
         for (line, number) in lines {
             let at_line = |why: String| invalid!("{name}:{number}: {why}");
-            let mut cells = splitter.cells(line);
+            let mut cells = dialect::cells(line, delimiter);
             if has_bare_commas {
                 check_commas(&cells).map_err(at_line)?;
                 are_all_pairs &= line
@@ -82,7 +88,7 @@ impl<'a> Table<'a> {
                 *table.columns.get_or_insert(if header.is_empty() { cells.len() } else { columns });
             is_ragged |= cells.len() != columns;
             require!(
-                !is_ragged || splitter.delimiter.is_none(),
+                !is_ragged || delimiter.is_none(),
                 "{name}:{number}: this line has {} values, and the first has {columns}; if a comma \
                  is a decimal comma, separate the columns by `;`, or give a single column a header",
                 cells.len()
@@ -93,7 +99,7 @@ impl<'a> Table<'a> {
             }
         }
         require!(!table.values.is_empty(), "`{name}` has no numbers");
-        marks.check(name, splitter.delimiter == Some(b';'))?;
+        marks.check(name, delimiter == Some(b';'))?;
         table.columns = table.columns.filter(|_| !is_ragged);
         table.may_be_decimals = are_all_pairs.then(|| table.rows[0].0);
         Ok(table)
@@ -110,19 +116,18 @@ impl<'a> Table<'a> {
 /// caption, or units.
 fn take_header<'a>(
     lines: &mut Peekable<impl Iterator<Item = (&'a str, usize)>>,
-    splitter: &Splitter,
+    delimiter: Option<u8>,
 ) -> Vec<String> {
     let titles_in = |cells: &[String]| cells.iter().filter(|cell| !cell.is_empty()).count();
     let mut header = Vec::new();
-    while let Some(cells) = lines.peek().map(|(line, _)| splitter.cells(line)) {
+    while let Some(cells) = lines.peek().map(|(line, _)| dialect::cells(line, delimiter)) {
         // pandas numbers the columns that have no names.
         let numbers_columns = header.is_empty()
             && cells.len() > 1
             && cells[0].is_empty()
             && cells[1..].iter().zip(0..).all(|(cell, number)| *cell == number.to_string());
-        let is_caption = splitter.delimiter.is_none()
-            && cells.len() > 1
-            && cells.iter().take(2).all(|it| is_title(it));
+        let is_caption =
+            delimiter.is_none() && cells.len() > 1 && cells.iter().take(2).all(|it| is_title(it));
         let are_titles =
             titles_in(&cells) > 0 && cells.iter().all(|cell| cell.is_empty() || is_title(cell));
         if !(numbers_columns || is_caption || are_titles) {

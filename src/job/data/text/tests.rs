@@ -8,7 +8,8 @@ fn read_as(text: &str, ty: ScalarType) -> String {
     array.map_or_else(|error| error.to_string(), |it| format!("{:?} {it}", it.shape()))
 }
 
-const DIALECTS: [&str; 17] = [
+const DIALECTS: [&str; 18] = [
+    "\"a\" \"b\"\n\"1\" 1.5 -2\n\"2\" 3000 0.25",
     "Results of 2020; all\n\na,b\nm,s\n1.5,-2\n3000,0.25",
     "a,,b\n1.5,,-2\n3000,,0.25",
     "Run number 7 of 9\n1.5 -2\n3000 0.25",
@@ -57,6 +58,7 @@ fn what_is_ambiguous_or_wrong_names_its_line() {
         ("1,2,3\n4,,6", "t:2: a value is missing"),
         ("1,2\n#DIV/0!,3", "t:2: a value is missing"),
         ("１\n2", "t:1: `１` is not a number"),
+        ("x\n1.5\n\"\"\n3.5", "t:3: a value is missing"),
         ("NA\n1", "t:1: a value is missing"),
         ("1.o\n2", "t:1: `1.o` is not a number"),
         ("1,x\n2,3", "t:1: `x` is not a number"),
@@ -76,6 +78,8 @@ fn columns_go_to_the_members_that_they_name_and_the_others_stay_in_order() {
     assert_eq!(match_columns(&owned(["Mass", "at.y", "at_0"]), &names), [2, 1, 0]);
     assert_eq!(match_columns(&owned(["mass", "u", "v"]), &names), [1, 2, 0]);
     assert_eq!(match_columns(&owned(["y", "mass", "x"]), &names), [2, 0, 1]);
+    assert_eq!(match_columns(&owned(["at_2", "at_1", "mass"]), &names), [1, 0, 2]);
+    assert_eq!(match_columns(&owned(["R", "a", "r"]), &owned(["r", "R", "b"])), [2, 0, 1]);
     assert_eq!(match_columns(&[], &names), [0, 1, 2]);
 }
 
