@@ -97,7 +97,7 @@ fn a_file_without_a_tokenizer_can_be_timed_and_nothing_else() -> Result<()> {
     for key in ["prompt_tokens_per_s", "decode_tokens_per_s"] {
         assert!(rates[key].as_f64().unwrap() > 0.0, "{rates}");
     }
-    let profile = String::from_utf8(place.run("--bench --profile").stdout)?;
+    let profile = place.run("--bench --profile")?;
     let row = profile.lines().find(|line| line.contains("sample ")).unwrap();
     assert!(row.split_whitespace().any(|calls| calls == "128"), "{profile}");
     assert_fails(place.run("--bench --depth 600"), "a context of 1112 tokens is needed");
