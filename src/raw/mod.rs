@@ -9,8 +9,8 @@ mod descriptors;
 mod device;
 mod dispatch_list;
 mod encoder;
-#[cfg(target_os = "linux")]
 mod executable;
+#[cfg(target_os = "linux")]
 mod exit;
 mod fault;
 mod feature_table;
