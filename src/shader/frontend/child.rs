@@ -21,7 +21,7 @@ pub(super) const LIMITS: ChildLimits = ChildLimits {
 #[derive(Clone, Copy)]
 pub(super) struct ChildLimits {
     pub time: Duration,
-    /// Held on Linux only.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "it is held on Linux only"))]
     pub memory_bytes: u64,
     /// What it writes to a stream beyond this is dropped.
     pub output_bytes: u64,
