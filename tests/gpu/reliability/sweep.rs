@@ -157,11 +157,12 @@ fn images(trial: &mut Trial, ctx: &Context) -> Result<()> {
     )?;
     trial.begin("another compilation");
     // SAFETY: the image and the buffer below have those texels.
-    let fetch = unsafe { ctx.adapter().kernel(&shader).statistics(true).build() }?;
+    let fetch = unsafe { ctx.adapter().kernel(&shader).statistics(true).isa(true).build() }?;
     let (data, out) = (ctx.upload(&iota(4))?, ctx.zeros::<u32>(1)?);
 
     trial.begin("images");
     fetch.statistics();
+    fetch.isa();
     let image = ctx.image(Format::R32Uint, Extent::d2(2, 2))?;
     image.copy_from_buffer(&data)?;
     let (sampler, texels) = (ctx.sampler(SamplerConfig::new())?, out.texels(Format::R32Uint)?);

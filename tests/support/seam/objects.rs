@@ -127,4 +127,8 @@ objects! {
         device: vk::Device, info: *const vk::PipelineExecutableInfoKHR, count: *mut u32,
         out: *mut vk::PipelineExecutableStatisticKHR,
     ) -> vk::Result;
+    PFN_vkGetPipelineExecutableInternalRepresentationsKHR(
+        device: vk::Device, info: *const vk::PipelineExecutableInfoKHR, count: *mut u32,
+        out: *mut vk::PipelineExecutableInternalRepresentationKHR,
+    ) -> vk::Result;
 }

@@ -30,6 +30,7 @@ const TABLE: &[(&[&str], &[Vk], &[Vk])] = &[
         "vkCreateSemaphore", "vkCreateXcbSurfaceKHR", "vkEnumerateInstanceLayerProperties",
         "vkFlushMappedMemoryRanges", "vkGetPhysicalDeviceCooperativeMatrixFlexibleDimensionsPropertiesNV",
         "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR", "vkGetPipelineCacheData",
+        "vkGetPipelineExecutableInternalRepresentationsKHR",
         "vkGetPipelineExecutablePropertiesKHR", "vkGetPipelineExecutableStatisticsKHR",
         "vkGetSwapchainImagesKHR", "vkInvalidateMappedMemoryRanges", "vkSetDebugUtilsObjectNameEXT",
         "vkSignalSemaphore",
