@@ -181,6 +181,20 @@ fn sectors_and_bank_conflicts_agree_with_a_model_on_the_cpu() {
 }
 
 #[test]
+fn each_replay_of_a_graph_is_counted() {
+    let source = "layout(binding = 0) buffer B { uint x[]; };\nvoid main() { x[0] += 1; }";
+    with_counters(|ctx| {
+        // SAFETY: one invocation touches the one element.
+        let counter = unsafe { ctx.adapter().kernel(&glsl(source)?).count_lines(ctx) }?;
+        let x = ctx.zeros::<u32>(1)?;
+        let (graph, ()) = ctx.capture(|ctx| counter.dispatch(ctx).bind("x", &x).groups(1).run())?;
+        (0..3).try_for_each(|_| graph.replay())?;
+        assert_eq!((counter.lines()?[0].executions, x.to_vec()?[0]), (3, 3));
+        Ok(())
+    });
+}
+
+#[test]
 fn counting_does_not_use_up_a_drivers_limit_on_iterations() {
     let source = "
         layout(local_size_x = 8) in;
