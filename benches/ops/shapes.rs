@@ -105,7 +105,11 @@ impl<'a> Shapes<'a> {
         let cases = lengths
             .into_iter()
             .flat_map(|length| [1, 3, 40, usize::MAX].map(|inner| (length, inner)));
-        for (length, inner) in cases.filter(|&(length, _)| length < elements / 4) {
+        // Then others, with each size uniform in its logarithm.
+        let mut rng = fastrand::Rng::with_seed(3);
+        let mut up_to = |most: f64| most.powf(rng.f64()).round() as usize;
+        let others = (0..32).map(|_| (2 * up_to(500_000.0), up_to(4096.0)));
+        for (length, inner) in cases.chain(others).filter(|&(length, _)| length < elements / 4) {
             let inner = inner.min(elements / length);
             let shape = [elements / length / inner, length, inner];
             let x = self.floats.view(0, &shape)?;
