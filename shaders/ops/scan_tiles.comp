@@ -6,8 +6,9 @@
 // enough rows lie side by side, an invocation loads its run DIRECT. Otherwise neighbours load and
 // store neighbouring elements, and the runs are cut from the tile in shared memory.
 //
-// Where a row has several tiles, one dispatch writes their totals, the host has those scanned, and
-// another dispatch starts each tile from the carry that they give.
+// Where a row has several tiles, one workgroup takes them IN_TURN. If that would leave the device
+// idle, one dispatch writes the tiles' totals, the host has those scanned, and another dispatch
+// starts each tile from the carry that they give.
 //
 // Integer arithmetic, not memory, bounds this kernel, so little of it is done for each element.
 #version 460
@@ -35,6 +36,7 @@ layout(constant_id = 11) const bool EVEN_STEPS = true;
 // All long rows of one width have the same grid, so it can be constant, which saves arithmetic.
 layout(constant_id = 12) const uint FIXED_ALONG = 0;
 layout(constant_id = 13) const uint FIXED_ACROSS = 0;
+layout(constant_id = 14) const bool IN_TURN = false;
 
 ELEMENT_INPUT(x, 0)
 ELEMENT_INPUT(carries, 1)
@@ -57,6 +59,8 @@ const bool ONE_RUN = DIRECT && SHORT_ROWS, STEPS_ACROSS = !DIRECT && SHORT_ROWS;
 shared Value tile[WORKGROUP * (DIRECT ? 4 : ITEMS)];
 #define TOTAL(side, run) tile[(side) * WORKGROUP + (run)]
 #define RESTARTED(side, run) TOTAL(2 + (side), run)
+// For each row, the total of the tiles that this workgroup has taken.
+shared Value running_totals[IN_TURN ? WORKGROUP : 1];
 
 uvec2 grid;
 uint neighbours;
@@ -133,9 +137,14 @@ Value scan_totals(uint run, Value total, bool restarted) {
 void scan_run(uint run, uvec2 start) {
     uint heads = find_heads(start.x);
     Value carried = Value(0);
-    if (HAS_CARRIES && start.x == 0 && corner.y + start.y < walk.count && start.y < grid.y
-        && !starts_segment(corner.x)) {
-        carried = carries_get(locate(walk, corner.y + start.y).y + (tile_in_row - 1) * strides.y);
+    if ((HAS_CARRIES || IN_TURN) && start.x == 0 && corner.y + start.y < walk.count
+        && start.y < grid.y && !starts_segment(corner.x)) {
+        if (IN_TURN) {
+            carried = running_totals[start.y];
+        } else {
+            uint row = locate(walk, corner.y + start.y).y;
+            carried = carries_get(row + (tile_in_row - 1) * strides.y);
+        }
         values[0] = then(carried, values[0]);
     }
     const bool HAS_INNER_HEADS = STEPS_ACROSS || SEGMENTED;
@@ -152,6 +161,9 @@ void scan_run(uint run, uvec2 start) {
             bool continues = (unrestarted & (HAS_INNER_HEADS ? 1u << i : 1)) != 0;
             values[i] = either(continues, then(before, values[i]), values[i]);
         }
+    }
+    if (IN_TURN && start.x + ITEMS == extent.x && start.y < grid.y) {
+        running_totals[start.y] = values[ITEMS - 1];
     }
     if (MODE == EXCLUSIVE) EACH_ITEM {
         Value own = values[i];
@@ -175,6 +187,7 @@ uvec2 find_place() {
     uint group = MODE == CARRIES ? reversed_group_index() : group_index();
     uvec2 block = SHORT_ROWS ? uvec2(group, 0) : div_mod(group, period);
     if (DIRECT && !SHORT_ROWS) block = block.yx;
+    if (IN_TURN) block = uvec2(group, 0);
     tile_in_row = block.y;
     corner = block.yx * extent;
     if (ONE_RUN) return uvec2(0, self);
@@ -182,9 +195,8 @@ uvec2 find_place() {
     return uvec2(along.y, along.x * neighbours + across.y);
 }
 
-void main() {
-    uvec2 own = find_place();
-    if (corner.x >= row_length || corner.y >= walk.count) return;
+// `own` is this invocation's place in the grid.
+void scan_tile(uvec2 own) {
     bool is_in_grid = own.y < grid.y;
 
     // Of the elements that this invocation loads and stores, the first `count` exist.
@@ -230,4 +242,14 @@ void main() {
             result_set(first_total + tile_in_row * strides.z, values[i]);
         }
     }
+}
+
+void main() {
+    uvec2 own = find_place();
+    if (corner.x >= row_length || corner.y >= walk.count) return;
+    [[dont_unroll]] do {
+        scan_tile(own);
+        if (IN_TURN) barrier();
+        corner.x += extent.x;
+    } while (IN_TURN && corner.x < row_length);
 }

@@ -67,6 +67,11 @@ fn short_rows_and_columns_of_every_length_scan() {
         ([1, 17, 333], 1),
         ([3, 129, 70], 1),
         ([17_000, 1, 33], 0),
+        // A workgroup takes several tiles in turn: a few, and then many since there are many rows.
+        ([2, 2_000, 3], 1),
+        ([2, 700, 70], 1),
+        ([1, 1_100, 8_200], 1),
+        ([260, 5_600, 3], 1),
     ];
     with_context(|ctx| {
         for ((shape, axis), exclusive) in shapes.into_iter().zip([false, true].into_iter().cycle())

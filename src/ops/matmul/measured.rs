@@ -3,6 +3,9 @@
 //! The costs, and the constants of `plan.rs`, are a least-squares fit of that file's model to the
 //! times of every plan for 320 random products on an H200. These tilings are the few that keep the
 //! best plan near the best of many more. `Matmul::tune` logs such times for any product.
+//!
+//! The first cost is 2% below its fit, so that the largest tile wins near ties. It loads the least,
+//! and the model leaves out how smaller tiles slow each other down in the L2 cache.
 
 use super::{
     tiling::{Cost, MatmulPath, Method, Problem, Tiling},
@@ -29,7 +32,7 @@ type Entry = (Kernel, [usize; 3], [usize; 2], usize, f64, f64);
 
 #[allow(clippy::approx_constant, reason = "these are measurements")]
 const ENTRIES: &[Entry] = &[
-    (Kernel::Columns, [8, 16, 4], [1, 8], 1, 1.378, 0.0),
+    (Kernel::Columns, [8, 16, 4], [1, 8], 1, 1.35, 0.0),
     (Kernel::Columns, [6, 16, 4], [1, 8], 1, 1.016, 0.0),
     (Kernel::Columns, [5, 8, 4], [1, 4], 2, 0.384, 0.200),
     (Kernel::Columns, [4, 8, 4], [1, 4], 2, 0.342, 0.160),

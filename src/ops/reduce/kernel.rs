@@ -49,8 +49,9 @@ impl Partition {
         let teams = Teams::new(lanes, [width, FULL_WIDTH], [workgroup; 2]);
         let step = teams.lanes * 4 * quads;
         let wanted_parts = GROUPS.div_ceil(rows.div_ceil(teams.count()));
-        let steps = length.div_ceil(step).div_ceil(wanted_parts);
-        let part_length = steps.clamp(MIN_STEPS, MAX_STEPS) * step;
+        let steps = length.div_ceil(step);
+        let parts = wanted_parts.min(steps / MIN_STEPS).max(steps.div_ceil(MAX_STEPS));
+        let part_length = steps.div_ceil(parts) * step;
         Self { teams, quads, parts: length.div_ceil(part_length), part_length }
     }
 }
@@ -143,6 +144,11 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn a_row_just_past_a_part_is_not_cut() {
+        assert_eq!(Partition::new(32_704, 513, 32_704, 256).parts, 1);
+    }
 
     proptest! {
         #[test]

@@ -24,6 +24,12 @@ const RUN_BYTES: usize = 128;
 const SHARED_BYTES: usize = 64;
 /// A row this short is read directly, however it lies.
 const SHORTEST_RUN: usize = 4;
+/// A workgroup takes so many tiles in turn sooner than two more dispatches could start.
+const FEW_TILES: usize = 8;
+/// It takes up to so many, which bounds the rounding error, if there are enough invocations to fill
+/// a large GPU. Each element is then read only once.
+const MAX_TILES: usize = 128;
+const ENOUGH_INVOCATIONS: usize = 1 << 15;
 
 /// The numbers are those of `element.glsl`.
 #[derive(Clone, Copy, Debug)]
@@ -55,6 +61,7 @@ struct Grid {
     short_rows: bool,
     /// Whether every longer row of this narrow width has this grid too.
     is_fixed: bool,
+    in_turn: bool,
 }
 
 impl Grid {
@@ -82,7 +89,7 @@ impl Grid {
         let size = [along, rows - rows % neighbours];
         let workgroup = (size[0] * size[1]).next_multiple_of(32).min(workgroup);
         let is_fixed = !direct && width > 1 && runs > along && size[1] == neighbours;
-        Self { workgroup, items, size, neighbours, direct, short_rows, is_fixed }
+        Self { workgroup, items, size, neighbours, direct, short_rows, is_fixed, in_turn: false }
     }
 
     fn of(op: &Op, x: &DynTensor, axis: usize) -> Self {
@@ -129,10 +136,13 @@ pub(super) struct Tiles<'a> {
 impl Tiles<'_> {
     pub fn scan(self, op: &Op, x: &DynTensor, mode: Mode, out: &DynTensor) -> Result<()> {
         let grid = Grid::of(op, x, self.axis);
-        let [span, _] = grid.tile();
+        let [span, rows] = grid.tile();
         // The last tile carries into none.
         let carrying = (x.shape()[self.axis] - 1) / span;
-        if carrying == 0 {
+        let groups = (x.layout.len() / x.shape()[self.axis]).div_ceil(rows);
+        let fills_device = groups * grid.workgroup >= ENOUGH_INVOCATIONS;
+        if carrying < if fills_device { MAX_TILES } else { FEW_TILES } {
+            let grid = Grid { in_turn: carrying > 0, ..grid };
             return self.dispatch(op, &grid, mode, [Some(x), None, Some(out)]);
         }
         let totals =
@@ -202,10 +212,12 @@ impl Tiles<'_> {
                 .constant("DIRECT", grid.direct)
                 .constant("SHORT_ROWS", grid.short_rows)
                 .constant("EVEN_STEPS", grid.has_even_steps(piece))
+                .constant("IN_TURN", grid.in_turn)
                 .constant("HAS_CARRIES", tensors[1].is_some())
                 .constant("SEGMENTED", self.keys.is_some());
             let [span, rows] = grid.tile();
-            let (along, across) = (row.size.div_ceil(span), piece.count().div_ceil(rows));
+            let along = if grid.in_turn { 1 } else { row.size.div_ceil(span) };
+            let across = piece.count().div_ceil(rows);
             let rest = [keys_origin, grid.neighbours, if grid.direct { across } else { along }];
             let arguments = [&row.strides[..], &[row.size], &grid.size, &rest].concat();
             call.run(along * across, &arguments)
