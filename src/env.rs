@@ -35,6 +35,27 @@ impl Environment {
     }
 }
 
+/// Where the tool and Python keep compiled shaders, pipelines and measurements: `VKRUN_CACHE_DIR`, or
+/// else `vkrun` in the user's cache folder.
+pub fn user_cache_dir() -> Option<PathBuf> {
+    let path = |name| variable(name).map(PathBuf::from);
+    let of_user = || {
+        if cfg!(windows) {
+            path("LOCALAPPDATA")
+        } else if cfg!(target_os = "macos") {
+            path("HOME").map(|home| home.join("Library/Caches"))
+        } else {
+            path("XDG_CACHE_HOME").or_else(|| path("HOME").map(|home| home.join(".cache")))
+        }
+    };
+    path("VKRUN_CACHE_DIR").or_else(|| Some(of_user()?.join("vkrun")))
+}
+
+/// A variable for which being empty differs from being unset.
+pub(crate) fn text_or_empty(name: &str) -> Option<String> {
+    env::var_os(name).map(|value| value.to_string_lossy().into_owned())
+}
+
 fn variable(name: &str) -> Option<OsString> {
     env::var_os(name).filter(|value| !value.is_empty())
 }

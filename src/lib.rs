@@ -73,6 +73,9 @@ pub use context::{
     Arguments, Bind, Buffer, Context, Dispatch, Graph, Grid, Image, Kernel, KernelBuilder, Mapped,
     Node, RawCommands, Readback, Region, Sampler, TexelBuffer, Timestamp, Value,
 };
+// For the tool and for Python.
+#[doc(hidden)]
+pub use self::{context::OpenCapture, env::user_cache_dir};
 // For `ops`, whose elementwise kernels are linked.
 pub(crate) use self::spirv::link::{Body, Id, Library};
 // For `ops`, whose tensors bind as buffers do.

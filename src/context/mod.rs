@@ -39,7 +39,7 @@ pub use buffer::Buffer;
 pub use capture::Node;
 pub use dispatch::{Arguments, Bind, Dispatch, Grid, Value};
 pub(crate) use dispatch::{SealedBind, Target};
-pub use graph::Graph;
+pub use graph::{Graph, OpenCapture};
 pub use image::{Image, Sampler, TexelBuffer};
 pub use interop::RawCommands;
 pub use kernel::{Kernel, KernelBuilder};

@@ -29,10 +29,12 @@ pub mod error;
 mod expression;
 pub mod files;
 mod fill;
+pub mod findings;
 mod flags;
 #[cfg(test)]
 #[path = "../../tests/support/fuzz.rs"]
 pub mod fuzz;
+pub mod info;
 mod inputs;
 mod insight;
 pub mod json;
@@ -49,7 +51,7 @@ mod reference;
 pub mod report;
 mod resource;
 mod resources;
-mod sampler;
+pub mod sampler;
 mod schedule;
 mod slots;
 mod spec;

@@ -20,7 +20,7 @@ const OPTIONS: [(&str, Apply); 10] = [
 ];
 
 /// Options with commas between them. The default is `nearest,clamp-to-edge`.
-pub(super) fn parse(text: &str) -> Result<SamplerConfig> {
+pub fn parse(text: &str) -> Result<SamplerConfig> {
     let default =
         SamplerConfig::new().filter(Filter::Nearest).address_mode(AddressMode::ClampToEdge);
     text.split_terminator(',').try_fold(default, |config, word| {

@@ -40,6 +40,8 @@ pub(crate) struct Device {
     pub(super) kept_pools: Mutex<Vec<PoolHandles>>,
     /// How long a wait spins before it sleeps, if the program has configured that.
     pub spin: OnceLock<Duration>,
+    /// Says whether to give up a wait.
+    pub interrupt: OnceLock<fn() -> bool>,
     loss: OnceLock<Error>,
     _in_use: fork::InUse,
 }
@@ -92,6 +94,7 @@ impl Device {
             kept_pools: Mutex::default(),
             workarounds,
             spin: OnceLock::new(),
+            interrupt: OnceLock::new(),
             loss: OnceLock::new(),
             _in_use: fork::InUse::new(),
             ash,

@@ -129,11 +129,8 @@ impl Timeline {
         while !self.has_reached(value)? {
             let waited = start.elapsed();
             if waited >= next_poll {
-                ensure!(
-                    !is_interrupted(),
-                    Interrupted,
-                    "the wait was interrupted; the work goes on"
-                );
+                let ends = is_interrupted() || self.device.interrupt.get().is_some_and(|it| it());
+                ensure!(!ends, Interrupted, "the wait was interrupted; the work goes on");
                 next_poll = waited + WAIT_SLICE;
             }
             if waited < spin.min(TIGHT_SPIN) {

@@ -71,6 +71,9 @@ impl Adapter {
         if let Some(spin) = settings.spin {
             device.spin.get_or_init(|| spin);
         }
+        if let Some(interrupt) = settings.interrupt {
+            device.interrupt.get_or_init(|| interrupt);
+        }
         let exact = message_queue.modes().contains(ValidationMode::Gpu);
         let (programs, buffers) = (Programs::default(), Memory::new(&device, &settings, exact));
         let live_buffers = settings.checks.live_buffers.then(LiveBuffers::default);

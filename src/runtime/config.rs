@@ -70,6 +70,7 @@ pub(crate) struct Settings {
     pub presents: bool,
     pub cache_dir: Option<PathBuf>,
     pub spin: Option<Duration>,
+    pub interrupt: Option<fn() -> bool>,
     pub recording_thread: Option<bool>,
     pub memory_limit: Option<u64>,
     pub memory_cache_limit: Option<u64>,
@@ -96,6 +97,7 @@ impl Default for Settings {
             presents: false,
             cache_dir: None,
             spin: None,
+            interrupt: None,
             recording_thread: None,
             memory_limit: None,
             memory_cache_limit: None,
@@ -170,6 +172,15 @@ impl RuntimeConfig {
     #[doc(alias("cudaDeviceScheduleSpin", "cudaDeviceScheduleBlockingSync"))]
     pub fn spin_time(mut self, time: Duration) -> Self {
         self.settings.spin = Some(time);
+        self
+    }
+
+    /// Has every wait for the device fail once `is_requested` says so, also a wait inside a dispatch
+    /// or a read. That is called ten times a second, on any thread that waits. It is for front ends
+    /// in other languages, and is no stable API.
+    #[doc(hidden)]
+    pub fn interrupt(mut self, is_requested: fn() -> bool) -> Self {
+        self.settings.interrupt = Some(is_requested);
         self
     }
 

@@ -9,8 +9,8 @@ use crate::{error::require, job::data::parse_count, sampling::parse_time};
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
-    /// The device: best, first, gpu, high-performance, low-power, cpu, INDEX, gpu:N, uuid:ID or
-    /// name:PREFIX [default: VKRUN_DEVICE, or best]
+    /// The device: best, first, gpu, high-performance, low-power, cpu, visible, INDEX, gpu:N,
+    /// uuid:ID or name:PREFIX [default: VKRUN_DEVICE, or best]
     #[arg(long, global = true, value_name = "SELECTOR")]
     pub device: Option<String>,
 

@@ -5,11 +5,10 @@ use std::sync::{Arc, LazyLock};
 use parking_lot::Mutex;
 use vkrun::{
     Adapter, Compiler, Context, Result, Runtime, RuntimeConfig, SanitizerModes, Select, Shader,
-    ValidationModes,
+    ValidationModes, user_cache_dir,
 };
 
 use crate::{
-    env::cache_dir,
     error::At,
     global::Global,
     job::{Validator, measure::Devices},
@@ -20,7 +19,7 @@ use crate::{
 
 /// A compiler that keeps its results between runs.
 pub fn compiler() -> Compiler {
-    match cache_dir() {
+    match user_cache_dir() {
         Some(folder) => Compiler::new().cache_dir(folder),
         None => Compiler::new(),
     }
@@ -38,7 +37,7 @@ pub fn config(global: &Global) -> Result<RuntimeConfig> {
     let mut config = RuntimeConfig::new()
         .application_name("vkrun")
         .on_message(move |message| messages::add(message, verbose));
-    if let Some(folder) = cache_dir() {
+    if let Some(folder) = user_cache_dir() {
         config = config.cache_dir(folder);
     }
     if let Some(text) = &global.device {

@@ -11,22 +11,48 @@ use crate::{
     error::Result,
 };
 
-/// The context that is passed to a capture's work. A clone of it may outlive a failure or a panic
-/// of that work.
-struct CaptureGuard(Context);
+/// A capture that has begun. A clone of its context may outlive a failure or a panic of the work, so
+/// dropping it ends the capture.
+///
+/// It is exported for front ends whose captures are no closures, and is no stable API.
+#[doc(hidden)]
+#[expect(missing_debug_implementations, reason = "it is not public API")]
+pub struct OpenCapture {
+    lent: Context,
+    capture: Arc<Capture>,
+}
 
-impl CaptureGuard {
-    fn new(context: &Context) -> Result<(Self, Arc<Capture>)> {
+impl OpenCapture {
+    pub fn new(context: &Context) -> Result<Self> {
         context.forbid_capture("start another capture")?;
         context.adapter().device().alive()?;
         let capture = Capture::new();
-        Ok((Self(Context { core: context.core.clone(), capture: Some(capture.clone()) }), capture))
+        Ok(Self {
+            lent: Context { core: context.core.clone(), capture: Some(capture.clone()) },
+            capture,
+        })
+    }
+
+    /// The context whose work is captured.
+    pub fn context(&self) -> &Context {
+        &self.lent
+    }
+
+    pub fn finish(self) -> Result<Graph> {
+        let context = Context { core: self.lent.core.clone(), capture: None };
+        let graph = Graph::new(&context, self.capture.id, self.capture.end(&context.core))?;
+        context.adapter().deliver_messages().map(|()| graph)
+    }
+
+    fn run<R>(&self, work: impl FnOnce(&Context) -> Result<R>) -> Result<R> {
+        let _attached = Attached::new(&self.lent.core, &self.capture, CaptureScope::Implicit);
+        work(&self.lent)
     }
 }
 
-impl Drop for CaptureGuard {
+impl Drop for OpenCapture {
     fn drop(&mut self) {
-        self.0.capture.iter().for_each(|capture| drop(capture.end(&self.0.core)));
+        drop(self.capture.end(&self.lent.core));
     }
 }
 
@@ -45,13 +71,9 @@ impl Context {
     /// Any error of `work`. Inside it, uploads, host writes, read-backs, waits and captures fail.
     #[doc(alias("cudaStreamBeginCapture", "cudaStreamEndCapture", "cudaGraphInstantiate"))]
     pub fn capture<R>(&self, work: impl FnOnce(&Self) -> Result<R>) -> Result<(Graph, R)> {
-        let (guard, capture) = CaptureGuard::new(self)?;
-        let result = {
-            let _attached = Attached::new(&self.core, &capture, CaptureScope::Implicit);
-            work(&guard.0)?
-        };
-        let graph = Graph::new(self, capture.id, capture.end(&self.core))?;
-        self.adapter().deliver_messages().map(|()| (graph, result))
+        let open = OpenCapture::new(self)?;
+        let result = open.run(work)?;
+        Ok((open.finish()?, result))
     }
 
     /// Compiles the built-in kernels that `work` needs, so that its first real run does not wait
@@ -72,9 +94,7 @@ impl Context {
     /// # Errors
     /// As [`capture`](Self::capture).
     pub fn precompile(&self, work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
-        let (guard, capture) = CaptureGuard::new(self)?;
-        let _attached = Attached::new(&self.core, &capture, CaptureScope::Implicit);
-        work(&guard.0)
+        OpenCapture::new(self)?.run(work)
     }
 
     /// Runs `work`, and brings all that it queues on this stream into this context's capture,

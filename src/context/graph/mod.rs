@@ -11,6 +11,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
+pub use capturing::OpenCapture;
 use contents::GraphContents;
 
 use super::{

@@ -17,7 +17,7 @@ use crate::job::{
 };
 
 /// What `vkrun compare` found.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Outcome {
     format_version: u64,
     a: String,

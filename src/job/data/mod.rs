@@ -6,7 +6,7 @@ mod compare;
 mod element;
 mod generate;
 mod layout;
-mod npy;
+pub mod npy;
 mod npz;
 mod png;
 mod print;

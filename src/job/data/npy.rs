@@ -166,7 +166,7 @@ fn read_header(reader: &mut impl Read) -> Result<String> {
     })
 }
 
-pub(super) fn read(mut reader: impl Read) -> Result<Array> {
+pub fn read(mut reader: impl Read) -> Result<Array> {
     let header = read_header(&mut reader)?;
     let header = Literal::parse(&header);
     let get = |key| header.as_ref()?.get(key);

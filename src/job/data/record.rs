@@ -81,7 +81,7 @@ impl Field {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Record {
     /// As the header of its file has it.
-    pub(super) descr: String,
+    pub descr: String,
     size: usize,
     fields: Vec<Field>,
     /// For each field, how many numbers it and the earlier ones have.

@@ -8,7 +8,7 @@ pub mod suite;
 mod sweep;
 #[cfg(test)]
 mod tests;
-mod usage;
+pub mod usage;
 pub(super) mod variant;
 
 pub(super) use self::search::unchecked;

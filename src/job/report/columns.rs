@@ -46,7 +46,11 @@ pub fn for_people(results: &Results) -> Table {
     let share = |row: &Row| {
         row.ceiling.as_ref().map(|bound| format!("{:.0}% of {}", bound.share * 100.0, bound.name))
     };
+    let is_spread =
+        distinct(rows.iter().filter_map(|row| Some((row.host.as_ref()?, &row.device)))).len() > 1;
     identity(rows, "", |row| (&row.name, &row.params))
+        .text("host", rows, |row| row.host.clone().filter(|_| is_spread))
+        .text("device", rows, |row| is_spread.then(|| row.device.clone()))
         .number("time", rows, |row| row.time_ns.map(|time| units::time(time.median)))
         .number("±", rows, |row| row.time().map(|time| units::percent(time.uncertainty())))
         .number("wall", rows, |row| row.wall_ns.map(|time| units::time(time.median)))
@@ -83,7 +87,7 @@ pub fn for_programs(results: &Results) -> Table {
     let rows = &results.results;
     let exact = |value: Option<f64>| value.map(|value| value.to_string());
     let ids = |row: &Row| Vec::from_iter(row.warnings.iter().map(|w| w.id.as_str())).join(" ");
-    identity(rows, "params.", |row| (&row.name, &row.params))
+    let table = identity(rows, "params.", |row| (&row.name, &row.params))
         .text("device", rows, |row| Some(row.device.clone()))
         .text("check", rows, |row| Some(row.check.name().to_owned()))
         .number("median_ns", rows, |row| exact(row.time_ns.map(|time| time.median)))
@@ -102,5 +106,9 @@ pub fn for_programs(results: &Results) -> Table {
         .text("winner", rows, |row| Some(row.winner.to_string()))
         .text("dropped", rows, |row| Some(row.dropped.to_string()))
         .text("warnings", rows, |row| Some(ids(row)))
-        .text("reason", rows, |row| row.reason.clone())
+        .text("reason", rows, |row| row.reason.clone());
+    match rows.iter().any(|row| row.host.is_some()) {
+        true => table.text("host", rows, |row| row.host.clone()),
+        false => table,
+    }
 }

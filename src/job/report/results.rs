@@ -92,6 +92,9 @@ pub struct Row {
     pub name: String,
     pub params: Map<String, Value>,
     pub device: String,
+    /// The machine that it ran on, if the front end can spread a sweep over several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
     pub check: Check,
     /// Why it has no time.
     pub reason: Option<String>,

@@ -1,7 +1,10 @@
 //! Picks a device.
 
+mod visible;
+
 use std::{fmt, str::FromStr, sync::Arc};
 
+use self::visible::Visibility;
 use super::DeviceMapping;
 use crate::{
     device::{DeviceKind, PhysicalDevice, Uuid},
@@ -91,6 +94,7 @@ enum Choice {
     HighPerformance,
     LowPower,
     Cpu,
+    Visible(Visibility),
     Index(usize),
     NthGpu(usize),
     Uuid(Uuid),
@@ -145,6 +149,13 @@ impl Select {
     /// `cpu`: a software driver.
     pub fn cpu() -> Self {
         Self::new(Choice::Cpu)
+    }
+
+    /// `visible`: the first GPU that `CUDA_VISIBLE_DEVICES` names, or for AMD `ROCR_VISIBLE_DEVICES`
+    /// and `HIP_VISIBLE_DEVICES`, as they are now. Indices count a vendor's GPUs in the order of
+    /// their PCI addresses. If they name none, it is the best device that they do not hide.
+    pub fn visible() -> Self {
+        Self::new(Choice::Visible(Visibility::read()))
     }
 
     /// `2`: the device with this [index](PhysicalDevice::index).
@@ -211,6 +222,10 @@ impl Select {
             (Choice::First, _) | (Choice::LowPower, DeviceKind::Integrated) => None,
             (_, kind) => Some(kind),
         });
+        if let Choice::Visible(visibility) = &self.choice {
+            let place = |at: usize| visibility.place(devices[at], devices).ok().flatten();
+            matches.sort_by_key(|&at| place(at).unwrap_or(usize::MAX));
+        }
         matches
     }
 
@@ -234,6 +249,7 @@ impl Choice {
                 unless(device.kind != DeviceKind::Integrated, "it is integrated")
             }
             Self::Cpu => unless(!device.is_gpu(), "it is a GPU"),
+            Self::Visible(visibility) => visibility.place(device, all).err(),
             Self::Index(index) => unless(device.index == *index, "it has another index"),
             Self::NthGpu(n) => {
                 let gpus = all.iter().filter(|other| other.is_gpu() && other.is_supported());
@@ -270,7 +286,7 @@ impl FromStr for Select {
             error!(
                 InvalidArgument,
                 "`{text}` is not a device selector; use best, first, gpu, high-performance, \
-                 low-power, cpu, an index, gpu:N, uuid:UUID or name:PREFIX"
+                 low-power, cpu, visible, an index, gpu:N, uuid:UUID or name:PREFIX"
             )
         };
         let lower = text.trim().to_lowercase();
@@ -288,6 +304,7 @@ impl FromStr for Select {
                 "high-performance" => Self::high_performance(),
                 "low-power" => Self::low_power(),
                 "cpu" => Self::cpu(),
+                "visible" => Self::visible(),
                 index => Self::index(index.parse().map_err(|_| unknown())?),
             },
         })
@@ -304,6 +321,7 @@ impl fmt::Display for Select {
             Choice::HighPerformance => f.write_str("high-performance"),
             Choice::LowPower => f.write_str("low-power"),
             Choice::Cpu => f.write_str("cpu"),
+            Choice::Visible(_) => f.write_str("visible"),
             Choice::Index(index) => write!(f, "{index}"),
             Choice::NthGpu(n) => write!(f, "gpu:{n}"),
             Choice::Uuid(uuid) => write!(f, "uuid:{uuid}"),

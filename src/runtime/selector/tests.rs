@@ -88,3 +88,52 @@ fn malformed_text_is_refused() {
         assert!(text.parse::<Select>().is_err(), "{text}");
     }
 }
+
+/// The ranking of `visible` on a software driver and GPUs of these vendors. Their PCI addresses fall.
+fn visible(vendors: &[u32], variables: &[(&str, &str)]) -> Vec<usize> {
+    let gpu = |(index, &vendor_id): (usize, &u32)| PhysicalDevice {
+        index,
+        vendor_id,
+        uuid: Uuid::from_bytes([0xa0 + index as u8; 16]),
+        pci_address: Some([0, 100 - index as u32, 0, 0]),
+        ..PhysicalDevice::made_up("card", DeviceKind::Discrete)
+    };
+    let mut devices = vec![PhysicalDevice::made_up("llvmpipe", DeviceKind::Cpu)];
+    devices.extend((1..).zip(vendors).map(gpu));
+    let value = |name: &str| {
+        let set = variables.iter().find(|it| name == format!("{}_VISIBLE_DEVICES", it.0));
+        set.map(|it| it.1.to_owned())
+    };
+    Select::new(Choice::Visible(Visibility::new(value))).ranking(&Vec::from_iter(&devices))
+}
+
+#[test]
+fn visible_follows_cudas_list_in_the_order_of_the_bus() {
+    let cases: [(&str, &[usize]); 10] = [
+        ("0", &[3, 0]),
+        ("1,2,0", &[2, 1, 3, 0]),
+        (" 2 , 0", &[1, 3, 0]),
+        ("0,7,1", &[3, 0]),
+        ("GPU-a2a2a2a2-a2a2-a2a2-a2a2-a2a2a2a2a2a2,0", &[2, 3, 0]),
+        ("GPU-A1", &[1, 0]),
+        ("GPU-a", &[0]),
+        ("", &[0]),
+        ("-1", &[0]),
+        ("NoDevFiles", &[0]),
+    ];
+    for (list, expected) in cases {
+        assert_eq!(visible(&[0x10de; 3], &[("CUDA", list)]), expected, "{list}");
+    }
+    assert_eq!(visible(&[0x10de; 3], &[]), [1, 2, 3, 0]);
+    assert_eq!(visible(&[], &[("CUDA", "3")]), [0]);
+}
+
+#[test]
+fn visible_gives_each_vendor_its_own_variables() {
+    let (amd, nvidia, intel) = (0x1002, 0x10de, 0x8086);
+    assert_eq!(visible(&[amd; 3], &[("ROCR", "2,0"), ("HIP", "1")]), [3, 0]);
+    assert_eq!(visible(&[amd; 3], &[("CUDA", "1")]), [2, 0]);
+    assert_eq!(visible(&[amd; 3], &[("CUDA", "1"), ("HIP", "2")]), [1, 0]);
+    assert_eq!(visible(&[intel, amd, nvidia], &[("CUDA", "0")]), [3, 1, 2, 0]);
+    assert_eq!(visible(&[nvidia, amd], &[("HIP", "0")]), [2, 1, 0]);
+}

@@ -57,16 +57,27 @@ impl Frontend for Shaderc {
     }
 }
 
-/// Its shared libraries where the system lists them, and else the program that it is linked into.
+/// Its shared libraries where the system lists them, and else the file that it is linked into, which
+/// may be a plug-in of another program.
 fn files() -> BTreeSet<PathBuf> {
+    fn path_in(line: &str) -> Option<&Path> {
+        Some(Path::new(&line[line.find('/')?..]))
+    }
     let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
     let named = |prefix: &'static str| {
-        let paths = maps.lines().filter_map(|line| Some(Path::new(&line[line.find('/')?..])));
-        paths.filter(move |path| {
+        maps.lines().filter_map(path_in).filter(move |path| {
             path.file_name().unwrap_or_default().to_string_lossy().starts_with(prefix)
         })
     };
-    let program = std::env::current_exe().ok().filter(|_| named("libshaderc").next().is_none());
+    let holds_this_code = |line: &&str| {
+        let mut bounds =
+            line.split(['-', ' ']).map(|it| usize::from_str_radix(it, 16).unwrap_or(0));
+        let range = bounds.next().unwrap_or(0)..bounds.next().unwrap_or(0);
+        range.contains(&(files as *const ()).addr())
+    };
+    let own = maps.lines().find(holds_this_code).and_then(path_in).map(PathBuf::from);
+    let program = own.or_else(|| std::env::current_exe().ok());
+    let program = program.filter(|_| named("libshaderc").next().is_none());
     // The optimiser's library is left out: whether it is listed depends on the drivers in use.
     let shared = ["libshaderc", "libglslang"].into_iter().flat_map(named);
     shared.map(PathBuf::from).chain(program).collect()
