@@ -70,6 +70,18 @@ install_packages() {
         apt-get install -qq -y --no-install-recommends "${offered[@]}" </dev/null >&2
 }
 
+# Makes the Python environment $dev/NAME, unless it has been made with the same packages.
+# Usage: python_environment NAME REQUIREMENT...
+python_environment() {
+    local prefix=$dev/$1
+    shift
+    [[ $(cat "$prefix/requirements" 2>/dev/null) != "$*" ]] || return 0
+    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+    python3 -m venv --clear "$prefix"
+    "$prefix/bin/pip" install --quiet --disable-pip-version-check --no-compile "$@" </dev/null >&2
+    echo "$*" >"$prefix/requirements"
+}
+
 # Makes the conda-forge environment $dev/NAME, unless FILE is in it already.
 # Usage: conda_environment NAME FILE PACKAGE...
 conda_environment() {

@@ -1,7 +1,7 @@
-//! A device, as JSON.
+//! Devices and profiles, as JSON.
 
 use serde_json::{Value, json};
-use vkrun::{CooperativeMatrix, DeviceMapping, MatrixScope, MemoryInfo};
+use vkrun::{CooperativeMatrix, DeviceMapping, KernelTime, MatrixScope, MemoryInfo, Profile};
 
 pub fn memory_json(memory: MemoryInfo) -> Value {
     json!({ "total": memory.total_bytes(), "used": memory.used_bytes(), "unified": memory.unified_bytes() })
@@ -53,4 +53,16 @@ pub fn device_json(mapping: &DeviceMapping) -> Value {
         "cooperative_matrices": Value::from_iter(device.cooperative_matrices().iter().map(matrix)),
         "extensions": device.extensions(),
     })
+}
+
+pub fn profile_json(profile: &Profile) -> Value {
+    let kernel = |time: &KernelTime| {
+        let [total, min, max] = [time.total, time.min, time.max].map(|it| it.as_nanos() as u64);
+        json!({
+            "name": time.name, "count": time.count,
+            "total_ns": total, "min_ns": min, "max_ns": max,
+        })
+    };
+    let kernels = Value::from_iter(profile.kernels().iter().map(kernel));
+    json!({ "kernels": kernels, "dropped": profile.dropped() })
 }

@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use serde_json::{Value, json};
-use vkrun::{Context, KernelTime, Profile, Result};
+use vkrun::{Context, Profile, Result};
 
 use crate::files;
 
@@ -43,16 +42,4 @@ impl Debugging {
         }
         Ok(self.profile.then_some(profile))
     }
-}
-
-pub fn profile_json(profile: &Profile) -> Value {
-    let kernel = |time: &KernelTime| {
-        let [total, min, max] = [time.total, time.min, time.max].map(|it| it.as_nanos() as u64);
-        json!({
-            "name": time.name, "count": time.count,
-            "total_ns": total, "min_ns": min, "max_ns": max,
-        })
-    };
-    let kernels = Value::from_iter(profile.kernels().iter().map(kernel));
-    json!({ "kernels": kernels, "dropped": profile.dropped() })
 }

@@ -11,13 +11,14 @@ use serde_json::Value;
 use vkrun::{Profile, Result, Runtime};
 
 use crate::{
-    debugging::{Debugging, profile_json},
+    debugging::Debugging,
     error::{At, Status},
     global::Global,
     insight::{InsightArgs, warn_of_no_assembly},
     job::{
         JobLoader, JobSpec,
         data::{Array, Mismatch, Printed, SYNTAX, Saves},
+        info::profile_json,
         report::Listing,
     },
     job_args::{JobArgs, split_names},

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use vkrun::Kernel;
+use vkrun::{Feature, Kernel, bench::Ceiling};
 
 use crate::job::report::results::KernelUsage;
 
@@ -26,6 +26,15 @@ pub fn of(kernel: &Kernel) -> KernelUsage {
         isa: kernel.isa(),
         ..usage
     }
+}
+
+/// The ceiling that the arithmetic of these kernels probably comes under.
+pub fn likely_arithmetic(kernels: &[Kernel]) -> Ceiling {
+    let needs =
+        |feature| kernels.iter().any(|k| k.shader().requirements().features().contains(&feature));
+    let kinds =
+        [(Feature::CooperativeMatrix, Ceiling::Matrix), (Feature::ShaderFloat16, Ceiling::F16)];
+    kinds.into_iter().find(|&(feature, _)| needs(feature)).map_or(Ceiling::F32, |(_, kind)| kind)
 }
 
 fn from_statistics(statistics: BTreeMap<String, f64>) -> KernelUsage {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, hash::Hasher, sync::Arc};
 
 use vkrun::{
-    Compiler, Context, Error, ErrorKind, Feature, Result,
+    Compiler, Context, Error, ErrorKind, Result,
     bench::{Ceiling, Workload},
 };
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
@@ -95,7 +95,7 @@ impl<'a> VariantLoader<'a> {
         let mut prepared = job.prepare(&context, &*self.observer)?;
         prepared.keep_originals()?;
         row.kernels = prepared.kernels().iter().map(usage::of).collect();
-        let work = self.plan.work(&variables, likely_arithmetic(&prepared))?;
+        let work = self.plan.work(&variables, usage::likely_arithmetic(prepared.kernels()))?;
         let checked = self.plan.checked.iter().map(|name| variables.fill(name));
         let checked = checked.collect::<Result<_>>()?;
         Ok(Variant { context, prepared, work, variables, checked })
@@ -105,9 +105,12 @@ impl<'a> VariantLoader<'a> {
     pub fn count_lines(&self, variant: &mut Variant, row: &mut Row) -> Result<()> {
         if self.plan.counts_lines {
             row.listing = variant.prepared.count_lines(&*self.observer)?;
-            variant
-                .work
-                .extend(self.plan.counted_work(&row.listing, likely_arithmetic(&variant.prepared)));
+            variant.work.extend(
+                self.plan.counted_work(
+                    &row.listing,
+                    usage::likely_arithmetic(variant.prepared.kernels()),
+                ),
+            );
         }
         Ok(())
     }
@@ -166,15 +169,6 @@ pub fn announce_timing(variants: &[&Variant], observer: &dyn Observer) -> Result
 pub fn fail(row: &mut Row, error: &Error) {
     row.check = if error.kind() == ErrorKind::Validation { Check::Failed } else { Check::None };
     row.reason = Some(error.to_string());
-}
-
-fn likely_arithmetic(prepared: &Prepared) -> Ceiling {
-    let needs = |feature| {
-        prepared.kernels().iter().any(|k| k.shader().requirements().features().contains(&feature))
-    };
-    let kinds =
-        [(Feature::CooperativeMatrix, Ceiling::Matrix), (Feature::ShaderFloat16, Ceiling::F16)];
-    kinds.into_iter().find(|&(feature, _)| needs(feature)).map_or(Ceiling::F32, |(_, kind)| kind)
 }
 
 impl Variant {
