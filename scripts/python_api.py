@@ -24,9 +24,13 @@ def members(kind: type) -> Iterator[str]:
         yield from (field.name for field in dataclasses.fields(kind))
         return
     own = [base for base in kind.__mro__ if base.__module__.startswith("vkrun")]
-    for name in sorted({name for base in own for name in (*vars(base), *inspect.get_annotations(base))}):
+    for name in sorted(
+        {name for base in own for name in (*vars(base), *inspect.get_annotations(base))}
+    ):
         member = getattr(kind, name, None)
-        is_special = name.endswith("__") and (inspect.isfunction(member) or isinstance(member, property))
+        is_special = name.endswith("__") and (
+            inspect.isfunction(member) or isinstance(member, property)
+        )
         if is_special or not name.startswith("_"):
             yield name + (signature(member) if callable(member) else "")
 

@@ -94,7 +94,11 @@ def cases() -> Iterator[tuple[str, Side, Side]]:
     yield "A kernel call", *kernel_calls()
     ours = additions(vkrun.ones(LENGTH), vkrun.ones(LENGTH))
     theirs = additions(torch.ones(LENGTH, device="cuda"), torch.ones(LENGTH, device="cuda"))
-    yield "`x + y`", Side("vkrun", ours, vkrun.synchronize, 2), Side("PyTorch", theirs, torch.cuda.synchronize, 2)
+    yield (
+        "`x + y`",
+        Side("vkrun", ours, vkrun.synchronize, 2),
+        Side("PyTorch", theirs, torch.cuda.synchronize, 2),
+    )
 
     shared, one = vkrun.zeros(LENGTH, exportable=True), vkrun.ones(LENGTH)
 
@@ -112,15 +116,24 @@ def cases() -> Iterator[tuple[str, Side, Side]]:
     alone = torch.zeros(LENGTH, device="cuda")
     yield (
         "`x += y` on shared memory, in turns with PyTorch",
-        Side("vkrun", in_turns(shared, one, torch.from_dlpack(shared)), torch.cuda.synchronize, CALLS),
-        Side("PyTorch alone", in_turns(alone, torch.ones_like(alone), alone), torch.cuda.synchronize, CALLS),
+        Side(
+            "vkrun", in_turns(shared, one, torch.from_dlpack(shared)), torch.cuda.synchronize, CALLS
+        ),
+        Side(
+            "PyTorch alone",
+            in_turns(alone, torch.ones_like(alone), alone),
+            torch.cuda.synchronize,
+            CALLS,
+        ),
     )
 
 
 def main() -> None:
     torch.set_grad_enabled(False)
     device = vkrun.current_device()
-    print(f"{device.name}, driver {device.driver_version}; CuPy {cupy.__version__}, PyTorch {torch.__version__}\n")
+    print(
+        f"{device.name}, driver {device.driver_version}; CuPy {cupy.__version__}, PyTorch {torch.__version__}\n"
+    )
     print("| Call | vkrun, µs | Beside it | µs | Ratio |\n| --- | --: | --- | --: | --: |")
     for name, ours, theirs in cases():
         start = time.perf_counter()

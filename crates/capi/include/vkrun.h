@@ -169,6 +169,63 @@ typedef uint32_t VkrunGridUnit;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
+// How texels are combined.
+enum VkrunFilter
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  VKRUN_FILTER_NEAREST = 0,
+  VKRUN_FILTER_LINEAR = 1,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum VkrunFilter VkrunFilter;
+#else
+typedef uint32_t VkrunFilter;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// What lies outside an image.
+enum VkrunAddressMode
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  VKRUN_ADDRESS_MODE_CLAMP_TO_EDGE = 0,
+  VKRUN_ADDRESS_MODE_REPEAT = 1,
+  VKRUN_ADDRESS_MODE_MIRRORED_REPEAT = 2,
+  VKRUN_ADDRESS_MODE_CLAMP_TO_BORDER = 3,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum VkrunAddressMode VkrunAddressMode;
+#else
+typedef uint32_t VkrunAddressMode;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// The colour of the border. Those with `INT` are for images of integers.
+enum VkrunBorderColor
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+  VKRUN_BORDER_COLOR_TRANSPARENT_BLACK = 0,
+  VKRUN_BORDER_COLOR_OPAQUE_BLACK = 1,
+  VKRUN_BORDER_COLOR_OPAQUE_WHITE = 2,
+  VKRUN_BORDER_COLOR_INT_TRANSPARENT_BLACK = 3,
+  VKRUN_BORDER_COLOR_INT_OPAQUE_BLACK = 4,
+  VKRUN_BORDER_COLOR_INT_OPAQUE_WHITE = 5,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum VkrunBorderColor VkrunBorderColor;
+#else
+typedef uint32_t VkrunBorderColor;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
 // Device memory, or a range of it. It belongs to the context that made it.
 typedef struct VkrunBuffer VkrunBuffer;
 
@@ -178,14 +235,24 @@ typedef struct VkrunContext VkrunContext;
 // Recorded work. It keeps alive what it uses.
 typedef struct VkrunGraph VkrunGraph;
 
+// An image that kernels can sample, read and write, as far as its format allows. It belongs to the
+// context that made it. As bytes, its texels lie row by row with no gaps.
+typedef struct VkrunImage VkrunImage;
+
 // A shader, compiled for one device. Every context of its runtime on that device can use it.
 typedef struct VkrunKernel VkrunKernel;
 
 // A dispatch in a graph, whose arguments can be changed.
 typedef struct VkrunNode VkrunNode;
 
+// The times of a context's work. The texts that it gives last until it is destroyed.
+typedef struct VkrunProfile VkrunProfile;
+
 // The Vulkan loader, an instance, and the devices that it found.
 typedef struct VkrunRuntime VkrunRuntime;
+
+// How a kernel reads an image. It belongs to the context that made it.
+typedef struct VkrunSampler VkrunSampler;
 
 // SPIR-V and its interface. It needs no device.
 typedef struct VkrunShader VkrunShader;
@@ -237,6 +304,14 @@ typedef struct VkrunConstant {
   size_t count;
 } VkrunConstant;
 
+// An image, a sampler or both for one of a shader's bindings. What it does not take is null.
+typedef struct VkrunImageBinding {
+  // As in `VkrunBinding`.
+  const char *name;
+  const struct VkrunImage *image;
+  const struct VkrunSampler *sampler;
+} VkrunImageBinding;
+
 // What a kernel is run with.
 typedef struct VkrunArguments {
   size_t struct_size;
@@ -249,10 +324,26 @@ typedef struct VkrunArguments {
   // How many dimensions of `grid` are given: 1, 2 or 3.
   uint32_t grid_dimensions;
   size_t grid[3];
+  const struct VkrunImageBinding *images;
+  size_t image_count;
 } VkrunArguments;
 
 // Queues work on `recording`, which is valid only until the function returns.
 typedef VkrunStatus (*VkrunCaptureCallback)(const struct VkrunContext *recording, void *user);
+
+// What an image is to be.
+typedef struct VkrunImageConfig {
+  size_t struct_size;
+  // As GLSL or Vulkan names it: "rgba8", "r32f", "R16G16_SFLOAT".
+  const char *format;
+  uint32_t width;
+  // 0 for an image of one dimension.
+  uint32_t height;
+  // 0 for an image of one or two dimensions.
+  uint32_t depth;
+  // 0 for an image that is no array.
+  uint32_t layers;
+} VkrunImageConfig;
 
 // How to make a kernel of a shader.
 typedef struct VkrunKernelConfig {
@@ -262,7 +353,44 @@ typedef struct VkrunKernelConfig {
   // The specialisation constants, of one value each.
   const struct VkrunConstant *constants;
   size_t constant_count;
+  // What messages and profiles call it. Null stands for the name of the shader's file.
+  const char *name;
 } VkrunKernelConfig;
+
+// A device's limits, by Vulkan's names. Sizes and alignments are in bytes.
+typedef struct VkrunDeviceLimits {
+  size_t struct_size;
+  uint64_t max_buffer_size;
+  uint64_t min_storage_buffer_offset_alignment;
+  uint64_t min_uniform_buffer_offset_alignment;
+  uint32_t max_storage_buffer_range;
+  uint32_t max_uniform_buffer_range;
+  uint32_t max_push_constants_size;
+  uint32_t max_per_stage_descriptor_storage_buffers;
+  uint32_t max_compute_work_group_count[3];
+  uint32_t max_compute_work_group_size[3];
+  uint32_t max_compute_work_group_invocations;
+  uint32_t max_compute_shared_memory_size;
+  uint32_t max_image_dimension_1d;
+  uint32_t max_image_dimension_2d;
+  uint32_t max_image_dimension_3d;
+  uint32_t max_image_array_layers;
+  uint32_t subgroup_size;
+  uint32_t min_subgroup_size;
+  uint32_t max_subgroup_size;
+  // Its multiprocessors or compute units, or 0 if the driver does not tell.
+  uint32_t compute_units;
+} VkrunDeviceLimits;
+
+// The device's time in all the dispatches of the kernels that have one name.
+typedef struct VkrunKernelTime {
+  size_t struct_size;
+  const char *name;
+  uint64_t count;
+  uint64_t total_ns;
+  uint64_t min_ns;
+  uint64_t max_ns;
+} VkrunKernelTime;
 
 // What the sanitizer, the validation layer or a shader said. It lasts until the callback returns.
 typedef struct VkrunMessage {
@@ -296,6 +424,16 @@ typedef struct VkrunRuntimeConfig {
   // the last. Null leaves it to `VKRUN_SANITIZE`.
   const char *sanitizer_modes;
 } VkrunRuntimeConfig;
+
+// What a sampler is to be.
+typedef struct VkrunSamplerConfig {
+  size_t struct_size;
+  VkrunFilter filter;
+  VkrunAddressMode address_mode;
+  VkrunBorderColor border;
+  // If it is not 0, coordinates count texels.
+  uint32_t unnormalized;
+} VkrunSamplerConfig;
 
 #ifdef __cplusplus
 extern "C" {
@@ -421,6 +559,30 @@ void vkrun_graph_destroy(struct VkrunGraph *graph);
 
 void vkrun_node_destroy(struct VkrunNode *node);
 
+// Makes an image of zeros.
+VkrunStatus vkrun_image_create(const struct VkrunContext *context,
+                               const struct VkrunImageConfig *config,
+                               struct VkrunImage **out);
+
+void vkrun_image_destroy(struct VkrunImage *image);
+
+// The bytes of all its texels.
+VkrunStatus vkrun_image_size_bytes(const struct VkrunImage *image, uint64_t *out);
+
+// Queues a write of all its texels.
+VkrunStatus vkrun_image_write(const struct VkrunImage *image, const void *data, size_t size_bytes);
+
+// Waits for the image's last writer, and reads all its texels into `data`.
+VkrunStatus vkrun_image_read(const struct VkrunImage *image, void *data, size_t size_bytes);
+
+// Queues a copy of all its texels from a buffer of their size.
+VkrunStatus vkrun_image_copy_from_buffer(const struct VkrunImage *image,
+                                         const struct VkrunBuffer *buffer);
+
+// Queues a copy of all its texels to a buffer of their size.
+VkrunStatus vkrun_image_copy_to_buffer(const struct VkrunImage *image,
+                                       const struct VkrunBuffer *buffer);
+
 // Loads SPIR-V, or compiles a source file, which needs `glslc` on the `PATH`.
 VkrunStatus vkrun_shader_from_file(const char *path, struct VkrunShader **out);
 
@@ -444,11 +606,60 @@ VkrunStatus vkrun_kernel_create(const struct VkrunContext *context,
 
 void vkrun_kernel_destroy(struct VkrunKernel *kernel);
 
+// The limits of the device of that index.
+VkrunStatus vkrun_device_limits(const struct VkrunRuntime *runtime,
+                                size_t device,
+                                struct VkrunDeviceLimits *out);
+
+// Whether kernels can use a feature, such as "shaderFloat16". The names are Vulkan's, as `vkrun info`
+// lists them. One that vkrun does not know is an error.
+VkrunStatus vkrun_device_has_feature(const struct VkrunRuntime *runtime,
+                                     size_t device,
+                                     const char *name,
+                                     bool *out);
+
+// Whether the device has an extension, such as "VK_KHR_cooperative_matrix".
+VkrunStatus vkrun_device_has_extension(const struct VkrunRuntime *runtime,
+                                       size_t device,
+                                       const char *name,
+                                       bool *out);
+
+// Starts to time every dispatch and copy of the context, those of its graphs included. Each then runs
+// alone. This waits for the work so far.
+VkrunStatus vkrun_context_start_profile(const struct VkrunContext *context);
+
+// Waits for the work since the start, and gives its times.
+VkrunStatus vkrun_context_finish_profile(const struct VkrunContext *context,
+                                         struct VkrunProfile **out);
+
+void vkrun_profile_destroy(struct VkrunProfile *profile);
+
+// The number of kernels that ran.
+VkrunStatus vkrun_profile_kernel_count(const struct VkrunProfile *profile, size_t *out);
+
+// One of those. The most costly has index 0.
+VkrunStatus vkrun_profile_kernel(const struct VkrunProfile *profile,
+                                 size_t index,
+                                 struct VkrunKernelTime *out);
+
+// The kernels as a table for people.
+VkrunStatus vkrun_profile_table(const struct VkrunProfile *profile, const char **out);
+
+// All that the host and the device did, in the JSON trace format that ui.perfetto.dev opens.
+VkrunStatus vkrun_profile_trace(const struct VkrunProfile *profile, const char **out);
+
 // Starts a runtime. `config` may be null.
 VkrunStatus vkrun_runtime_create(const struct VkrunRuntimeConfig *config,
                                  struct VkrunRuntime **out);
 
 void vkrun_runtime_destroy(struct VkrunRuntime *runtime);
+
+// Makes a sampler. `config` may be null.
+VkrunStatus vkrun_sampler_create(const struct VkrunContext *context,
+                                 const struct VkrunSamplerConfig *config,
+                                 struct VkrunSampler **out);
+
+void vkrun_sampler_destroy(struct VkrunSampler *sampler);
 
 // Why this thread's latest failed call failed, or "". The text is for people, and may change
 // between versions. It lasts until another call fails on this thread, or the thread ends.

@@ -7,7 +7,10 @@ use vkrun::Result;
 use crate::arguments::{array, invalid, required, text};
 use crate::growing::{self, Growing};
 use crate::status::{Status, call};
-use crate::{buffer::Buffer, constant::Constant, context::Context, kernel::Kernel};
+use crate::{
+    buffer::Buffer, constant::Constant, context::Context, image::Image, kernel::Kernel,
+    sampler::Sampler,
+};
 
 /// A buffer for one of a shader's storage or uniform blocks.
 #[repr(C)]
@@ -16,6 +19,16 @@ pub struct Binding {
     /// The shader's name for it, or "BINDING" or "SET.BINDING" in digits.
     pub name: *const c_char,
     pub buffer: *const Buffer,
+}
+
+/// An image, a sampler or both for one of a shader's bindings. What it does not take is null.
+#[repr(C)]
+#[derive(Debug)]
+pub struct ImageBinding {
+    /// As in `VkrunBinding`.
+    pub name: *const c_char,
+    pub image: *const Image,
+    pub sampler: *const Sampler,
 }
 
 /// The unit of a grid's dimensions.
@@ -43,10 +56,14 @@ pub struct Arguments {
     /// How many dimensions of `grid` are given: 1, 2 or 3.
     pub grid_dimensions: u32,
     pub grid: [usize; 3],
+    pub images: *const ImageBinding,
+    pub image_count: usize,
 }
 
 // SAFETY: it is `repr(C)`, and holds numbers and raw pointers.
-unsafe impl Growing for Arguments {}
+unsafe impl Growing for Arguments {
+    const FIRST_SIZE: usize = std::mem::offset_of!(Self, images);
+}
 
 impl Arguments {
     fn grid(&self) -> Result<Option<(GridUnit, [usize; 3])>> {
@@ -73,6 +90,16 @@ pub(crate) unsafe fn read(arguments: *const Arguments) -> Result<vkrun::Argument
         for binding in array(arguments.bindings, arguments.binding_count, "bindings")? {
             let Buffer(buffer) = required(binding.buffer.as_ref(), "bindings[].buffer")?;
             list.bind(text(binding.name, "bindings[].name")?, buffer.clone());
+        }
+        for binding in array(arguments.images, arguments.image_count, "images")? {
+            let name = text(binding.name, "images[].name")?;
+            match (binding.image.as_ref(), binding.sampler.as_ref()) {
+                (Some(image), Some(sampler)) => {
+                    list.bind(name, (image.0.clone(), sampler.0.clone()))
+                }
+                (None, Some(sampler)) => list.bind(name, sampler.0.clone()),
+                (image, None) => list.bind(name, required(image, "images[].image")?.0.clone()),
+            };
         }
         for constant in array(arguments.constants, arguments.constant_count, "constants")? {
             let (name, values) = constant.read()?;

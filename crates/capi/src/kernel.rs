@@ -3,6 +3,8 @@
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 
+use vkrun::KernelBuilder;
+
 use crate::arguments::{array, invalid, optional_text, required, text};
 use crate::growing::{Growing, read_or_zeros};
 use crate::status::{Status, create, destroy};
@@ -64,10 +66,14 @@ pub struct KernelConfig {
     /// The specialisation constants, of one value each.
     pub constants: *const Constant,
     pub constant_count: usize,
+    /// What messages and profiles call it. Null stands for the name of the shader's file.
+    pub name: *const c_char,
 }
 
 // SAFETY: it is `repr(C)`, and holds numbers and raw pointers.
-unsafe impl Growing for KernelConfig {}
+unsafe impl Growing for KernelConfig {
+    const FIRST_SIZE: usize = std::mem::offset_of!(Self, name);
+}
 
 /// Compiles a shader for the context's device. `config` may be null.
 ///
@@ -90,6 +96,8 @@ pub unsafe extern "C" fn vkrun_kernel_create(
             if let Some(name) = optional_text(config.entry_point, "entry_point")? {
                 builder = builder.entry_point(name);
             }
+            builder =
+                optional_text(config.name, "name")?.into_iter().fold(builder, KernelBuilder::name);
             for constant in array(config.constants, config.constant_count, "constants")? {
                 let (name, values) = constant.read()?;
                 let [value] = values[..] else {

@@ -14,8 +14,12 @@ mod device;
 mod dispatch;
 mod graph;
 mod growing;
+mod image;
 mod kernel;
+mod limits;
+mod profile;
 mod runtime;
+mod sampler;
 mod status;
 
 use std::ffi::c_char;

@@ -113,7 +113,7 @@ static VkrunKernel *shaders_load_from_files_and_bytes(const VkrunContext *contex
 
     OK(vkrun_shader_from_file(paths[0], &shader));
     VkrunConstant factor = {"FACTOR", VKRUN_TYPE_INT64, (int64_t[]){2, 2}, 2};
-    VkrunKernelConfig config = {sizeof config, "main", &factor, 1};
+    VkrunKernelConfig config = MAKE(VkrunKernelConfig, .entry_point = "main", .constants = &factor, .constant_count = 1);
     INVALID(vkrun_kernel_create(context, shader, &config, &kernel), "takes 1 value");
     factor.count = 1;
     OK(vkrun_kernel_create(context, shader, &config, &kernel));
@@ -152,7 +152,8 @@ static void kernels_run_eagerly_and_in_graphs(const VkrunContext *context, const
     OK(vkrun_buffer_upload(context, (int32_t[]){1, 2, 3, 4, 5, 6, 7, 8}, 32, &buffer));
     int32_t values[] = {3, -2};
     VkrunConstant terms = {"terms", VKRUN_TYPE_INT32, values, 2};
-    VkrunArguments arguments = {sizeof arguments, &x, 1, &terms, 1, VKRUN_GRID_UNIT_GROUPS, 1, {1}};
+    VkrunArguments arguments = MAKE(VkrunArguments, .bindings = &x, .binding_count = 1, .constants = &terms,
+        .constant_count = 1, .grid_unit = VKRUN_GRID_UNIT_GROUPS, .grid_dimensions = 1, .grid = {1});
 
     INVALID(vkrun_dispatch(context, kernel, &arguments), "`bindings[].buffer` is null");
     x = (VkrunBinding){"y", buffer};
@@ -196,6 +197,116 @@ static void kernels_run_eagerly_and_in_graphs(const VkrunContext *context, const
     vkrun_graph_destroy(graph);
     vkrun_node_destroy(job.node);
     OK(vkrun_context_wait(context));
+}
+
+static void limits_and_features_are_told(const VkrunRuntime *runtime, size_t device) {
+    VkrunDeviceLimits limits = {.struct_size = sizeof limits};
+    OK(vkrun_device_limits(runtime, device, &limits));
+    // The least that Vulkan allows.
+    EXPECT(limits.max_storage_buffer_range >= 1u << 27 && limits.max_buffer_size >= 1u << 30);
+    EXPECT(limits.max_compute_work_group_count[2] >= 65535 && limits.max_compute_work_group_size[2] >= 64);
+    EXPECT(limits.max_compute_shared_memory_size >= 16384 && limits.max_image_dimension_2d >= 4096);
+    EXPECT(limits.min_subgroup_size <= limits.subgroup_size && limits.subgroup_size <= limits.max_subgroup_size);
+    bool has;
+    OK(vkrun_device_has_feature(runtime, device, "timelineSemaphore", &has));
+    EXPECT(has);
+    OK(vkrun_device_has_extension(runtime, device, "VK_KHR_nothing", &has));
+    EXPECT(!has);
+    INVALID(vkrun_device_has_feature(runtime, device, "shaderFloat17", &has), "shaderFloat17");
+    INVALID(vkrun_device_has_extension(runtime, device, NULL, &has), "`name` is null");
+    INVALID(vkrun_device_limits(NULL, device, &limits), "`runtime` is null");
+}
+
+static VkrunKernel *compile(const VkrunContext *context, const char *name, const char *source) {
+    VkrunShader *shader;
+    VkrunKernel *kernel;
+    OK(vkrun_shader_from_glsl(source, &shader));
+    OK(vkrun_kernel_create(context, shader, &MAKE(VkrunKernelConfig, .name = name), &kernel));
+    vkrun_shader_destroy(shader);
+    return kernel;
+}
+
+static void images_are_sampled_stored_and_copied(const VkrunContext *context) {
+    VkrunKernel *kernel = compile(context, NULL,
+        "#version 450\n"
+        "layout(binding = 0) uniform sampler2D combined;\n"
+        "layout(binding = 1) uniform texture2D source;\n"
+        "layout(binding = 2) uniform sampler nearest;\n"
+        "layout(binding = 3, r32i) writeonly uniform iimage1DArray target;\n"
+        "void main() {\n"
+        "    ivec2 at = ivec2(gl_GlobalInvocationID);\n"
+        "    vec2 place = vec2(at.x / 4.0, 0.5);\n"
+        "    vec4 color = at.y == 0 ? texture(combined, place) : texture(sampler2D(source, nearest), place + 0.1);\n"
+        "    imageStore(target, at, ivec4(round(color * 25.5)));\n"
+        "}");
+    VkrunImage *source, *target;
+    VkrunSampler *linear, *nearest;
+    VkrunBuffer *buffer;
+    uint64_t size;
+    OK(vkrun_image_create(context, &MAKE(VkrunImageConfig, .format = "r8", .width = 4, .height = 1), &source));
+    OK(vkrun_image_create(context, &MAKE(VkrunImageConfig, .format = "R32_SINT", .width = 4, .layers = 2), &target));
+    OK(vkrun_sampler_create(context, NULL, &nearest));
+    OK(vkrun_sampler_create(
+        context, &MAKE(VkrunSamplerConfig, .filter = VKRUN_FILTER_LINEAR, .address_mode = VKRUN_ADDRESS_MODE_REPEAT),
+        &linear));
+    OK(vkrun_image_write(source, (uint8_t[]){0, 20, 40, 100}, 4));
+    VkrunImageBinding images[] = {
+        {"combined", source, linear}, {"source", source, NULL}, {"nearest", NULL, nearest}, {"target", target, NULL}};
+    VkrunArguments arguments =
+        MAKE(VkrunArguments, .images = images, .image_count = 4, .grid_dimensions = 2, .grid = {4, 2});
+    OK(vkrun_dispatch(context, kernel, &arguments));
+    OK(vkrun_image_size_bytes(target, &size));
+    OK(vkrun_buffer_zeros(context, size, &buffer));
+    OK(vkrun_image_copy_to_buffer(target, buffer));
+    HOLDS(buffer, 5, 1, 3, 7, 0, 2, 4, 10);
+
+    uint8_t bytes[32];
+    OK(vkrun_buffer_fill(buffer, 9));
+    OK(vkrun_image_copy_from_buffer(target, buffer));
+    OK(vkrun_image_read(target, bytes, sizeof bytes));
+    EXPECT(bytes[0] == 9 && bytes[31] == 9);
+
+    // A program that was built before the struct had images does not pass them.
+    arguments.struct_size = offsetof(VkrunArguments, images);
+    INVALID(vkrun_dispatch(context, kernel, &arguments), "combined");
+    INVALID(vkrun_image_read(target, bytes, 4), "the image has 32 bytes");
+    INVALID(vkrun_image_write(target, bytes, 4), "32");
+    VkrunImage *no_image;
+    VkrunSampler *no_sampler;
+    INVALID(vkrun_image_create(context, &MAKE(VkrunImageConfig, .format = "rgb8", .width = 1), &no_image), "rgb8");
+    INVALID(vkrun_image_create(context, NULL, &no_image), "`config` is null");
+    INVALID(vkrun_sampler_create(context, &MAKE(VkrunSamplerConfig, .filter = 2), &no_sampler), "no VkrunFilter");
+    vkrun_buffer_destroy(buffer);
+    vkrun_image_destroy(source);
+    vkrun_image_destroy(target);
+    vkrun_sampler_destroy(linear);
+    vkrun_sampler_destroy(nearest);
+    vkrun_kernel_destroy(kernel);
+}
+
+static void a_profile_has_each_kernels_time(const VkrunContext *context) {
+    VkrunKernel *kernel = compile(context, "idle", "#version 450\nvoid main() {}");
+    VkrunProfile *profile;
+    INVALID(vkrun_context_finish_profile(context, &profile), "profile");
+    OK(vkrun_context_start_profile(context));
+    for (int round = 0; round < 3; round++) {
+        OK(vkrun_dispatch(context, kernel, &MAKE(VkrunArguments, .grid_dimensions = 1, .grid = {1})));
+    }
+    OK(vkrun_context_finish_profile(context, &profile));
+    vkrun_kernel_destroy(kernel);
+
+    size_t count;
+    const char *table, *trace;
+    VkrunKernelTime time = {.struct_size = sizeof time};
+    OK(vkrun_profile_kernel_count(profile, &count));
+    OK(vkrun_profile_kernel(profile, 0, &time));
+    OK(vkrun_profile_table(profile, &table));
+    OK(vkrun_profile_trace(profile, &trace));
+    EXPECT(count == 1 && strcmp(time.name, "idle") == 0 && time.count == 3);
+    EXPECT(3 * time.min_ns <= time.total_ns && time.total_ns <= 3 * time.max_ns);
+    EXPECT(strstr(table, "idle") && strstr(trace, "\"name\":\"idle\""));
+    INVALID(vkrun_profile_kernel(profile, 1, &time), "no kernel 1 among 1");
+    vkrun_profile_destroy(profile);
 }
 
 static void null_pointers_are_errors(const VkrunContext *context, const VkrunKernel *kernel) {
@@ -339,12 +450,15 @@ int main(int count, char **arguments) {
         MAKE(VkrunRuntimeConfig, .validation_modes = "core,sync", .on_message = count_message, .user = &messages);
     OK(vkrun_runtime_create(&config, &runtime));
     size_t device = devices_are_listed_and_selected(runtime);
+    limits_and_features_are_told(runtime, device);
     OK(vkrun_context_create(runtime, device, &context));
     vkrun_runtime_destroy(runtime);
 
     buffers_are_written_sliced_and_copied(context);
     VkrunKernel *kernel = shaders_load_from_files_and_bytes(context, arguments + 1);
     kernels_run_eagerly_and_in_graphs(context, kernel);
+    images_are_sampled_stored_and_copied(context);
+    a_profile_has_each_kernels_time(context);
     null_pointers_are_errors(context, kernel);
     a_later_headers_structs_work_while_their_new_members_are_zero(context);
     vkrun_context_destroy(context);

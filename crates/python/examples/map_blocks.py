@@ -38,6 +38,6 @@ if __name__ == "__main__":
     collatz = vkrun.kernel(COLLATZ, name="collatz")
     with Client(sys.argv[1]) if sys.argv[1:] else Client(n_workers=2, dashboard_address=None):
         starts = da.arange(100_000, chunks=12_500, dtype=np.uint32)
-        steps = starts.map_blocks(count_steps, collatz, meta=np.uint32([]))
+        steps = starts.map_blocks(count_steps, collatz, meta=np.empty(0, np.uint32))
         start, most = da.compute(steps.argmax(), steps.max())
     print(f"{start} takes the longest to reach 1: {most} steps")

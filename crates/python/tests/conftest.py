@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,11 +24,12 @@ def script(tmp_path):
     def run(program, **environment):
         path = tmp_path / "program.py"
         path.write_text(textwrap.dedent(program).lstrip())
-        paths = os.pathsep.join([os.path.dirname(__file__), os.environ.get("PYTHONPATH", "")])
+        paths = os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
         done = subprocess.run(
             [sys.executable, path],
             capture_output=True,
             text=True,
+            check=False,
             timeout=300,
             cwd=tmp_path,
             env=os.environ | {"PYTHONPATH": paths} | environment,

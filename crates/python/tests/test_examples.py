@@ -48,7 +48,9 @@ def test_the_programs_of_the_manual_run_and_print_what_they_say(script, tmp_path
     for page in ("README.md", "docs/python.md"):
         # A block that is marked `py` needs more than this test has.
         program = "".join(
-            re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+            re.findall(
+                r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL
+            )
         )
-        promised = re.findall(r"^print\(.*\)  # (.*)", program, re.M)
+        promised = re.findall(r"^print\(.*\)  # (.*)", program, re.MULTILINE)
         assert promised and script(program).splitlines() == promised

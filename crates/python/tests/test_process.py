@@ -244,7 +244,7 @@ def test_no_argument_crashes_or_panics(seed):
                     strange.append((function.__name__, error))
             except (vkrun.Error, TypeError, ValueError, BufferError, MemoryError):
                 pass
-            except BaseException as error:
+            except BaseException as error:  # noqa: BLE001
                 strange.append((function.__name__, error))
     assert not strange
     same(vkrun.ones(1) + 1, np.float32([2]))

@@ -327,7 +327,7 @@ def _alone(x: Array, out: None) -> Array:
 
 
 # These modules import `Array` themselves, so they come after it.
-from . import (  # noqa: E402
+from . import (
     _creation,
     _dlpack,
     _elementwise,

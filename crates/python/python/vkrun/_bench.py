@@ -76,7 +76,9 @@ def _job(
 ) -> Job:
     if reference is not None and (not callable(reference) or isinstance(reference, Kernel)):
         raise ArgumentError("the reference must be a Python function, which may call a kernel")
-    grid = {name: keywords.pop(name) for name in ("threads", "groups") if name in keywords}
+    grid: dict[str, Any] = {
+        name: keywords.pop(name) for name in ("threads", "groups") if name in keywords
+    }
     arguments = dict(items_of(names, "the names")) | keywords
     return Job(arguments, grid, reference, real(rtol, "rtol"), real(atol, "atol"), settings, **more)
 
@@ -297,10 +299,8 @@ def compare(
     )
     subjects = [_Subject(it, variants, None, None, None) for it in (a, b)]
     _check_used(variants[0], job, *subjects)
-    data, errors = (
-        blank | {"a": subjects[0].name, "b": subjects[1].name},
-        list[BaseException | None](),
-    )
+    data: dict[str, Any] = blank | {"a": subjects[0].name, "b": subjects[1].name}
+    errors: list[BaseException | None] = []
     for variables in variants:
         with device_turn():
             pair, warnings, error = _compare_variant(job, subjects, variables, memo)

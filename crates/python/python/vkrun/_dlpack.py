@@ -90,7 +90,7 @@ def from_dlpack(x: Any, /, *, copy: bool | None = None) -> Array:
     if isinstance(x, np.ndarray):
         return array(x)
     producer = _AsBits(x)
-    data = np.from_dlpack(producer, device=None if x.__dlpack_device__()[0] == HOST[0] else "cpu")  # type: ignore[arg-type]
+    data = np.from_dlpack(producer, device=None if x.__dlpack_device__()[0] == HOST[0] else "cpu")
     if producer.is_bfloat:
         import ml_dtypes
 

@@ -122,7 +122,7 @@ def fuse(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]
         is_nested = any(isinstance(it, Lazy) for it in (*positional, *keywords.values()))
         result = function(
             *map(lazy, positional), **{name: lazy(it) for name, it in keywords.items()}
-        )  # type: ignore[call-arg]
+        )
         return result if is_nested else computed(result)
 
     return fused

@@ -88,7 +88,8 @@ def _select(x: Array, key: Any) -> _Selection:
 
     axes = iter(zip(x.shape, x._strides, strict=True))
     kept: list[tuple[int, int]] = []
-    reversed_axes, picks, skipped = [], {}, 0
+    picks: dict[int, Any] = {}
+    reversed_axes, skipped = [], 0
     for item in items if ellipses else [*items, Ellipsis]:
         if item is None:
             kept.append((1, 0))

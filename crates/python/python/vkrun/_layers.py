@@ -72,9 +72,9 @@ def matmul(
         b, residual = b[:, None], None if residual is None else asarray(residual)[..., None]
     elif a.ndim == 1 and residual is not None and (given := asarray(residual)).ndim > 1:
         residual = given[..., None, :]
-    tensors = (a[None] if a.ndim == 1 else a)._tensor, b._tensor
+    a = a[None] if a.ndim == 1 else a
     options = beside(bias, a), activation, beside(residual, a), bool(round_to_f16), bool(tune)
-    product = Array(_native.matmul(code_of(dtype), *tensors, *options), dtype)
+    product = Array(_native.matmul(code_of(dtype), a._tensor, b._tensor, *options), dtype)
     return squeeze(product, added) if added else product
 
 

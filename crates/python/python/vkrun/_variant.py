@@ -237,8 +237,8 @@ class Variant:
                 f"the reference must return or change some of {', '.join(found) or 'the outputs'}"
             )
         for name, values in right.items():
-            pair = (npy(_comparable(it)) for it in (found[name], values))
-            if mismatch := _native.mismatch(name, *pair, self._job.rtol, self._job.atol):
+            ours, theirs = (npy(_comparable(it)) for it in (found[name], values))
+            if mismatch := _native.mismatch(name, ours, theirs, self._job.rtol, self._job.atol):
                 raise ValidationError(mismatch)
         self.row["check"] = check
         if right.keys() <= self._before.keys() - self._changed:

@@ -76,9 +76,8 @@ def measure_here(job: Job, tasks: list[Task], tune: bool) -> list[Outcome]:
         with device_turn():
             outcomes.append(outcome := _measure(job, task, memo, fastest))
         if tune and outcome.problem and (time := outcome.row.get("time_ns")):
-            fastest[outcome.problem] = min(
-                fastest.get(outcome.problem, time), time, key=lambda it: it["median"]
-            )
+            known = fastest.setdefault(outcome.problem, time)
+            fastest[outcome.problem] = time if time["median"] < known["median"] else known
     return outcomes
 
 
@@ -91,7 +90,7 @@ def measure_pickled(job: bytes, task: bytes, run: str) -> Outcome:
 
 def measure_on(executor: Executor, job: Job, tasks: list[Task]) -> list[Outcome]:
     """A variant whose worker dies for good still gets its row, with the reason."""
-    import cloudpickle
+    import cloudpickle  # type: ignore[import-untyped,unused-ignore]
 
     if not callable(getattr(executor, "submit", None)):
         raise ArgumentError(f"a {type(executor).__name__} is no executor")
@@ -105,7 +104,7 @@ def measure_on(executor: Executor, job: Job, tasks: list[Task]) -> list[Outcome]
         for task, future in zip(tasks, futures, strict=True):
             try:
                 outcomes.append(future.result())
-            except Exception as error:
+            except Exception as error:  # noqa: BLE001
                 outcomes.append(failed(task.name, task.variables, error))
     finally:
         for future in futures[len(outcomes) :]:
