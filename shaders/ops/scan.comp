@@ -19,6 +19,9 @@ layout(constant_id = 4) const uint QUADS = 1; // For each invocation.
 layout(constant_id = 5) const bool EXCLUSIVE = false;
 layout(constant_id = 6) const bool CHAINED = false; // Whether a row has several tiles.
 layout(constant_id = 7) const uint WINDOW = 64;     // The tiles seen in one look.
+// For contiguous rows of 32-bit elements that are not whole, aligned quads. The tiles then start up
+// to three elements before the row, so that all but the first and the last are made of such quads.
+layout(constant_id = 8) const bool SKEWED = false;
 
 const uint PATIENCE = 64;
 const uint TILE = WORKGROUP * QUADS * 4;
@@ -52,6 +55,7 @@ shared uint after_sum, after_gap; // One past the last running sum, and the last
 shared uint ticket;
 
 uvec3 row;
+uint skew;
 uint first_status; // Of this row.
 uvec4 sums[QUADS];
 
@@ -65,7 +69,11 @@ uvec4 add(uint a, uvec4 b) {
 }
 
 uvec4 columns(uint tile, uint i) {
-    return tile * TILE + (i * WORKGROUP + gl_LocalInvocationIndex) * 4 + QUAD;
+    return tile * TILE + (i * WORKGROUP + gl_LocalInvocationIndex) * 4 - skew + QUAD;
+}
+
+bool is_inner(uint tile) {
+    return SKEWED && tile > 0 && (tile + 1) * TILE - skew <= row_length;
 }
 
 // Replaces each of `quad_sums` by the sum of those before it, and returns the sum of all.
@@ -102,7 +110,9 @@ uint scan_quad_sums() {
 
 // Leaves the sums within each quad in `sums`, and what precedes each quad in `quad_sums`.
 uint scan_tile(uint tile) {
-    [[unroll]] for (uint i = 0; i < QUADS; i++) {
+    [[dont_flatten]] if (is_inner(tile)) {
+        EACH(i, QUADS) sums[i] = x_quads[(row.x + columns(tile, i).x) / 4];
+    } else EACH(i, QUADS) {
         uvec4 at = columns(tile, i);
         sums[i] = x_load(row.x + at * x_stride, below(at, row_length));
     }
@@ -173,7 +183,7 @@ uint fall_back(uint tile) {
 }
 
 void main() {
-    uint index = group_index(), tiles = div_ceil(row_length, TILE);
+    uint index = group_index(), tiles = div_ceil(row_length + (SKEWED ? 3 : 0), TILE);
     if (CHAINED) {
         // Tiles go to workgroups in the order that they start, so the earlier ones are under way.
         if (gl_LocalInvocationIndex == 0) ticket = atomicAdd(next_ticket, 1);
@@ -183,6 +193,7 @@ void main() {
     if (index >= walk.count * tiles) return;
     uint tile = index % tiles;
     row = locate(walk, index / tiles);
+    skew = SKEWED ? row.x % 4 : 0;
     first_status = index - tile;
 
     uint total = scan_tile(tile), before = 0;
@@ -198,9 +209,12 @@ void main() {
     }
     barrier();
 
+    bool stores_quads = is_inner(tile) && row.z % 4 == skew;
     [[unroll]] for (uint i = 0; i < QUADS; i++) {
         uvec4 at = columns(tile, i), within = EXCLUSIVE ? uvec4(0, sums[i].xyz) : sums[i];
         within = add(quad_sums[SPACED(i * WORKGROUP + gl_LocalInvocationIndex)], within);
-        result_store(row.z + at * result_stride, below(at, row_length), add(before, within));
+        within = add(before, within);
+        if (stores_quads) result_quads[(row.z + at.x) / 4] = within;
+        else result_store(row.z + at * result_stride, below(at, row_length), within);
     }
 }

@@ -89,6 +89,23 @@ fn short_rows_and_columns_of_every_length_scan() {
 }
 
 #[test]
+fn long_rows_scan_wherever_they_start_and_end_within_a_quad() {
+    with_context(|ctx| {
+        // Each row starts at another place in a quad, and the last tile of some is empty.
+        for length in [24_573, 24_575] {
+            let x = Array::random::<i32>(&[4, length], 6);
+            let tensor = x.dense::<i32>(ctx)?;
+            let sums = x.map_rows(running_sums).zip(&x, |sum, own| sum - own);
+            let scan = ops::prefix_sum(&tensor).exclusive(true);
+            for place in VIEWS.into_iter().chain([Place::Dense]) {
+                sums.check(ctx, place, exact, |out| scan.run_into(ctx, out))?;
+            }
+        }
+        check::<f32>(ctx, &[300, 2_001], Place::Dense)
+    });
+}
+
+#[test]
 fn infinity_and_nan_reach_only_later_sums() {
     with_context(|ctx| {
         let mut x = Array::new(&[30_000], [1.0; 30_000]);

@@ -174,8 +174,8 @@ impl Rows<'_> {
         let (peaks, sums) = (of_parts.select(0, 0)?, of_parts.select(0, 1)?);
         let layouts = [Some(&peaks.layout), Some(&sums.layout), None];
         let (each, row) = Walk::rows(peaks.shape(), layouts, 0);
-        let tiling =
-            RowTiling::within(row.size, [walk.count(), FULL_WIDTH / 2], MAX_LANES, op.device());
+        // The measures are few and in the cache, so a team for each row is quicker than wide loads.
+        let tiling = RowTiling::within(row.size, [1; 2], MAX_LANES, op.device());
         let tiling = RowTiling { quads: QUADS, row_fits: false, may_align: false, ..tiling };
         let tensors = [Some(&peaks), Some(&sums), None];
         let combining = Rows { normalize: self.normalize, tensors, weight: None, row, tiling };

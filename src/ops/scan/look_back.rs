@@ -34,17 +34,22 @@ pub(super) fn record(
     let workgroup = workgroup_size(limits, WORKGROUP);
     let max_quads = if takes_largest_tiles(op.ctx.physical_device()) { MOST_QUADS } else { QUADS };
     let quads = needed.div_ceil(workgroup).min(max_quads);
-    let tiles = row.size.div_ceil(workgroup * quads * 4);
+    let tile = workgroup * quads * 4;
+    let is_dense = [FIRST, RESULT].iter().all(|&it| row.strides[it] == 1);
+    let may_skew =
+        is_dense && x.storage.size() == 4 && out.storage.size() == 4 && row.size > 2 * tile;
 
     let tensors = [Some(x), None, Some(out)];
     let item = Item { noun: "row", spans: row.spans() };
     for_each_piece(op, walk, tensors, item, MAX_AXES, |piece| {
-        let groups = piece.count() * tiles;
         let statuses;
         let mut call = Call::new(op, Source::Scan, piece, tensors, item.spans)?;
         for tensor in [FIRST, RESULT] {
             call.set_aligned(tensor, call.has_quads(tensor, &row, 0));
         }
+        let is_skewed = may_skew && !call.has_quads(FIRST, &row, 0);
+        let tiles = (row.size + if is_skewed { 3 } else { 0 }).div_ceil(tile);
+        let groups = piece.count() * tiles;
         if tiles > 1 {
             // The ticket counter, and two words for each tile's status.
             statuses = op.temporary(Storage::U32, &[1 + 2 * groups])?;
@@ -55,6 +60,7 @@ pub(super) fn record(
             .constant("QUADS", quads)
             .constant("WINDOW", WINDOW.min(workgroup))
             .constant("EXCLUSIVE", exclusive)
+            .constant("SKEWED", is_skewed)
             .constant("CHAINED", tiles > 1);
         call.run(groups, &[row.size, row.strides[FIRST], row.strides[RESULT]])
     })

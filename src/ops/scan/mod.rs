@@ -82,11 +82,13 @@ pub(super) fn prefix_sum_into(
 ) -> Result<()> {
     let x = as_type(op, x, without_bytes(x.storage))?;
     write_as(op, x.storage, out, |out| {
-        if x.shape()[axis] > SHORT && x.layout.width(axis) == 1 && x.storage.size() < 8 {
+        let tiles = Tiles { operator: Operator::Sum, axis, keys: None };
+        let is_long = x.shape()[axis] > SHORT && x.layout.width(axis) == 1;
+        if is_long && x.storage.size() < 8 && !tiles.beats_look_back(op, &x) {
             return look_back::record(op, &x, axis, exclusive, out);
         }
         let mode = if exclusive { Mode::Exclusive } else { Mode::Inclusive };
-        Tiles { operator: Operator::Sum, axis, keys: None }.scan(op, &x, mode, out)
+        tiles.scan(op, &x, mode, out)
     })
 }
 

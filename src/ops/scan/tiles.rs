@@ -30,6 +30,8 @@ const FEW_TILES: usize = 8;
 /// a large GPU. Each element is then read only once.
 const MAX_TILES: usize = 128;
 const ENOUGH_INVOCATIONS: usize = 1 << 15;
+/// In rows of fewer elements, the ends are a large part of the work.
+const RAGGED: usize = 1 << 15;
 
 /// The numbers are those of `element.glsl`.
 #[derive(Clone, Copy, Debug)]
@@ -93,12 +95,20 @@ impl Grid {
     }
 
     fn of(op: &Op, x: &DynTensor, axis: usize) -> Self {
+        Self::for_width(op, x, axis, x.layout.width(axis))
+    }
+
+    fn for_width(op: &Op, x: &DynTensor, axis: usize, width: usize) -> Self {
         // Narrow rows pass more barriers, which a smaller workgroup waits less for.
-        let width = x.layout.width(axis);
         let wanted = if width < FULL_WIDTH / 2 { WORKGROUP / 2 } else { WORKGROUP };
         let workgroup = workgroup_with_memory(op.device().limits(), wanted, SHARED_BYTES);
         let run = RUN_BYTES / x.storage.widened().size();
         Self::new(workgroup, run, x.shape()[axis], width)
+    }
+
+    /// Whether so many rows keep a large GPU busy with one workgroup along each.
+    fn fills_device(&self, rows: usize) -> bool {
+        rows.div_ceil(self.tile()[1]) * self.workgroup >= ENOUGH_INVOCATIONS
     }
 
     fn steps_across(&self) -> bool {
@@ -134,14 +144,30 @@ pub(super) struct Tiles<'a> {
 }
 
 impl Tiles<'_> {
-    pub fn scan(self, op: &Op, x: &DynTensor, mode: Mode, out: &DynTensor) -> Result<()> {
+    /// Whether many rows have a ragged end, which wastes much of the look-back's far larger tiles.
+    pub fn beats_look_back(self, op: &Op, x: &DynTensor) -> bool {
+        let length = x.shape()[self.axis];
         let grid = Grid::of(op, x, self.axis);
-        let [span, rows] = grid.tile();
+        length < RAGGED && !length.is_power_of_two() && grid.fills_device(x.layout.len() / length)
+    }
+
+    pub fn scan(self, op: &Op, x: &DynTensor, mode: Mode, out: &DynTensor) -> Result<()> {
+        self.scan_on(op, Grid::of(op, x, self.axis), x, mode, out)
+    }
+
+    fn scan_on(
+        self,
+        op: &Op,
+        grid: Grid,
+        x: &DynTensor,
+        mode: Mode,
+        out: &DynTensor,
+    ) -> Result<()> {
+        let ([span, _], length) = (grid.tile(), x.shape()[self.axis]);
         // The last tile carries into none.
-        let carrying = (x.shape()[self.axis] - 1) / span;
-        let groups = (x.layout.len() / x.shape()[self.axis]).div_ceil(rows);
-        let fills_device = groups * grid.workgroup >= ENOUGH_INVOCATIONS;
-        if carrying < if fills_device { MAX_TILES } else { FEW_TILES } {
+        let carrying = (length - 1) / span;
+        if carrying < if grid.fills_device(x.layout.len() / length) { MAX_TILES } else { FEW_TILES }
+        {
             let grid = Grid { in_turn: carrying > 0, ..grid };
             return self.dispatch(op, &grid, mode, [Some(x), None, Some(out)]);
         }
@@ -153,7 +179,10 @@ impl Tiles<'_> {
         });
         let carries = self.for_tiles(op, x, carrying)?;
         let keys = last_keys.transpose()?;
-        Tiles { keys: keys.as_ref(), ..self }.scan(op, &totals, Mode::Inclusive, &carries)?;
+        // The totals are few and in the cache, so a workgroup for each row is quicker than wide loads.
+        let narrow = Grid::for_width(op, &totals, self.axis, 1);
+        let between = Tiles { keys: keys.as_ref(), ..self };
+        between.scan_on(op, narrow, &totals, Mode::Inclusive, &carries)?;
         self.dispatch(op, &grid, mode, [Some(x), Some(&carries), Some(out)])
     }
 
