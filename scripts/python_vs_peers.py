@@ -100,33 +100,6 @@ def cases() -> Iterator[tuple[str, Side, Side]]:
         Side("PyTorch", theirs, torch.cuda.synchronize, 2),
     )
 
-    shared, one = vkrun.zeros(LENGTH, exportable=True), vkrun.ones(LENGTH)
-
-    def in_turns(ours: Any, step: Any, theirs: Any) -> Callable[[], Any]:
-        def loop() -> Any:
-            target, view = ours, theirs
-            view[:] = 0
-            for _ in range(CALLS // 2):
-                target += step
-                view += 1
-            return view
-
-        return loop
-
-    alone = torch.zeros(LENGTH, device="cuda")
-    yield (
-        "`x += y` on shared memory, in turns with PyTorch",
-        Side(
-            "vkrun", in_turns(shared, one, torch.from_dlpack(shared)), torch.cuda.synchronize, CALLS
-        ),
-        Side(
-            "PyTorch alone",
-            in_turns(alone, torch.ones_like(alone), alone),
-            torch.cuda.synchronize,
-            CALLS,
-        ),
-    )
-
 
 def main() -> None:
     torch.set_grad_enabled(False)

@@ -73,3 +73,12 @@ def build_wheel(
 def build_sdist(sdist_directory: str, config_settings: Mapping[str, Any] | None = None) -> str:
     DATA.mkdir(exist_ok=True)
     return str(maturin.build_sdist(sdist_directory, config_settings))
+
+
+def build_editable(
+    wheel_directory: str,
+    config_settings: Mapping[str, Any] | None = None,
+    metadata_directory: str | None = None,
+) -> str:
+    prepare()
+    return str(maturin.build_editable(wheel_directory, config_settings, metadata_directory))

@@ -37,7 +37,8 @@ pub(crate) fn check() -> Result<()> {
         !is_child(),
         InvalidArgument,
         "this process comes from a fork made after Vulkan had started, and drivers do not work \
-         across a fork; fork before the first use of vkrun, or start the child as a new program"
+         across a fork; fork before the first use of vkrun, or start the child as a new program \
+         (`spawn`)"
     );
     Ok(())
 }

@@ -43,13 +43,15 @@ impl Slot {
             BindingKind::UniformBuffer => limits.min_uniform_buffer_offset_alignment,
             _ => limits.min_texel_buffer_offset_alignment,
         };
-        tensor.is_contiguous() && tensor.offset_bytes().is_multiple_of(alignment)
+        let loses_writes = tensor.is_read_only && self.binding.is_writable();
+        !loses_writes && tensor.is_contiguous() && tensor.offset_bytes().is_multiple_of(alignment)
     }
 
     /// Whether the array is known to fit. One that is `prepared` does, and is remembered.
     fn fits(&self, array: &Bound<'_, PyAny>, tensor: &Tensor, prepared: bool) -> Option<()> {
-        // Bytes may stand for records, and the library binds them to anything.
-        if self.is_plain && !matches!(tensor.ty(), Type::U8 | Type::Bool) {
+        // Bytes may stand for records.
+        let own = tensor.ty().scalar().filter(|_| tensor.ty() != Type::U8);
+        if self.is_plain && own.is_some_and(|it| self.binding.scalar_types().contains(&it)) {
             return Some(());
         }
         let dtype = array.getattr(intern!(array.py(), "_dtype")).ok()?;

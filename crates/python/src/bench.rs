@@ -27,6 +27,7 @@ use vkrun::{
 use crate::{
     call::{call, is_interrupted},
     convert::{Bytes, from_json, to_json},
+    cuda::{self, Exportable},
     device::device,
     error::invalid,
     graph::Graph,
@@ -58,6 +59,10 @@ impl Workload {
             workload = workload.data_bytes(self.data_bytes);
         }
         self.reset.iter().fold(workload, |it, reset| it.reset(|_| reset.get().graph.replay()))
+    }
+
+    fn exportable(&self) -> &[Arc<Exportable>] {
+        &self.graph.get().exportable
     }
 
     /// Its row without a time, and what a run does under each ceiling.
@@ -109,7 +114,10 @@ pub fn measure(
     call(py, || {
         let (mut row, work) = workload.describe(context)?;
         let rival = rival.and_then(|[median, low, high]| Estimate::new(median, low, high));
-        row.set_time(&bench(settings)?.rival(rival).measure(&workload.timed())?, &work);
+        cuda::in_turn(context, workload.exportable(), || {
+            row.set_time(&bench(settings)?.rival(rival).measure(&workload.timed())?, &work);
+            Ok(())
+        })?;
         if ceilings && !work.is_empty() && !is_interrupted() {
             let found = CEILINGS.get().cloned().map_or_else(|| Ceilings::of(context), Ok)?;
             row.set_share(CEILINGS.get_or_init(|| found), &work);
@@ -127,14 +135,18 @@ pub fn measure_in_turns(
     workloads: Option<[Workload; 2]>,
     settings: &str,
 ) -> PyResult<String> {
+    let context = &device(py)?.context;
     call(py, || {
         let [mut a, mut b]: [Row; 2] = [from_json(&rows[0])?, from_json(&rows[1])?];
         let mut ratio = None;
         if let Some([first, second]) = &workloads {
-            let comparison = bench(settings)?.compare(&first.timed(), &second.timed())?;
-            a.set_time(comparison.a(), &[]);
-            b.set_time(comparison.b(), &[]);
-            ratio = Some(comparison.ratio());
+            cuda::in_turn(context, &[first.exportable(), second.exportable()].concat(), || {
+                let comparison = bench(settings)?.compare(&first.timed(), &second.timed())?;
+                a.set_time(comparison.a(), &[]);
+                b.set_time(comparison.b(), &[]);
+                ratio = Some(comparison.ratio());
+                Ok(())
+            })?;
         }
         to_json(&(Pair::new(Some(&a), Some(&b), ratio), [&a.warnings[..], &b.warnings].concat()))
     })
@@ -237,6 +249,7 @@ impl FileLock {
     }
 
     fn close(&mut self) {
-        self.0 = None;
+        // A forked child has the same open file, so closing it would not release the lock.
+        _ = self.0.take().map(|file| file.unlock());
     }
 }

@@ -34,7 +34,7 @@ pub fn join_capture(used: &[Arc<Exportable>]) -> Option<Context> {
 #[pyclass(frozen, module = "vkrun._native")]
 pub struct Graph {
     pub graph: vkrun::Graph,
-    exportable: Vec<Arc<Exportable>>,
+    pub exportable: Vec<Arc<Exportable>>,
 }
 
 #[pymethods]

@@ -34,8 +34,18 @@ pub fn describe(binding: &Binding) -> Value {
         "is_plain": is_plain(binding),
         "types": Vec::from_iter(binding.scalar_types().iter().map(|it| it.name())),
         "record": element.record().filter(|_| element.header().is_none()).map(|it| &it.descr),
+        "row": row(binding, &element),
         "format": binding.image().and_then(|it| it.format()).map(|it| it.to_string()),
     })
+}
+
+/// How many numbers a vector or a matrix of the buffer's array takes, with its padding.
+fn row(binding: &Binding, element: &Element) -> Option<usize> {
+    let (Element::Numbers(ty, _), (stride, _)) = (element, binding.layouts().first()?.array()?)
+    else {
+        return None;
+    };
+    Some(stride as usize / ty.size_bytes()).filter(|&it| it > 1)
 }
 
 /// Why the array in the `.npy` file may not fit, and whether that is certain.

@@ -23,15 +23,23 @@ pub struct Tensor {
     pub any: AnyTensor,
     /// Its memory, if CUDA may map that.
     pub exportable: Option<Arc<Exportable>>,
+    /// Whether it is a copy where NumPy would give a view, so that a write to it would be lost.
+    #[pyo3(get)]
+    pub is_read_only: bool,
 }
 
 impl<T: Element> From<vkrun::Tensor<T>> for Tensor {
     fn from(tensor: vkrun::Tensor<T>) -> Self {
-        Self { any: T::wrap(tensor), exportable: None }
+        Self { any: T::wrap(tensor), exportable: None, is_read_only: false }
     }
 }
 
 impl Tensor {
+    /// Another view of its memory.
+    fn with(&self, any: AnyTensor) -> Self {
+        Self { any, exportable: self.exportable.clone(), is_read_only: self.is_read_only }
+    }
+
     pub fn ty(&self) -> Type {
         self.any.ty()
     }
@@ -107,7 +115,7 @@ impl Tensor {
             with_type!(any T = ty => {
                 let memory = Exportable::new(context, len.saturating_mul(size_of::<T>()))?;
                 let any = T::wrap(vkrun::Tensor::new(memory.buffer.cast::<T>()?, &shape)?);
-                Ok(Self { any, exportable: Some(Arc::new(memory)) })
+                Ok(Self { any, exportable: Some(Arc::new(memory)), is_read_only: false })
             })
         })
     }
@@ -132,7 +140,11 @@ impl Tensor {
             if bytes.len() > LARGE_READ && !context.is_capturing() {
                 context.wait()?;
             }
-            bytes.read_into(data.get_mut()?)
+            // With their type, the sanitizer counts elements in what it says of them.
+            with_type!(any T = self.ty() => match bytemuck::try_cast_slice_mut(data.get_mut()?) {
+                Ok(elements) => bytes.cast::<T>()?.read_into(elements),
+                Err(_) => bytes.read_into(data.get_mut()?),
+            })
         })
     }
 
@@ -151,13 +163,18 @@ impl Tensor {
                 vkrun::Tensor::strided(whole.cast::<T>()?, &shape, &strides, offset).map(T::wrap)
             })
         };
-        Ok(Self { any: view().map_err(exception)?, exportable: self.exportable.clone() })
+        Ok(self.with(view().map_err(exception)?))
     }
 
     /// `None` if no strides can give that view.
     fn reshape(&self, shape: Vec<usize>) -> Option<Self> {
         let any = with_tensor!(&self.any, it => Element::wrap(it.reshape(&shape).ok()?));
-        Some(Self { any, exportable: self.exportable.clone() })
+        Some(self.with(any))
+    }
+
+    fn read_only(&self) -> Self {
+        let any = with_tensor!(&self.any, it => Element::wrap(it.clone()));
+        Self { is_read_only: true, ..self.with(any) }
     }
 
     fn shares_memory(&self, other: &Self) -> bool {

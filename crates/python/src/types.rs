@@ -30,7 +30,7 @@ pub trait Element: ops::Element {
             Type::Bf16 => bf16::from_f64(float).to_bits().into(),
             _ => {
                 let whole = if let Scalar::Bool(it) = value { u8::from(it).into() } else { value };
-                whole.to_bits(ScalarType::of::<Self>().unwrap_or(ScalarType::U8))?
+                whole.to_bits(Self::TYPE.scalar().unwrap_or(ScalarType::U8))?
             }
         };
         Ok(bytemuck::pod_read_unaligned(&bits.to_le_bytes()[..size_of::<Self>()]))
@@ -46,6 +46,13 @@ macro_rules! types {
         }
 
         impl Type {
+            #[inline]
+            pub fn scalar(self) -> Option<ScalarType> {
+                match self {
+                    $(Self::$variant => ScalarType::of::<$rust>()),*
+                }
+            }
+
             const ALL: &[Self] = &[$(Self::$variant),*];
             /// As NumPy has them.
             pub const NAMES: [&str; Self::ALL.len()] = [$($name),*];

@@ -55,6 +55,7 @@ def test_arrays_are_made_as_numpy_makes_them():
             )
     close(vkrun.arange(0.5, 2, 0.25), np.arange(0.5, 2, 0.25))
     same(vkrun.arange(2**40, 2**40 + 2, dtype=np.int64), [2**40, 2**40 + 1])
+    same(vkrun.arange(1e9, 1e9 + 2.5, dtype=np.int32), np.int32([0, 1, 2]) + 10**9)
     assert (vkrun.empty((2, 0)).shape, vkrun.empty_like([1]).dtype) == ((2, 0), np.int32)
 
 
@@ -92,6 +93,7 @@ def test_random_numbers_follow_their_seed():
         ("pad", [1, "edge"]),
         ("tril", [1]),
         ("triu", []),
+        ("tril", [2**31 - 1]),
         ("take", [[[3, -1], [0, 0]], 3]),
         ("take", [[23, 0]]),
     ],
@@ -106,6 +108,7 @@ def test_arrays_join_and_split(rng):
     for axis in (0, -1, None):
         same(vkrun.concat([a, vkrun.array(b)], axis), np.concat([a, b], axis))
     same(vkrun.stack([a, a], -1), np.stack([a, a], -1))
+    same(vkrun.split(a, 3, -1)[1], a[:, 1:2])
     for found, expected in zip(vkrun.unstack(a, 1), a.T, strict=True):
         same(found, expected)
     assert [it.shape for it in vkrun.broadcast_arrays(a, a[:, :1], 1)] == [(2, 3)] * 3

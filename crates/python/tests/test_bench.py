@@ -19,7 +19,7 @@ def saxpy(x, y, a):
 
 @pytest.fixture
 def arguments(rng):
-    return dict(x=random(rng, N), y=vkrun.array(random(rng, N)), a=2, n=N, atol=1e-6, **QUICK)
+    return dict(x=random(rng, N), y=vkrun.array(random(rng, N)), a=2, n=N, **QUICK)
 
 
 def test_a_sweep_checks_and_times_every_variant_and_changes_no_argument(arguments, tmp_path):
@@ -42,9 +42,8 @@ def test_a_sweep_checks_and_times_every_variant_and_changes_no_argument(argument
     ] * 2 + ["failed"]
     assert (table.median_ns.notna() == (table.check == "reference")).all()
     assert "128 of 256 values of `y` differ" in table.reason[2] and "too large" in table.reason[3]
-    assert set(table.host) == {socket.gethostname()} and set(table.device) == {
-        vkrun.current_device().name
-    }
+    assert set(table.host.dropna()) == {socket.gethostname()}
+    assert set(table.device.dropna()) == {vkrun.current_device().name}
     best = table.loc[table.median_ns.idxmin()]
     assert results.winner["median_ns"] == best.median_ns and best.gbps == pytest.approx(
         12 * N / best.median_ns
@@ -118,7 +117,6 @@ def test_a_function_of_arrays_is_a_benchmark_too(rng):
             b=a,
             sweep={"dtype": [np.float32, np.float16]},
             reference=lambda a, b: a @ b,
-            atol=1e-5,
             **QUICK,
         )
     assert [(row["dtype"], row["check"]) for row in results] == [
@@ -189,3 +187,100 @@ def test_results_are_compared_with_the_tools_files(tmp_path):
     comparison = vkrun.compare(vkrun.Results.load(path), tmp_path / "slower.json", fail_above=0.05)
     assert [row["ratio"] for row in comparison] == pytest.approx([3] * len(comparison.failures))
     assert comparison.failures
+
+
+def test_variants_compete_if_their_inputs_have_the_same_shapes():
+    def partial_sums(x, sums, parts):
+        sums[...] = x.reshape(parts, -1).sum(1)
+
+    results = vkrun.bench(
+        partial_sums,
+        sweep={"parts": [2, 4]},
+        x=vkrun.ones(64),
+        sums=lambda parts: vkrun.zeros(parts),
+        reference=lambda x, parts: x.reshape(parts, -1).sum(1),
+        **QUICK,
+    )
+    assert results.winner["check"] == "reference"
+    sizes = dict(x=lambda n: vkrun.zeros(n), w=vkrun.ones(1), sweep={"n": [8, 16]})
+    assert all(row["winner"] for row in vkrun.bench(lambda x, w: x * w, **sizes, **QUICK))
+
+
+def test_arrays_in_containers_are_copied_with_their_strides_and_checked():
+    a, seen = vkrun.ones((2, 3)), []
+
+    def step(state):
+        seen.append(state["xs"][0]._strides)
+        state["xs"][0] += 1
+
+    results = vkrun.bench(
+        step, state={"xs": [a.T]}, reference=lambda state: state["xs"][0] + 1, **QUICK
+    )
+    assert results[0]["check"] == "reference" and seen == [(1, 3)]
+    same(a, np.ones((2, 3), np.float32))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_the_default_tolerance_follows_the_type_and_the_size_of_the_values(rng, dtype):
+    a = random(rng, (64, 64), dtype) / dtype(8)
+    step = float(np.finfo(dtype).eps) ** 0.5
+
+    def product(a, error):
+        return a @ a * (1 + error)
+
+    with pytest.warns(vkrun.ValidationWarning, match="rtol=.* and atol="):
+        results = vkrun.bench(
+            product,
+            a=a,
+            sweep={"error": [0, step]},
+            reference=lambda a: a.astype(float) @ a,
+            **QUICK,
+        )
+    assert [row["check"] for row in results] == ["reference", "failed"]
+
+
+def test_a_wrong_shape_or_an_exception_is_a_variants_reason():
+    common = dict(x=vkrun.ones((2, 3)), **QUICK)
+    with pytest.warns(vkrun.ValidationWarning, match="has the shape"):
+        vkrun.bench(lambda x: x + 0, reference=lambda x: x.T, **common)
+    right, raised = vkrun.bench(lambda x, k: x + 1 / k, sweep={"k": [1, 0]}, **common)
+    assert right["winner"] and "ZeroDivisionError" in raised["reason"]
+    both = vkrun.bench(lambda x: [x + 1, x + 2], reference=lambda x: [x + 1, x + 2], **common)
+    assert both[0]["check"] == "reference"
+    with pytest.raises(ValueError, match="rtol is nan"):
+        vkrun.bench(lambda x: x + 1, rtol=float("nan"), **common)
+
+
+def test_two_sides_must_leave_every_array_the_same():
+    def setting(**values):
+        def work(**arrays):
+            for name, value in values.items():
+                arrays[name][...] = value
+
+        return work
+
+    for a, b in [(dict(x=1), dict(x=2)), (dict(x=2), dict(x=2, y=7)), (dict(y=2), dict(x=2))]:
+        with pytest.warns(vkrun.ValidationWarning):
+            [row] = vkrun.compare(
+                setting(**a), setting(**b), x=vkrun.ones(2), y=vkrun.ones(2), **QUICK
+            )
+        assert row["verdict"] == "failed"
+
+
+def test_a_reference_may_fork_or_run_a_benchmark(script):
+    printed = script(
+        """
+        import os, signal, warnings, vkrun
+        from support import QUICK
+        warnings.simplefilter("ignore", DeprecationWarning)
+        children = []
+        def reference(x, k):
+            vkrun.bench(lambda x: x + 1, x=x, **QUICK)
+            children.append(os.fork() or signal.pause())
+            return x + k
+        print(len(vkrun.bench(lambda x, k: x + k, x=vkrun.ones(4), sweep={"k": [1, 2]}, reference=reference, **QUICK)))
+        for child in children:
+            os.kill(child, signal.SIGKILL)
+        """
+    )
+    assert printed == "2\n"

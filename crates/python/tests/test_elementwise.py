@@ -5,7 +5,7 @@ import operator
 
 import numpy as np
 import pytest
-from support import FLOATS, INTEGERS, close, random, same
+from support import FLOATS, INTEGERS, SCALE, close, random, same
 
 import vkrun
 
@@ -170,7 +170,7 @@ def test_a_fused_function_is_one_dispatch_with_the_same_bits(rng):
     same(fused, gate(*operands).numpy())
 
 
-def test_a_fused_function_may_do_anything_but_write(rng):
+def test_a_fused_function_may_reduce_and_index(rng):
     @vkrun.fuse
     def normalize(x):
         centred = x - (x * 2).mean(axis=-1, keepdims=True) / 2
@@ -180,9 +180,50 @@ def test_a_fused_function_may_do_anything_but_write(rng):
     centred, first = normalize(vkrun.array(a))
     close(centred, a - a.mean(-1, keepdims=True))
     close(first, a[0] - a[0].mean() + 1)
-    for change in (operator.iadd, lambda x, value: x.__setitem__(0, value)):
-        with pytest.raises(vkrun.ArgumentError, match="cannot change"):
-            vkrun.fuse(change)(vkrun.array(a), 1)
+
+
+def test_a_fused_function_sees_each_array_as_it_was_when_it_was_used():
+    scale, kept = vkrun.kernel(SCALE), []
+
+    def work(x, offset):
+        first = x + offset
+        offset += 5
+        second = x.astype(np.float32)
+        x[0] = 7
+        third = x * 2
+        scale(x=x, factor=3, threads=2)
+        third[1] += 1
+        kept.append(x + 1)
+        return first, second, third, kept[-1], x
+
+    plain, fused = (
+        [*it(x := vkrun.ones(2), vkrun.zeros(2)), x.__imul__(2)] for it in (work, vkrun.fuse(work))
+    )
+    for found, expected in zip(fused, plain, strict=True):
+        same(found, expected.numpy())
+
+
+def test_logarithms_of_powers_and_of_small_numbers():
+    for dtype in (np.float32, np.float64):
+        same(vkrun.log2(2 ** np.arange(-40, 41, dtype=dtype)), np.arange(-40, 41, dtype=dtype))
+        same(vkrun.log10((10 ** np.arange(16)).astype(dtype)), np.arange(16, dtype=dtype))
+    x = np.float32([0, 1e-30, -1e-9, 1e-4, 0.4, -0.9, 3, 80, -1, np.inf, -np.inf, np.nan])
+    with np.errstate(all="ignore"):
+        for name in ("log1p", "expm1"):
+            np.testing.assert_allclose(getattr(vkrun, name)(x), getattr(np, name)(x), rtol=1e-6)
+
+
+def test_numpys_functions_run_on_the_device_where_they_can_and_write_their_own_arrays():
+    a, x = np.ones(2, np.float32), vkrun.array([1.0, 4])
+    alias = a
+    a += x
+    assert a is alias and a.tolist() == [2, 5]
+    same(np.sqrt(x), np.float32([1, 2]))
+    same(np.float32(2) ** x, np.float32([2, 16]))
+    assert np.hypot(x, 3)[1] == 5 and np.add.reduce(x) == 5 and float(np.std(x)) == 1.5
+    assert np.transpose(vkrun.ones((2, 3))).shape == (3, 2)
+    with pytest.raises(TypeError, match="cannot write"):
+        np.add(a, a, out=x)
 
 
 def test_an_expression_may_be_of_any_depth():

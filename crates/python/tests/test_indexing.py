@@ -93,3 +93,18 @@ def test_an_index_out_of_range_is_an_error_on_the_host_and_nothing_on_the_device
     same(x[vkrun.zeros(4, int), outside], np.float32([1, 0, 0, 0]))
     x[0, outside] = 5
     same(x, np.float32([[1, 5, 1], [1, 1, 1]]))
+
+
+def test_a_write_that_would_be_lost_in_a_copy_is_an_error():
+    x, records = vkrun.arange(4), vkrun.zeros(2, [("flag", "u1"), ("value", "f4")])
+    for copy in (x[::-1], x[::-1][:2].reshape(2), records["value"]):
+        with pytest.raises(ValueError, match="read-only copy"):
+            copy[0] = 9
+    x[::-1] += vkrun.arange(4)
+    records["value"] += 2
+    same(x, np.int32([3] * 4))
+    same(records["value"], np.float32([2, 2]))
+    with pytest.raises(ValueError, match="does not fit|out of|range"):
+        x[0] = np.int64(2**40 + 1)
+    with pytest.raises(IndexError):
+        x[vkrun.array([2**32 + 1], np.uint64)]

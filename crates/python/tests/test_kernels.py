@@ -77,7 +77,7 @@ def test_numpy_arrays_of_any_strides_are_copied_back_if_written(rng):
     saxpy(x=twice, y=twice, a=1, n=2, groups=(1,))
     saxpy(x=[1, 1], y=twice, a=1, n=2, groups=[1, 1, 1])
     assert twice.tolist() == [3, 5]
-    with pytest.raises(ValueError, match="writes `y`, but that array is read-only"):
+    with pytest.raises(ValueError, match="writes `y`, but that is read-only"):
         saxpy(x=x, y=x, a=1, n=2, groups=1)
 
 
@@ -88,6 +88,19 @@ def test_any_view_of_an_array_is_an_argument(scale):
         scale(x=x[key], factor=2, threads=5)
         a[key] *= 2
     same(x, a)
+
+
+@pytest.mark.parametrize("make", [np.array, vkrun.array])
+def test_views_of_one_memory_lose_no_write(make):
+    kernel = vkrun.kernel(
+        glsl(OUT + "layout(binding = 1) buffer X { float x[]; };", "y[i] = x[i] + 10;")
+    )
+    a = make(np.zeros((4, 2), np.float32))
+    kernel(y=a[:, 0], x=a[:, 0], threads=4)
+    kernel(y=a[:, 1], x=a[:, 0], threads=4)
+    assert a.tolist() == [[10, 20]] * 4
+    with pytest.raises(ValueError, match="share memory"):
+        kernel(y=a[:3, 0], x=a[1:, 0], threads=3)
 
 
 def test_members_go_by_name_whatever_their_block_and_type():
@@ -122,7 +135,10 @@ def test_wrong_arguments_are_named(scale):
         (dict(x=x, factor=2, threads=-1), "threads must be from 0"),
         (dict(x=x, factor=2, threads=3, groups=1), "not both"),
         (dict(x=3, factor=2, threads=3), "`x` takes an array, not int"),
-        (dict(x=np.ones(3), factor=2, threads=3), "f64"),
+        (dict(x=vkrun.ones(3, np.float64), factor=2, threads=3), r"float64; .*astype..float32"),
+        (dict(x=np.ones(3, np.longdouble), factor=2, threads=3), "holds float32"),
+        (dict(x=x[::-1], factor=2, threads=3), "read-only"),
+        (dict(x=[1, 2], factor=2, threads=2), "read-only"),
         (
             dict(x=np.ones(4, np.uint16), factor=2, threads=3),
             "holds float32, but the array is of uint16",
@@ -132,8 +148,8 @@ def test_wrong_arguments_are_named(scale):
         with pytest.raises(vkrun.Error, match=text) as caught:
             scale(**arguments)
         assert isinstance(caught.value, TypeError) and isinstance(caught.value, ValueError)
-    with pytest.raises(TypeError, match="go by name"):
-        scale(x)
+    with pytest.raises(TypeError, match="go by name: .*factor="):
+        scale(x, 2, 3)
     same(x, np.ones(3, np.float32))
 
 
@@ -162,7 +178,7 @@ def test_records_are_checked_against_the_shaders_layout():
 
 def test_rows_are_checked_against_the_stride_of_vectors():
     kernel = vkrun.kernel(glsl("layout(binding = 0) buffer V { vec3 v[]; };", "v[i] += 1;"))
-    v = vkrun.zeros((4000, 4))
+    v = vkrun.zeros(4000, kernel.dtype("v"))
     kernel(v=v, threads=4000)
     same(v[-1], np.float32([1, 1, 1, 0]))
     with pytest.raises(TypeError, match="stride of 16 bytes"):

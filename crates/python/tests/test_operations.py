@@ -54,6 +54,8 @@ def test_reductions_of_integers_and_booleans(rng):
         np.cumulative_sum(a, axis=0, dtype=np.uint32, include_initial=True),
     )
     same(vkrun.cumulative_sum(x[0]), a[0].cumsum(dtype=np.uint32))
+    same(vkrun.count_nonzero(x // 99, 1), np.count_nonzero(a // 99, 1).astype(np.int32))
+    same(vkrun.std(np.float16([300, -300])), np.float16(300))
     same(vkrun.sum(vkrun.zeros((0, 2)), 0), np.float32([0, 0]))
 
 
@@ -144,7 +146,7 @@ def test_attention_with_shared_heads(rng):
     for options, seen in [
         ({}, True),
         ({"causal": True, "window": 3}, (behind >= 0) & (behind < 3)),
-        ({"length": 4}, np.arange(6) < 4),
+        ({"length": vkrun.array([4])}, np.arange(6) < 4),
         ({"mask": behind != 1}, behind != 1),
     ]:
         close(

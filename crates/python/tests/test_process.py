@@ -180,7 +180,7 @@ def wrong_values():
 
 
 def callables():
-    left_out = {"configure", "load_ipython_extension"}
+    left_out = {"isdtype", "configure", "load_ipython_extension"}
     functions = [getattr(vkrun, name) for name in vkrun.__all__ if name not in left_out]
     x, scale = vkrun.ones((2, 2)), vkrun.kernel(SCALE)
 

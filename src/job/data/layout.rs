@@ -222,6 +222,11 @@ fn misfit(record: &Record, total_bytes: usize, layout: &Block) -> Option<String>
             );
         }
     }
+    let other_stride = || {
+        format!(
+            "its records take {size} bytes, but the shader's elements have a stride of {stride} bytes"
+        )
+    };
     let all = unmet.clone();
     let names: HashSet<&str> = layout.members().iter().chain(element).map(Member::name).collect();
     let mut stray = None;
@@ -232,6 +237,9 @@ fn misfit(record: &Record, total_bytes: usize, layout: &Block) -> Option<String>
         let met = before_end.take_while(|(member, _)| offset < member.offset + member.size).last();
         let name = &field.name;
         if part == 0 && names.contains(&**name) && met.is_none_or(|(_, met)| met != name) {
+            if offset >= size {
+                return Some(other_stride());
+            }
             return Some(format!("field `{name}` is at byte {offset}, and the shader's is not"));
         }
         match met {
@@ -254,9 +262,7 @@ fn misfit(record: &Record, total_bytes: usize, layout: &Block) -> Option<String>
     let divides =
         size.is_multiple_of(stride.max(1)) || stride.is_multiple_of(size) && stray.is_none();
     if !divides && layout.members().is_empty() {
-        return Some(format!(
-            "its records take {size} bytes, but the shader's elements have a stride of {stride} bytes"
-        ));
+        return Some(other_stride());
     }
     // Either side may spell out padding that the other leaves unnamed, but not both.
     let ((name, offset), (missed, _)) = stray.zip(unmet.first_key_value())?;

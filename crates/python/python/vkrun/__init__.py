@@ -8,7 +8,10 @@
 `docs/python.md` is the manual.
 """
 
-from numpy import bool, float16, float32, float64, int8, int32, int64, uint8, uint32
+from math import e, inf, nan, pi
+
+from numpy import dtype as _dtype
+from numpy import finfo, iinfo, isdtype, newaxis
 
 from ._array import Array
 from ._bench import bench, compare
@@ -47,6 +50,7 @@ from ._elementwise import (
     equal,
     erf,
     exp,
+    expm1,
     floor,
     floor_divide,
     fmod,
@@ -60,6 +64,7 @@ from ._elementwise import (
     less,
     less_equal,
     log,
+    log1p,
     log2,
     log10,
     logical_and,
@@ -130,6 +135,7 @@ from ._reductions import (
     argmax,
     argmin,
     argsort,
+    count_nonzero,
     cumulative_sum,
     max,
     mean,
@@ -158,6 +164,7 @@ from ._shapes import (
     repeat,
     reshape,
     roll,
+    split,
     squeeze,
     stack,
     tile,
@@ -166,6 +173,19 @@ from ._shapes import (
     unstack,
 )
 from ._transformer import Rotary, Weights, attention, dequantize, linear, rotate, sample
+
+bool = _dtype("bool")
+float16 = _dtype("float16")
+float32 = _dtype("float32")
+float64 = _dtype("float64")
+int8 = _dtype("int8")
+int16 = _dtype("int16")
+int32 = _dtype("int32")
+int64 = _dtype("int64")
+uint8 = _dtype("uint8")
+uint16 = _dtype("uint16")
+uint32 = _dtype("uint32")
+uint64 = _dtype("uint64")
 
 # fmt: off
 __all__ = [
@@ -225,18 +245,22 @@ __all__ = [
     "configure",
     "conv2d",
     "cos",
+    "count_nonzero",
     "cumulative_sum",
     "current_device",
     "dequantize",
     "devices",
     "divide",
+    "e",
     "empty",
     "empty_like",
     "equal",
     "erf",
     "exp",
     "expand_dims",
+    "expm1",
     "eye",
+    "finfo",
     "flip",
     "float16",
     "float32",
@@ -253,11 +277,15 @@ __all__ = [
     "greater",
     "greater_equal",
     "group_norm",
+    "iinfo",
     "image",
     "index_add",
+    "inf",
     "int8",
+    "int16",
     "int32",
     "int64",
+    "isdtype",
     "isfinite",
     "isinf",
     "isnan",
@@ -269,6 +297,7 @@ __all__ = [
     "linspace",
     "load_ipython_extension",
     "log",
+    "log1p",
     "log2",
     "log10",
     "logical_and",
@@ -286,7 +315,9 @@ __all__ = [
     "minimum",
     "moveaxis",
     "multiply",
+    "nan",
     "negative",
+    "newaxis",
     "nonzero",
     "normal",
     "not_equal",
@@ -294,6 +325,7 @@ __all__ = [
     "ones_like",
     "pad",
     "permute_dims",
+    "pi",
     "positive",
     "pow",
     "prod",
@@ -319,6 +351,7 @@ __all__ = [
     "sin",
     "softmax",
     "sort",
+    "split",
     "sqrt",
     "square",
     "squeeze",
@@ -338,7 +371,9 @@ __all__ = [
     "triu",
     "trunc",
     "uint8",
+    "uint16",
     "uint32",
+    "uint64",
     "uniform",
     "unstack",
     "var",

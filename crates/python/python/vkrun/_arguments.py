@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _native
-from ._array import Array, host_bytes
-from ._creation import array, asarray
+from ._array import Array
+from ._creation import on_host
 from ._dtypes import UINT32
 from ._errors import count, several
 from ._image import Image, Sampler, natural_format, texel_of
 from ._interface import Binding, Interface
+from ._stand_ins import StandIns
 
 
 class Prepared:
@@ -27,8 +29,7 @@ class Prepared:
         self._kernel, self._interface = kernel, interface
         self.names: dict[str, Any] = {}
         self.grid: dict[str, Any] = {}
-        # By the id of what was given: that, its stand-in, and its name if the shader may write it.
-        self._copies: dict[int, tuple[Any, Array, str | None]] = {}
+        self.stand_ins = StandIns(interface)
         for name, value in names.items():
             self._add(f"0.{name}" if isinstance(name, int) else str(name), value)
         for name, value in keywords.items():
@@ -36,25 +37,7 @@ class Prepared:
                 self._add_grid(name, value)
             else:
                 self._add(name, value)
-
-    def copy_back(self) -> None:
-        """Brings what the shader has written to the arrays that were given."""
-        for given, copy, name in self._copies.values():
-            if name is None:
-                continue
-            if _repeats(given) if isinstance(given, Array) else not given.flags.writeable:
-                # A shader often leaves out `readonly`, so only a real change is an error.
-                if (
-                    not _native.is_capturing()
-                    and copy.numpy().tobytes() != np.asarray(given, copy.dtype).tobytes()
-                ):
-                    raise self._interface.error(f"it writes `{name}`, but that array is read-only")
-            elif isinstance(given, Array):
-                given[...] = copy
-            elif given.flags.c_contiguous and given.dtype == copy.dtype:
-                copy._tensor.read_into(host_bytes(given))
-            else:
-                given[...] = copy.numpy()
+        self.stand_ins.check_apart()
 
     def _add_grid(self, name: str, value: Any) -> None:
         if self.grid:
@@ -143,30 +126,23 @@ class Prepared:
         is_written = binding is None or binding.is_written
         if isinstance(value, Array):
             tensor = value._tensor
-            if self._kernel.can_bind(name, tensor) if binding else tensor.is_contiguous:
-                return value
+            has_address = tensor.is_contiguous and not tensor.is_read_only
+            if self._kernel.can_bind(name, tensor) if binding else has_address:
+                return self.stand_ins.note(name, value, is_written)
         elif not isinstance(value, np.ndarray):
-            return self._temporary(name, value, binding)
-        elif is_written and _native.is_capturing():
-            raise self._interface.error(
-                f"it may write `{name}`, which a graph cannot copy back; pass a `vkrun.array`, or declare it readonly"
-            )
-        _, copy, written = self._copies.get(id(value)) or (value, array(value), None)
-        self._copies[id(value)] = value, copy, name if is_written else written
-        return copy
+            value = self._constant(name, value, binding)
+        return self.stand_ins.copy(name, value, is_written)
 
-    def _temporary(self, name: str, value: Any, binding: Binding | None) -> Array:
+    def _constant(self, name: str, value: Any, binding: Binding | None) -> NDArray[Any]:
         """For data that nothing can be copied back to."""
         if isinstance(value, bytes):
-            return array(np.frombuffer(value, np.uint8))
-        if isinstance(value, list | tuple | range | np.void):
-            return asarray(
-                value, binding.dtype if binding and not isinstance(value, np.void) else None
+            return np.frombuffer(value, np.uint8)
+        if not isinstance(value, list | tuple | range | np.void):
+            cure = "; `vkrun.from_dlpack` makes one of it" if hasattr(value, "__dlpack__") else ""
+            raise self._interface.error(
+                f"`{name}` takes an array, not {type(value).__name__}{cure}"
             )
-        cure = "; `vkrun.from_dlpack` makes one of it" if hasattr(value, "__dlpack__") else ""
-        raise self._interface.error(f"`{name}` takes an array, not {type(value).__name__}{cure}")
-
-
-def _repeats(x: Array) -> bool:
-    """Whether it is a broadcast view, which cannot be written."""
-    return any(size > 1 and stride == 0 for size, stride in zip(x.shape, x._strides, strict=True))
+        dtype = binding.dtype if binding and not isinstance(value, np.void) else None
+        data = on_host(value, dtype).view()
+        data.flags.writeable = False
+        return data

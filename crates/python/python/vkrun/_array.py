@@ -34,8 +34,7 @@ def _operator(function: str, reflected: bool = False) -> Callable[[Array, Operan
 
 def _in_place(function: str) -> Callable[[Array, Operand], Array]:
     def method(self: Array, other: Operand) -> Array:
-        _elementwise.update(self, _OPERATORS[function], other)
-        return self
+        return _elementwise.update(self, _OPERATORS[function], other)
 
     return method
 
@@ -46,12 +45,12 @@ class Array:
     Work on it is queued, and runs in the order of the calls. Only reading it waits.
     """
 
-    __slots__ = ("__weakref__", "_dtype", "_tensor")
-    # With it, `numpy_array + array` runs on the device too.
-    __array_priority__ = 100
+    __slots__ = ("__weakref__", "_dtype", "_step", "_tensor")
+    # Only a `Lazy` has it.
+    _step: tuple[Any, ...] | None
     __hash__: ClassVar[None] = None  # type: ignore[assignment]
 
-    def __init__(self, tensor: _native.Tensor, dtype: DType = None) -> None:  # type: ignore[assignment]
+    def __init__(self, tensor: _native.Tensor, dtype: DType) -> None:
         if type(tensor) is not _native.Tensor:
             raise ArgumentError("make an array with `vkrun.array`")
         self._tensor = tensor
@@ -110,6 +109,11 @@ class Array:
 
     def numpy(self) -> NDArray[Any]:
         """Waits for the work that writes it, and gives a copy on the host."""
+        if _native.is_capturing():
+            raise ArgumentError(
+                "an array cannot be read during a capture, since nothing runs until the graph is "
+                "replayed; a mask as an index reads one, and so does an array in place of a number"
+            )
         data = np.empty(self.shape, self._dtype)
         self._tensor.read_into(host_bytes(data))
         return data
@@ -141,10 +145,18 @@ class Array:
         """See `vkrun.reshape`."""
         return _shapes.reshape(self, shape[0] if len(shape) == 1 else shape)  # type: ignore[arg-type]
 
-    def transpose(self, *axes: int | Sequence[int]) -> Array:
+    def flatten(self) -> Array:
+        """A copy with one axis."""
+        return _shapes.reshape(self, -1, copy=True)
+
+    def squeeze(self, axis: Axes = None) -> Array:
+        """See `vkrun.squeeze`."""
+        return _shapes.squeeze(self, axis)
+
+    def transpose(self, *axes: int | Sequence[int] | None) -> Array:
         """A view with the axes in this order, or else reversed."""
-        order = axes[0] if len(axes) == 1 else axes or range(self.ndim)[::-1]
-        return _shapes.permute_dims(self, order)  # type: ignore[arg-type]
+        order = axes[0] if len(axes) == 1 else axes or None
+        return _shapes.permute_dims(self, range(self.ndim)[::-1] if order is None else order)  # type: ignore[arg-type]
 
     # NumPy's functions of these names call the methods, and pass them `out=None`.
 
@@ -170,6 +182,30 @@ class Array:
         """See `vkrun.mean`."""
         x = self if dtype is None else self.astype(dtype, copy=False)
         return _reductions.mean(_alone(x, out), axis, keepdims=keepdims)
+
+    def var(
+        self,
+        axis: Axes = None,
+        *,
+        ddof: int = 0,
+        keepdims: bool = False,
+        dtype: None = None,
+        out: None = None,
+    ) -> Array:
+        """See `vkrun.var`. `ddof` is NumPy's name for its correction."""
+        return _reductions.var(_alone(self, out, dtype), axis, correction=ddof, keepdims=keepdims)
+
+    def std(
+        self,
+        axis: Axes = None,
+        *,
+        ddof: int = 0,
+        keepdims: bool = False,
+        dtype: None = None,
+        out: None = None,
+    ) -> Array:
+        """See `vkrun.std`."""
+        return _reductions.std(_alone(self, out, dtype), axis, correction=ddof, keepdims=keepdims)
 
     def min(self, axis: Axes = None, *, keepdims: bool = False, out: None = None) -> Array:
         """See `vkrun.min`."""
@@ -291,6 +327,18 @@ class Array:
             raise ArgumentError("an array on the device reaches NumPy only as a copy")
         return np.asarray(self.numpy(), dtype)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        """NumPy's functions that vkrun has too run on the device, and all else on the host."""
+        name = _UFUNCS.get(ufunc.__name__, ufunc.__name__)
+        if method == "__call__" and not options and name in _OPERATORS:
+            return _OPERATORS[name](*inputs)
+        written = inputs[:1] if method == "at" else options.get("out", ())
+        if any(isinstance(it, Array) for it in written):
+            raise ArgumentError("NumPy cannot write an array on the device; assign its result")
+        inputs = tuple(it.numpy() if isinstance(it, Array) else it for it in inputs)
+        options = {key: it.numpy() if isinstance(it, Array) else it for key, it in options.items()}
+        return getattr(ufunc, method)(*inputs, **options)
+
     def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
         import vkrun
 
@@ -320,9 +368,9 @@ Operand: TypeAlias = Array | NDArray[Any] | np.generic | Sequence[Any] | bool | 
 _OPERAND_TYPES = (Array, int, float, np.ndarray, np.generic, list, tuple)
 
 
-def _alone(x: Array, out: None) -> Array:
-    if out is not None:
-        raise ArgumentError("`out` is not supported; assign the result with `out[...] = result`")
+def _alone(x: Array, *unsupported: None) -> Array:
+    if any(it is not None for it in unsupported):
+        raise ArgumentError("that option of NumPy's is not supported; convert or assign the result")
     return x
 
 
@@ -340,3 +388,12 @@ from . import (
 )
 
 _OPERATORS = {**vars(_elementwise), "matmul": _layers.matmul}
+# NumPy's own names, where they are not the standard's.
+_UFUNCS = {
+    "absolute": "abs",
+    "invert": "bitwise_invert",
+    "left_shift": "bitwise_left_shift",
+    "power": "pow",
+    "right_shift": "bitwise_right_shift",
+    "rint": "round",
+}

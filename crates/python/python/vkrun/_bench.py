@@ -1,5 +1,7 @@
 """Benchmarks, sweeps and comparisons, on the engine of the `vkrun` command."""
 
+from __future__ import annotations
+
 import json
 import os
 import sys
@@ -8,6 +10,7 @@ from concurrent.futures import Executor
 from typing import Any, Literal, TypeAlias
 
 from . import _native
+from ._checks import Tolerance
 from ._errors import ArgumentError, Error, ValidationError, real, text
 from ._findings import warn
 from ._kernel import Blueprint, Kernel
@@ -29,8 +32,6 @@ class _Subject:
     ) -> None:
         self._work, self._kernels = work, None
         if callable(work) and not isinstance(work, Kernel):
-            if define or spec:
-                raise ArgumentError("`define` and `spec` are for a kernel, and this is a function")
             self.name: str = getattr(work, "__name__", "function")
             self.used = set(taken_by(work, variants[0]))
         else:
@@ -69,8 +70,7 @@ def _job(
     names: Mapping[str, Any] | None,
     keywords: dict[str, Any],
     reference: Any,
-    rtol: float,
-    atol: float,
+    tolerance: Tolerance,
     settings: str,
     **more: Any,
 ) -> Job:
@@ -80,7 +80,7 @@ def _job(
         name: keywords.pop(name) for name in ("threads", "groups") if name in keywords
     }
     arguments = dict(items_of(names, "the names")) | keywords
-    return Job(arguments, grid, reference, real(rtol, "rtol"), real(atol, "atol"), settings, **more)
+    return Job(arguments, grid, reference, tolerance, settings, **more)
 
 
 def _check_used(variables: Variables, job: Job, *subjects: _Subject) -> None:
@@ -149,8 +149,8 @@ def bench(
     flops: Amount = None,
     lines: bool = False,
     ceilings: bool = True,
-    rtol: float = 1e-5,
-    atol: float = 1e-8,
+    rtol: float | None = None,
+    atol: float | None = None,
     name: str | None = None,
     cache: Literal["warm", "cold"] = "warm",
     warm_up: float | None = None,
@@ -169,7 +169,7 @@ def bench(
     the arguments as NumPy arrays, and returns the right output, or a dict of several, or writes them.
     A variant that is wrong by more than `rtol` and `atol` gets no time. `tune` gives up early on slow
     variants, `lines` counts what each line does, and an `executor` runs the variants on its workers.
-    Times are in seconds.
+    `warm_up`, `min_time` and `max_time` are in seconds.
     """
     variants = variants_of(sweep)
     settings = _settings(cache, warm_up, min_time, max_time, precision)
@@ -177,8 +177,7 @@ def bench(
         names,
         arguments,
         reference,
-        rtol,
-        atol,
+        Tolerance(rtol, atol),
         settings,
         bytes=bytes,
         flops=flops,
@@ -187,8 +186,8 @@ def bench(
     )
     subject = _Subject(work, variants, define, spec, name)
     _check_used(variants[0], job, subject)
-    if lines and subject._kernels is None:
-        raise ArgumentError("`lines` is for a kernel, and this is a function")
+    if (lines or define or spec) and subject._kernels is None:
+        raise ArgumentError("`lines`, `define` and `spec` are for a kernel, and this is a function")
 
     made: list[Task | Outcome] = []
     for variables in variants:
@@ -224,11 +223,8 @@ def _compare_variant(
             sides.append(Variant(job, subject.task(variables), memo, row))
             sides[-1].check()
         a, b = sides
-        if job.reference is None and a.outputs:
-            b.expect(
-                a.outputs if a.outputs.keys() <= b.outputs.keys() else a.main_outputs(), "variants"
-            )
-            a.row["check"] = "variants"
+        if job.reference is None:
+            b.check_against(a)
         workloads = a.workload(), b.workload()
     except Error as error:
         note_failure(row, failure := error.with_traceback(None))
@@ -252,8 +248,10 @@ def compare(
     sweep: Mapping[str, Iterable[Any]] | None = None,
     reference: Callable[..., Any] | None = None,
     fail_above: float | None = None,
-    rtol: float = 1e-5,
-    atol: float = 1e-8,
+    define: Mapping[str, Any] | None = None,
+    spec: Mapping[Any, Any] | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
     cache: Literal["warm", "cold"] = "warm",
     warm_up: float | None = None,
     min_time: float = 0.1,
@@ -293,11 +291,10 @@ def compare(
         names,
         arguments,
         reference,
-        rtol,
-        atol,
+        Tolerance(rtol, atol),
         _settings(cache, warm_up, min_time, max_time, precision),
     )
-    subjects = [_Subject(it, variants, None, None, None) for it in (a, b)]
+    subjects = [_Subject(it, variants, define, spec, None) for it in (a, b)]
     _check_used(variants[0], job, *subjects)
     data: dict[str, Any] = blank | {"a": subjects[0].name, "b": subjects[1].name}
     errors: list[BaseException | None] = []

@@ -1,5 +1,7 @@
 """Making arrays."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -72,8 +74,10 @@ def asarray(data: Any, /, dtype: DTypeLike | None = None, *, copy: bool | None =
 
 
 def _allocate(shape: Shape, dtype: DTypeLike | None, zeroed: bool, exportable: bool) -> Array:
-    element = dtype_of(dtype)
-    layout = carrier(element, shape_of(shape))
+    # As in NumPy, a type that is a row adds its axes to the shape.
+    base, row = dtype.subdtype if isinstance(dtype, np.dtype) and dtype.subdtype else (dtype, ())
+    element = dtype_of(base)
+    layout = carrier(element, shape_of(shape) + row)
     if exportable:
         return Array(_native.Tensor.allocate_exportable(*layout), element)
     return Array(_native.Tensor.allocate(*layout, zeroed), element)
@@ -148,8 +152,10 @@ def arange(
     if not all(math.isfinite(real(it, "a bound or a step")) for it in given) or step == 0:
         raise ArgumentError("the bounds and the step must be finite, and the step must not be 0")
     first, last, step = (it.item() if isinstance(it, np.generic) else it for it in given)
+    element = promote([], [0, first, last, step]) if dtype is None else dtype_of(dtype)
+    if rank_of(element) == 1 and first == int(first) and step == int(step):
+        first, last, step = int(first), math.ceil(last) if step > 0 else math.floor(last), int(step)
     natural = promote([], [0, first, last, step])
-    element = natural if dtype is None else dtype_of(dtype)
     length = max(
         0, -int((first - last) // step) if natural == INT32 else math.ceil((last - first) / step)
     )

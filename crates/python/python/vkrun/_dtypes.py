@@ -36,6 +36,10 @@ def dtype_of(given: Any) -> DType:
         return FLOAT32
     if given is int:
         return INT32
+    if isinstance(given, str) and given == "bfloat16":
+        import ml_dtypes
+
+        given = ml_dtypes.bfloat16
     try:
         dtype: DType = np.dtype(given)
     except (TypeError, ValueError, SyntaxError) as error:

@@ -1,5 +1,7 @@
 """The elementwise functions. Operands broadcast, and may be numbers or anything that NumPy takes."""
 
+from __future__ import annotations
+
 import builtins
 import functools
 import math
@@ -27,7 +29,7 @@ from ._dtypes import (
     rank_of,
 )
 from ._errors import ArgumentError
-from ._fusion import Lazy, Term, converted, finished, fuse, term, writable
+from ._fusion import Lazy, Term, compute_pending, converted, finished, fuse, fusing, term
 
 Function = TypeVar("Function", bound=Callable[..., Array])
 
@@ -98,28 +100,42 @@ def _composed(function: Function) -> Function:
         terms = [term(it) for it in operands]
         if terms and not any(isinstance(it, Array) for it in terms):
             terms[0] = array(terms[0])
-        return fused(*terms)
+        # Outside `fuse`, a lazy term is that of an update, and the result stays part of it.
+        is_in_update = fusing.pending is None and any(isinstance(it, Lazy) for it in terms)
+        return function(*terms) if is_in_update else fused(*terms)
 
     return on_terms  # type: ignore[return-value]
 
 
-def update(x: Array, function: Callable[[Operand, Operand], Array], other: Operand) -> None:
-    """`x = function(x, other)`, in the memory of `x`."""
-    name = _IN_PLACE.get(function)
-    if name and type(x) is type(other) is Array and x._dtype is other._dtype:
+def update(x: Array, function: Callable[[Operand, Operand], Array], other: Operand) -> Array:
+    """`function(x, other)`, in the memory of `x`.
+
+    A read-only `x` gives a new array, which `y[::-1] += 1` then assigns to `y`.
+    """
+    compute_pending()
+    name, is_read_only = _IN_PLACE.get(function), x._tensor.is_read_only
+    if name and type(x) is type(other) is Array and x._dtype is other._dtype and not is_read_only:
         _native.elementwise((name, code_of(x._dtype), x._tensor, other._tensor), x._tensor)
-        return
+        return x
     result = function(Lazy.of(x), other)
     if rank_of(result.dtype) > rank_of(x.dtype):
         raise ArgumentError(f"a result of {result.dtype} cannot be stored in an array of {x.dtype}")
-    Lazy.of(astype(Lazy.of(result), x.dtype, copy=False))._store(writable(x))
+    out = x.copy() if is_read_only else x
+    Lazy.of(astype(Lazy.of(result), x.dtype, copy=False))._store(out)
+    return out
 
 
 def astype(x: Operand, dtype: DTypeLike, /, *, copy: bool = True) -> Array:
-    """`x` as another type. A float goes toward zero to an integer, and saturates; NaN becomes 0."""
+    """`x` as another type. A float goes toward zero to an integer, and saturates; NaN becomes 0.
+
+    A type that vkrun does not compute with is converted on the host, by NumPy's rules.
+    """
     source, wanted = asarray(x), dtype_of(dtype)
     if source.dtype == wanted:
-        return source.copy() if copy and not isinstance(source, Lazy) else source
+        if not copy:
+            return source
+        if not isinstance(source, Lazy) or wanted not in CODES:
+            return source.copy()
     if source.dtype in CODES and wanted in CODES:
         return finished(Lazy(wanted, ("cast", CODES[wanted], source)), source)
     # The device has no kernel for the other types.
@@ -401,16 +417,48 @@ def tan(x: Operand, /) -> Array:
     return _widely(x, lambda it: sin(it) / cos(it))
 
 
+def _logarithm(x: Array, base: int) -> Array:
+    """A result within its own error of an integer is that, so that a power of the base is exact."""
+    rough = log(x) / math.log(base)
+    whole = round(rough)
+    return where(
+        abs(rough - whole) <= abs(whole) * (1.5 * float(np.finfo(x.dtype).eps)), whole, rough
+    )
+
+
+@_composed
+def log1p(x: Operand, /) -> Array:
+    """`log(1 + x)`, which is accurate near 0 too."""
+
+    def compute(it: Array) -> Array:
+        # The quotient makes up for what the sum has lost by rounding.
+        held = it + 1
+        return where((held == 1) | (it == math.inf), it, log(held) * (it / (held - 1)))
+
+    return _widely(x, compute)
+
+
+@_composed
+def expm1(x: Operand, /) -> Array:
+    """`exp(x) - 1`, which is accurate near 0 too."""
+
+    def compute(it: Array) -> Array:
+        half = tanh(it / 2)
+        return where(abs(it) < 0.5, 2 * half / (1 - half), exp(it) - 1)
+
+    return _widely(x, compute)
+
+
 @_composed
 def log2(x: Operand, /) -> Array:
     """The logarithm to base 2."""
-    return _widely(x, lambda it: log(it) / math.log(2))
+    return _widely(x, lambda it: _logarithm(it, 2))
 
 
 @_composed
 def log10(x: Operand, /) -> Array:
     """The logarithm to base 10."""
-    return _widely(x, lambda it: log(it) / math.log(10))
+    return _widely(x, lambda it: _logarithm(it, 10))
 
 
 @_composed

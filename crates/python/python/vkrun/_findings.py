@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import json
+import re
 import warnings
 
 from ._errors import Finding, ValidationError, ValidationWarning
@@ -29,6 +30,11 @@ def warn(text: str, place: str | None = None) -> None:
 _shown: dict[str, dict[str | tuple[str, type[Warning], int], int]] = {}
 
 
+def _shown_with_caller(message: dict[str, str]) -> str:
+    margin = re.findall(r"(?m)^( *)= ", message["shown"]) or [" "]
+    return f"{message['shown']}\n{margin[-1]}= called at {message['caller']}"
+
+
 def report(messages: str, notes: list[str]) -> None:
     """The native module calls this at the end of a call in which something was found."""
     errors = []
@@ -45,6 +51,6 @@ def report(messages: str, notes: list[str]) -> None:
     if errors:
         names = [field.name for field in dataclasses.fields(Finding)]
         raise ValidationError(
-            "\n\n".join(f"{it['shown']}\n   = called at {it['caller']}" for it in errors),
+            "\n\n".join(map(_shown_with_caller, errors)),
             [Finding(**{name: it[name] for name in names}) for it in errors],
         )

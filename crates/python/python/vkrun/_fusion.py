@@ -1,6 +1,8 @@
 """Elementwise operations that are not run yet, so that several become one dispatch."""
 
 import functools
+import threading
+import weakref
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
@@ -17,15 +19,36 @@ Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 
+class _Fusing(threading.local):
+    # Inside `fuse`, the lazy arrays that have been made, oldest first.
+    pending: "list[weakref.ref[Lazy]] | None" = None
+
+
+fusing = _Fusing()
+
+
+def compute_pending() -> None:
+    """Comes before anything that may write an array, which a lazy one could be made of."""
+    pending = fusing.pending
+    # Computing the newest lets go of the parts of its expression, which are then passed over.
+    while pending:
+        if (lazy := pending.pop()()) is not None:
+            lazy._tensor  # noqa: B018
+            lazy.__class__ = Array  # type: ignore[assignment]
+
+
 class Lazy(Array):
     """An array inside `fuse`. It is computed when its tensor is first asked for."""
 
-    __slots__ = ("_step",)
+    # It has the slots of an array, so that it can become one.
+    __slots__ = ()
 
     def __init__(self, dtype: DType, step: tuple[Any, ...] | None) -> None:
         """`step` is the operation's name, the native code of its type, and its terms."""
         self._dtype = dtype
         self._step = step
+        if fusing.pending is not None:
+            fusing.pending.append(weakref.ref(self))
 
     @staticmethod
     def of(x: Array) -> "Lazy":
@@ -67,12 +90,16 @@ class Lazy(Array):
         *earlier, last = (
             self._steps() if self._step else [("copy", code_of(self._dtype), self._tensor)]
         )
-        _native.elementwise(last, writable(out)._tensor, earlier)
+        _native.elementwise(last, out._tensor, earlier)
 
 
 def writable(x: Array) -> Array:
-    if isinstance(x, Lazy):
-        raise ArgumentError("a fused function cannot change its arrays; write `x = x + y` in it")
+    compute_pending()
+    if x._tensor.is_read_only:
+        raise ArgumentError(
+            "a reversed slice or an unaligned field is a read-only copy; assign to the array itself, "
+            "as in `x[::-1] = y`, or change a `.copy()`"
+        )
     return x
 
 
@@ -99,8 +126,7 @@ def finished(result: Array, *terms: Term) -> Array:
 def fuse(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """A decorator, with which the elementwise operations on a function's arrays become one dispatch.
 
-    The bits are the same as without it. The function may do anything else too, but must not change
-    the arrays that it is given.
+    The bits are the same as without it, and the function may do anything else too.
 
         @vkrun.fuse
         def gate(a, b, c):
@@ -110,19 +136,20 @@ def fuse(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]
     def lazy(value: Any) -> Any:
         return Lazy.of(value) if isinstance(value, Array) else value
 
-    def computed(value: Any) -> Any:
-        if type(value) in (tuple, list):
-            return type(value)(map(computed, value))
-        if type(value) is dict:
-            return {name: computed(it) for name, it in value.items()}
-        return finished(value) if isinstance(value, Lazy) else value
-
     @functools.wraps(function)
     def fused(*positional: Parameters.args, **keywords: Parameters.kwargs) -> Result:
-        is_nested = any(isinstance(it, Lazy) for it in (*positional, *keywords.values()))
-        result = function(
-            *map(lazy, positional), **{name: lazy(it) for name, it in keywords.items()}
-        )
-        return result if is_nested else computed(result)
+        is_outermost = fusing.pending is None
+        if is_outermost:
+            fusing.pending = []
+        try:
+            result = function(
+                *map(lazy, positional), **{name: lazy(it) for name, it in keywords.items()}
+            )
+            if is_outermost:
+                compute_pending()
+            return result
+        finally:
+            if is_outermost:
+                fusing.pending = None
 
     return fused

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from . import _native
 from ._errors import ArgumentError
+from ._fusion import compute_pending
 
 
 class Graph:
@@ -22,6 +23,7 @@ class Graph:
 
     def replay(self) -> None:
         """Queues the work again, on what its arrays hold by then."""
+        compute_pending()
         self._finished().replay()
 
     def __len__(self) -> int:
@@ -33,8 +35,9 @@ class Graph:
 def capture() -> Iterator[Graph]:
     """Records what this thread does in a `with` block as a graph, and runs none of it.
 
-    Arrays that are computed in the block get their values at each replay. Those that are gone by its
-    end share memory. Data from the host is uploaded once, at once, and reading an array is an error.
+    Arrays that are computed in the block get their values at each replay. Those that are gone by
+    its end share memory. Data from the host is uploaded once, at once, and reading an array is an
+    error. To carry state from one replay to the next, change an array in place: `x += 1`.
     """
     graph, is_whole = Graph(), False
     _native.begin_capture()

@@ -86,6 +86,9 @@ class Image:
         """Waits for the work that writes it, and gives a copy of its texels on the host."""
         return self.array().numpy()
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return self.array().__array__(dtype, copy)
+
     def copy(self) -> "Image":
         """A copy on the device."""
         return Image(self.array(), self.format, *self._options)

@@ -1,5 +1,7 @@
 """Indexing as in NumPy: slices give views, and arrays of indices gather and scatter."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,7 +23,7 @@ _NOWHERE = 2**32 - 1
 
 def positions(indices: Any, size: int) -> Array:
     """Indices along an axis of `size`, as the operations take them. Those on the host are checked."""
-    if not isinstance(indices, Array):
+    if not isinstance(indices, Array) or indices.dtype not in CODES:
         indices = _index_array(indices)
     if indices.dtype.kind not in "iu":
         raise IndexingError(f"indices must be integers, not {indices.dtype}")
@@ -161,22 +163,28 @@ def _flatten(x: Array, selection: _Selection) -> tuple[Array, Array, Array]:
     return ordered, merged, indices
 
 
+def _read_only(copy: Array) -> Array:
+    """For a copy where NumPy gives a view."""
+    return Array(copy._tensor.read_only(), copy.dtype)
+
+
 def get(x: Array, key: Any) -> Array:
     if isinstance(key, str):
         view, dtype = _records.field(x, key)
-        return view if view.dtype == dtype else view.copy().view(dtype)[..., 0]
+        return view if view.dtype == dtype else _read_only(view.copy().view(dtype)[..., 0])
     selection = _select(x, key)
     view = (
         flip(selection.view, selection.reversed_axes) if selection.reversed_axes else selection.view
     )
     if not selection.picks:
-        return view
+        return _read_only(view) if selection.reversed_axes else view
     _, merged, indices = _flatten(view, selection)
     return Array(_native.gather(merged._tensor, indices._tensor, selection.place, False), x.dtype)
 
 
 def put(x: Array, key: Any, value: Any) -> None:
     writable(x)
+    value = value.item() if isinstance(value, np.number | np.bool_) else value
     if isinstance(key, str):
         view, dtype = _records.field(x, key)
         return _assign(

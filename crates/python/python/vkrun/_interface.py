@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._dtypes import CODES, UINT8, DType
+from ._dtypes import UINT8, DType
 from ._errors import ArgumentError
 from ._findings import warn
 
@@ -32,6 +32,8 @@ class Binding:
     types: list[str]
     # The type of its structs, as the header of a `.npy` file has it.
     record: str | None
+    # The numbers of a vector or a matrix, with its padding.
+    row: int | None
     format: str | None
 
     @property
@@ -79,15 +81,20 @@ class Interface:
     def error(self, text: str) -> ArgumentError:
         return ArgumentError(f"kernel `{self.name}`: {text}")
 
+    def parameters(self) -> list[str]:
+        """One name for each."""
+        members = [
+            it for it in self.members | self.pointers if it.partition(".")[0] not in self.bindings
+        ]
+        buffers = [it.names[0] for it in self.all_bindings]
+        return buffers + sorted(members)
+
     def unknown(self, name: str) -> ArgumentError:
         if name in self.constants:
             return self.error(
                 f"`{name}` is a specialisation constant; give it to `vkrun.kernel` in `spec`"
             )
-        members = [
-            it for it in self.members | self.pointers if it.partition(".")[0] not in self.bindings
-        ]
-        known = [*(it.names[0] for it in self.all_bindings), *sorted(members), "threads", "groups"]
+        known = [*self.parameters(), "threads", "groups"]
         near = difflib.get_close_matches(name, [*known, *self.bindings, *self.members], 1)
         advice = f"did you mean `{near[0]}`?" if near else "it takes " + ", ".join(known)
         return self.error(f"it has no binding, push constant or uniform `{name}`; {advice}")
@@ -95,12 +102,18 @@ class Interface:
     def check(self, name: str, dtype: DType, shape: tuple[int, ...]) -> None:
         """Refuses an array that the shader would misread, and warns of one that it may."""
         binding = self.bindings[name]
-        # The library checks the native types itself, but takes these for bytes.
-        if dtype.kind in "biu" and dtype != UINT8 and (dtype not in CODES or dtype.kind == "b"):
-            own = "u8" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
-            if binding.types and own not in binding.types:
-                raise self.error(f"`{name}` holds {binding.dtype}, but the array is of {dtype}")
-        if binding.is_plain and not dtype.names and dtype.kind != "c":
+        own = {"bool": "u8", "bfloat16": "bf16"}.get(
+            dtype.name, f"{dtype.kind}{8 * dtype.itemsize}"
+        )
+        is_bits = dtype == UINT8 or own in ("f16", "bf16") and "u16" in binding.types
+        is_number = not dtype.names and dtype.kind != "c"
+        if is_number and binding.types and own not in binding.types and not is_bits:
+            held = binding.dtype or binding.types[0]
+            raise self.error(
+                f"`{name}` holds {held}, but the array is of {dtype}; convert it with "
+                f"`.astype('{held}')`, or use `.view` if its bits are right"
+            )
+        if binding.is_plain and is_number:
             return
         sample = _sample_shape(shape, dtype.itemsize)
         if (binding, dtype, sample) in self._fitting:

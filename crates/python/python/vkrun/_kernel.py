@@ -1,15 +1,21 @@
 """Kernels."""
 
+from __future__ import annotations
+
+import contextlib
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Never
+
+import numpy as np
 
 from . import _native
 from ._arguments import Prepared
 from ._dtypes import DType
-from ._errors import ArgumentError, count
+from ._errors import ArgumentError, Error, ValidationError, count
+from ._fusion import compute_pending, fusing
 from ._interface import Interface
 from ._shader import Recipe, Shader, Source, items_of
 
@@ -41,7 +47,7 @@ class Blueprint:
         entry: str | None = None,
         include: Sequence[str | os.PathLike[str]] = (),
         name: str | None = None,
-    ) -> "Blueprint":
+    ) -> Blueprint:
         if not isinstance(source, Shader):
             recipe = Recipe.of(source, language, entry, include, name)
             return Blueprint(recipe, Options(entry, [], [], None, False, False))
@@ -52,9 +58,7 @@ class Blueprint:
         chosen = source._recipe.options.entry if entry is None else str(entry)
         return Blueprint(source._recipe, Options(chosen, [], [], None, False, False), source)
 
-    def given(
-        self, define: Mapping[str, Any] | None, spec: Mapping[Any, Any] | None
-    ) -> "Blueprint":
+    def given(self, define: Mapping[str, Any] | None, spec: Mapping[Any, Any] | None) -> Blueprint:
         constants = dict(items_of(spec, "spec"))
         recipe = self.recipe.defining(define)
         if recipe.is_wgsl:
@@ -65,7 +69,7 @@ class Blueprint:
         )
         return Blueprint(recipe, options, self.shader if recipe == self.recipe else None)
 
-    def build(self, **options: Any) -> "Kernel":
+    def build(self, **options: Any) -> Kernel:
         return Kernel(
             self.shader or Shader._of(self.recipe), dataclasses.replace(self.options, **options)
         )
@@ -80,20 +84,33 @@ class Kernel:
         self._native = _native.Kernel(shader._native, options)
         self._interface = Interface(self._native, shader.name)
 
-    def __call__(self, names: Mapping[Any, Any] | None = None, /, **arguments: Any) -> None:
+    def __call__(
+        self, names: Mapping[Any, Any] | None = None, /, *more: Never, **arguments: Any
+    ) -> None:
         """Queues a dispatch, with the shader's bindings, push constants and uniforms by name.
 
         `threads` is the number of invocations along up to three axes, and is rounded up to whole
         workgroups. `groups` counts the workgroups instead. `names` holds the names that cannot be
         keywords. A NumPy array is uploaded, and copied back if the shader may write it.
         """
+        if more or names is not None and not isinstance(names, Mapping):
+            taken = ", ".join(f"{it}=" for it in self._interface.parameters())
+            raise self._interface.error(
+                f"its arguments go by name: {taken}, and threads= or groups="
+            )
+        if fusing.pending:
+            compute_pending()
         if (names is None or type(names) is dict) and self._native.run(names, arguments, False):
             return
-        if not isinstance(names, Mapping | None):
-            raise self._interface.error("its arguments go by name, as in `kernel(x=x, threads=n)`")
         prepared = Prepared(self._native, self._interface, names or {}, arguments)
-        self._native.run(prepared.names, prepared.grid, True)
-        prepared.copy_back()
+        try:
+            self._native.run(prepared.names, prepared.grid, True)
+        except ValidationError:
+            # It has run all the same.
+            with contextlib.suppress(Error):
+                prepared.stand_ins.copy_back()
+            raise
+        prepared.stand_ins.copy_back()
 
     @property
     def shader(self) -> Shader:
@@ -111,17 +128,20 @@ class Kernel:
         return self._interface.local_size
 
     def dtype(self, binding: str, /) -> DType:
-        """The NumPy type of a buffer's elements. For structs, it has the shader's offsets and stride."""
+        """The NumPy type of a buffer's elements, with the shader's offsets and stride.
+
+        That of a vector or a matrix is a row, which adds an axis to `zeros(n, dtype)`.
+        """
         found = self._interface.bindings.get(str(binding))
         if found is None:
             raise self._interface.unknown(str(binding))
         if found.dtype is None:
             raise self._interface.error(f"`{binding}` is no array of one type of number or struct")
-        return found.dtype
+        return np.dtype((found.dtype, found.row)) if found.row else found.dtype
 
     def replace(
         self, *, define: Mapping[str, Any] | None = None, spec: Mapping[Any, Any] | None = None
-    ) -> "Kernel":
+    ) -> Kernel:
         """The same kernel with these macros and specialisation constants changed."""
         return self._blueprint.given(define, spec).build()
 
@@ -129,7 +149,7 @@ class Kernel:
         return Kernel, (self._shader, self._blueprint.options)
 
     def __repr__(self) -> str:
-        return f"Kernel({self.name!r}, local_size={self.local_size})"
+        return f"Kernel({self.name!r}, takes={self._interface.parameters()}, local_size={self.local_size})"
 
 
 def kernel(

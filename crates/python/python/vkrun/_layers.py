@@ -1,5 +1,7 @@
 """The matrix product, and the other operations of which networks are made."""
 
+from __future__ import annotations
+
 from typing import Any, Literal, TypeAlias
 
 from . import _native

@@ -1,4 +1,4 @@
-"""The cell magics `%%glsl` and `%%wgsl`."""
+"""The cell magics `%%glsl`, `%%hlsl` and `%%wgsl`."""
 
 import shlex
 import sys
@@ -23,7 +23,7 @@ def _add_magic(shell: Any, language: str) -> None:
 
 def load_ipython_extension(shell: Any) -> None:
     """Adds the cell magics. Importing vkrun in a notebook does that too."""
-    for language in ("glsl", "wgsl"):
+    for language in ("glsl", "hlsl", "wgsl"):
         _add_magic(shell, language)
 
 

@@ -19,11 +19,15 @@ def byte_strides(x: Array) -> list[int]:
     return [stride * _unit(x.dtype) for stride in x._strides]
 
 
+def byte_offset(x: Array) -> int:
+    return x._tensor.offset * _unit(x.dtype)
+
+
 def _over(
     x: Array, dtype: DType, shape: Sequence[int], strides: Sequence[int], skipped: int = 0
 ) -> Array | None:
     """A view with strides in bytes, unless its elements would not be aligned."""
-    unit, offset = _unit(dtype), x._tensor.offset * _unit(x.dtype) + skipped
+    unit, offset = _unit(dtype), byte_offset(x) + skipped
     strides = [stride if size > 1 else 0 for size, stride in zip(shape, strides, strict=True)]
     if any(it % unit for it in (*strides, offset)):
         return None

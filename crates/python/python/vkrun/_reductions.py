@@ -1,11 +1,24 @@
 """Reductions, prefix sums and sorting. Indices are `int32`."""
 
+from __future__ import annotations
+
 from numpy.typing import DTypeLike
 
 from . import _native
 from ._array import Array, Axes, Operand
 from ._creation import asarray
-from ._dtypes import BOOL, INT32, UINT8, UINT32, DType, as_float, code_of, dtype_of
+from ._dtypes import (
+    BOOL,
+    FLOAT32,
+    INT32,
+    UINT8,
+    UINT32,
+    DType,
+    as_float,
+    code_of,
+    dtype_of,
+    promote,
+)
 from ._elementwise import sqrt
 from ._errors import ArgumentError, axes_of, axis_of, count
 from ._shapes import pad, reshape
@@ -89,7 +102,10 @@ def std(
     x: Operand, /, axis: Axes = None, *, correction: float = 0, keepdims: bool = False
 ) -> Array:
     """The square root of `var`."""
-    return sqrt(var(x, axis, correction=correction, keepdims=keepdims))
+    # In 16 bits, the variance could overflow where its root does not.
+    source = _floats(x)
+    wide = _as(source, promote([source.dtype, FLOAT32], []))
+    return _as(sqrt(var(wide, axis, correction=correction, keepdims=keepdims)), source.dtype)
 
 
 def any(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
@@ -100,6 +116,11 @@ def any(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
 def all(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """Whether no element is 0."""
     return _reduce("all", _as(x, BOOL), axis, keepdims)
+
+
+def count_nonzero(x: Operand, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """How many elements are other than 0."""
+    return sum(_as(x, BOOL), axis, keepdims=keepdims)
 
 
 def cumulative_sum(

@@ -70,7 +70,13 @@ class Report(Rows):
         write_text(path, self._render(path) + "\n")
 
     def __repr__(self) -> str:
-        return self._render("table.txt")
+        rows = self._data["results"]
+        found = [
+            *self._data.get("warnings", ()),
+            *(it for row in rows for it in row.get("warnings", ())),
+        ]
+        notes = dict.fromkeys(f"warning: {it['id']}: {it['text']}" for it in found)
+        return "\n".join([self._render("table.txt"), *notes])
 
     def _repr_html_(self) -> str:
         # The report is a whole page with styles of its own, which a frame keeps from the notebook's.
@@ -98,7 +104,7 @@ class Results(Report):
     def _columns(self, row: Row) -> Row:
         time, usage = row.get("time_ns") or {}, row.get("kernels") or [{}]
         return {
-            **{name: row.get(name) for name in ("host", "device", "check")},
+            **{name: row.get(name) or None for name in ("host", "device", "check")},
             **{f"{name}_ns": time.get(name) for name in ("median", "low", "high")},
             "wall_ns": _median(row.get("wall_ns")),
             **{name: row.get(name) for name in ("gbps", "gflops")},

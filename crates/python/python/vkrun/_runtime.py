@@ -60,10 +60,13 @@ def devices() -> list[Device]:
 
 
 @functools.cache
+def _described(index: int) -> Device:
+    return devices()[index]
+
+
 def current_device() -> Device:
     """The device that this process uses. Asking counts as its first use."""
-    index = _native.selected_device()
-    return devices()[index]
+    return _described(_native.selected_device())
 
 
 def _modes(given: bool | str | Iterable[str] | None, name: str) -> str | None:

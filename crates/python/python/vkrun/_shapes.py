@@ -1,5 +1,7 @@
 """Views with another shape, and arrays made of the parts of others."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -126,6 +128,17 @@ def unstack(x: Operand, /, axis: int = 0) -> tuple[Array, ...]:
     return tuple(moveaxis(x, axis, 0))
 
 
+def split(x: Operand, parts: int, /, axis: int = 0) -> tuple[Array, ...]:
+    """So many views of equal size along `axis`."""
+    source, number = asarray(x), count(parts, "parts", 16)
+    it, shape = axis_of(axis, source.ndim), source.shape
+    if not number or shape[it] % number:
+        raise ArgumentError(f"an axis of size {shape[it]} does not have {number} equal parts")
+    return unstack(
+        reshape(source, (*shape[:it], number, shape[it] // number, *shape[it + 1 :])), it
+    )
+
+
 def flip(x: Operand, /, axis: Axes = None) -> Array:
     """A copy with the order along these axes reversed."""
     source = result = asarray(x)
@@ -190,9 +203,10 @@ def _triangle(x: Operand, k: int, is_lower: bool) -> Array:
     source = asarray(x)
     if source.ndim < 2:
         raise ArgumentError(f"an array of shape {source.shape} is no matrix")
+    height, width = source.shape[-2:]
     diagonal, columns = (
-        arange(source.shape[-2])[:, None] + integer(k, "k"),
-        arange(source.shape[-1]),
+        arange(height)[:, None] + min(max(integer(k, "k"), -height), width),
+        arange(width),
     )
     return where(columns <= diagonal if is_lower else columns >= diagonal, source, False)
 

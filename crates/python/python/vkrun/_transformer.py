@@ -1,5 +1,7 @@
 """The layers of a transformer: quantised weights, attention, rotary embeddings and sampling."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
@@ -19,13 +21,19 @@ class Weights:
     def __init__(self, matrix: Operand, /) -> None:
         """A view of a matrix of floats."""
         value = floats(matrix)
+        self._matrix: Array | None = value
         self._native, self.shape = _native.Weights.of(value._tensor), value.shape
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._matrix is None:
+            raise ArgumentError("quantised weights do not pickle; send their bytes")
+        return Weights, (self._matrix,)
 
     @classmethod
     def quantized(cls, blocks: Any, /, quantization: str, shape: Sequence[int]) -> Self:
         """Uploads the bytes of a GGUF tensor, of a type such as `Q4_0`, `Q8_0` or `Q4_K`."""
         self = cls.__new__(cls)
-        self.shape = shape_of(shape)
+        self._matrix, self.shape = None, shape_of(shape)
         if len(self.shape) != 2 or not isinstance(
             blocks, bytes | bytearray | memoryview | np.ndarray
         ):
@@ -128,8 +136,11 @@ def attention(
 
     The keys may have fewer heads. With `causal`, the last query is at the last key, as with a cache.
     A query sees only the keys less than `window` places away, and only the first `length` of all.
+    That is one number, or one for each sequence, and may be an array.
     """
     value, cache = floats(queries), floats(keys)
+    if isinstance(length, Array) and length.size == 1:
+        length = length.reshape(())
     result = _native.attention(
         value._tensor,
         cache._tensor,

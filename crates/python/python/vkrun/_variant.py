@@ -12,15 +12,17 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._array import Array
-from ._creation import array, on_host
+from ._checks import Tolerance
+from ._creation import array
+from ._dtypes import CODES
 from ._errors import ArgumentError, ValidationError, real
-from ._graph import capture
+from ._graph import Graph, capture
 from ._image import Image
-from ._interface import npy
 from ._kernel import Kernel
 from ._results import Row
 from ._runtime import current_device
 from ._sweep import Variables, call_with, resolved, taken_by
+from ._trees import Leaf, leaves, mapped
 
 Outputs = dict[str, NDArray[Any]]
 
@@ -32,8 +34,7 @@ class Job:
     arguments: dict[str, Any]
     grid: dict[str, Any]
     reference: Callable[..., Any] | None
-    rtol: float
-    atol: float
+    tolerance: Tolerance
     # As the tool's JSON has them.
     settings: str
     bytes: Any = None
@@ -109,18 +110,16 @@ class Memo:
         )
 
 
-def _to_host(value: Any) -> Any:
-    return (
-        value.numpy()
-        if isinstance(value, Array | Image)
-        else value.copy()
-        if isinstance(value, np.ndarray)
-        else value
-    )
-
-
 def _differs(a: NDArray[Any], b: NDArray[Any]) -> bool:
     return a.tobytes() != b.tobytes()
+
+
+def _same_layout(x: Array) -> Array:
+    """A copy with the same strides, since those decide how fast an operation is."""
+    if x._tensor.is_contiguous or x.dtype not in CODES:
+        return x.copy()
+    span = 1 + sum((size - 1) * step for size, step in zip(x.shape, x._strides, strict=True))
+    return x._view([span], [1]).copy()._view(x.shape, x._strides)
 
 
 class Variant:
@@ -128,71 +127,79 @@ class Variant:
 
     def __init__(self, job: Job, task: Task, memo: Memo, row: Row) -> None:
         self._job, self._task, self._memo, self.row = job, task, memo, row
-        variables = task.variables
+        work, variables = task.work, task.variables
         self._given = {
             name: memo.resolve(f"argument {name}", it, variables)
             for name, it in job.arguments.items()
         }
         self._grid = {name: resolved(it, variables) for name, it in job.grid.items()}
-        self._kernel = (
-            task.work._blueprint.build(statistics=True) if isinstance(task.work, Kernel) else None
-        )
-        copies: dict[int, Any] = {}
-        self._inputs = {name: self._own_copy(name, it, copies) for name, it in self._given.items()}
-        self._data = {
-            name: it for name, it in self._inputs.items() if isinstance(it, Array | Image)
-        }
+        self._kernel = work._blueprint.build(statistics=True) if isinstance(work, Kernel) else None
+        self._copies: dict[int, Array | Image] = {}
+        # The copies, by the names of the leaves.
+        self._data: dict[str, Array | Image] = {}
+        self._inputs = {name: self._own(name, it) for name, it in self._given.items()}
         self._before = {name: it.numpy() for name, it in self._data.items()}
 
         with capture() as self._graph:
             returned = self._run(self._kernel)
         self._graph.replay()
         _native.synchronize()
-        after = {
-            name: it.numpy() for name, it in self._data.items() if self._may("is_written", name)
-        }
-        self._changed = [name for name in after if _differs(after[name], self._before[name])]
-        self._after = self._before | after
-        self.outputs: Outputs = self._results(returned) or {
-            name: after[name] for name in (after if self._kernel else self._changed)
-        }
+        written = [name for name in self._data if self._may("is_written", name)]
+        self._after = self._before | {name: self._data[name].numpy() for name in written}
+        self._changed = [it for it in written if _differs(self._after[it], self._before[it])]
+        results = returned.items() if isinstance(returned, dict) else [("result", returned)]
+        self._returned = {name: np.asarray(it) for part in results for name, it in leaves(*part)}
+        self._outputs = list(self._returned) or (written if self._kernel else self._changed)
 
-    def _own_copy(self, name: str, value: Any, copies: dict[int, Any]) -> Any:
+    def _own(self, name: str, value: Any) -> Any:
         if self._kernel:
-            interface = self._kernel._interface
-            binding = interface.bindings.get(name)
-            if binding is None and name not in interface.pointers:
+            binding = self._kernel._interface.bindings.get(name)
+            is_member = binding is None or isinstance(value, dict)
+            if is_member and name not in self._kernel._interface.pointers:
                 return value
             if binding and binding.takes_array and binding.count == 1 and isinstance(value, list):
-                return array(value, binding.dtype)
-        if isinstance(value, list | tuple) and any(
-            isinstance(it, Array | Image | np.ndarray) for it in value
-        ):
-            return type(value)(self._own_copy(name, it, copies) for it in value)
-        if isinstance(value, Array | Image | np.ndarray) and id(value) not in copies:
-            copies[id(value)] = value.copy() if isinstance(value, Image) else array(value)
-        return copies.get(id(value), value)
+                self._data[name] = array(value, binding.dtype)
+                return self._data[name]
+        return mapped(name, value, self._copy)
+
+    def _copy(self, name: str, leaf: Leaf) -> Array | Image:
+        if id(leaf) not in self._copies:
+            # A kernel is timed without the copies that a view with gaps would need.
+            keeps_layout = isinstance(leaf, Array) and not self._kernel
+            make: Any = (
+                Image.copy if isinstance(leaf, Image) else _same_layout if keeps_layout else array
+            )
+            self._copies[id(leaf)] = make(leaf)
+        self._data[name] = self._copies[id(leaf)]
+        return self._data[name]
 
     def _may(self, access: str, name: str) -> bool:
-        binding = self._kernel._interface.bindings.get(name) if self._kernel else None
+        bindings = self._kernel._interface.bindings if self._kernel else {}
+        binding = bindings.get(name.partition("[")[0])
         return binding is None or bool(getattr(binding, access))
 
     def _run(self, kernel: Kernel | None) -> Any:
         variables = self._task.variables
         if kernel is None:
             return call_with(self._task.work, variables | self._inputs | self._grid)
-        return kernel(
-            {name: variables[name] for name in self._task.members} | self._inputs, **self._grid
-        )
+        members = {name: variables[name] for name in self._task.members}
+        return kernel(members | self._inputs, **self._grid)
 
-    @staticmethod
-    def _results(returned: Any) -> Outputs:
-        if isinstance(returned, Array):
-            return {"result": returned.numpy()}
-        if isinstance(returned, list | tuple):
-            returned = {f"result[{index}]": it for index, it in enumerate(returned)}
-        parts = returned.items() if isinstance(returned, dict) else ()
-        return {name: it.numpy() for name, it in parts if isinstance(it, Array)}
+    def _run_reference(
+        self, reference: Callable[..., Any], available: Variables
+    ) -> tuple[Any, Outputs]:
+        """What it returns, and the arrays that it was given, as it has left them."""
+        given: Outputs = {}
+
+        def on_host(name: str, leaf: Leaf) -> NDArray[Any]:
+            given[name] = np.array(self._before.get(name, leaf))
+            return given[name]
+
+        names = taken_by(reference, available)
+        taken = {
+            name: mapped(name, self._inputs.get(name, available[name]), on_host) for name in names
+        }
+        return call_with(reference, available | taken), given
 
     def check(self) -> None:
         """Holds the outputs against the reference's, if there is one."""
@@ -200,59 +207,65 @@ class Variant:
         if reference is None:
             return
         available = self._task.variables | self._given | self._grid
-
-        def run() -> tuple[Any, Variables]:
-            taken = {
-                name: _to_host(self._before.get(name, available[name]))
-                for name in taken_by(reference, available)
-            }
-            return call_with(reference, available | taken), taken
-
-        right, taken = self._memo.get("reference", reference, available, run)
+        right, given = self._memo.get(
+            "reference", reference, available, lambda: self._run_reference(reference, available)
+        )
         if right is None:
+            arguments = {name: it for name, it in given.items() if name in self._before}
             right = {
                 name: it
-                for name, it in taken.items()
-                if name in self._before
-                and (name in self.outputs or _differs(it, self._before[name]))
+                for name, it in arguments.items()
+                if name in self._outputs or _differs(it, self._before[name])
             }
-        self.expect(right, "reference")
-
-    def expect(self, right: Any, check: str) -> None:
-        """`right` is a dict by names, or else has the outputs in their order."""
-        found = self._after | self.outputs
-        if not isinstance(right, dict):
-            values = right if isinstance(right, tuple) else (right,)
-            # A shader often leaves out `readonly`, so it may seem to have more outputs than it has.
-            names = list(self.outputs) if len(self.outputs) == len(values) else self._changed
-            if not names and self.outputs:
-                raise ValidationError("the run has changed none of its arrays")
-            if len(names) != len(values):
-                raise ArgumentError(
-                    f"the reference gives {len(values)} arrays for the outputs {', '.join(self.outputs)}; return a dict by name"
-                )
-            right = dict(zip(names, values, strict=True))
-        if not right or not right.keys() <= found.keys():
-            raise ArgumentError(
-                f"the reference must return or change some of {', '.join(found) or 'the outputs'}"
+        elif not isinstance(right, dict):
+            are_several = (
+                isinstance(right, tuple)
+                or isinstance(right, list)
+                and np.ndim(right[:1]) > 1
+                and len(self._outputs) > 1
             )
-        for name, values in right.items():
-            ours, theirs = (npy(_comparable(it)) for it in (found[name], values))
-            if mismatch := _native.mismatch(name, ours, theirs, self._job.rtol, self._job.atol):
-                raise ValidationError(mismatch)
-        self.row["check"] = check
-        if right.keys() <= self._before.keys() - self._changed:
-            self.warn(
-                "unchanged", "the outputs were right before the run, so the check proves nothing"
-            )
+            right = self._in_order(list(right) if are_several else [right])
+        self._expect(right, "reference")
 
-    def main_outputs(self) -> tuple[NDArray[Any], ...]:
-        """In their order, without the arrays that a kernel may write but has left alone."""
-        return tuple(
-            self.outputs[name] for name in (self._kernel and self._changed or self.outputs)
+    def check_against(self, other: "Variant") -> None:
+        """Holds all that either returns or changes against the other's."""
+        theirs = other._after | other._returned
+        if bool(self._returned) == bool(other._returned):
+            changed = dict.fromkeys(other._changed + self._changed)
+            right = {name: theirs[name] for name in changed}
+            right |= self._in_order(list(other._returned.values())) if other._returned else {}
+        else:
+            # What one returns, the other writes to its arguments.
+            right = self._in_order([theirs[it] for it in other._returned or other._changed])
+        if right:
+            self._expect(right, "variants")
+            other.row["check"] = "variants"
+
+    def _in_order(self, values: list[Any]) -> dict[str, Any]:
+        # A shader often leaves out `readonly`, so it may seem to have more outputs than it has.
+        names = (
+            self._outputs if len(self._outputs) == len(values) or self._returned else self._changed
         )
+        if not names or not values:
+            raise ValidationError("a run has neither returned nor changed any array")
+        if len(names) != len(values):
+            raise ArgumentError(
+                f"there are {len(values)} right arrays for the outputs {', '.join(names)}; give a "
+                "reference that returns a dict by name"
+            )
+        return dict(zip(names, values, strict=True))
 
-    def warn(self, id: str, text: str) -> None:
+    def _expect(self, right: dict[str, Any], check: str) -> None:
+        found = self._after | self._returned
+        if not right or not right.keys() <= found.keys():
+            raise ArgumentError(f"the reference must return or change some of {', '.join(found)}")
+        for name, values in right.items():
+            self._job.tolerance.check(name, found[name], values)
+        self.row["check"] = check
+        if right.keys() <= self._before.keys() - self._changed - self._returned.keys():
+            self._warn("unchanged", "the outputs were right before the run, which proves nothing")
+
+    def _warn(self, id: str, text: str) -> None:
         self.row["warnings"].append({"id": id, "text": text})
 
     def _amount(self, name: str) -> float | None:
@@ -262,52 +275,48 @@ class Variant:
         return None if value is None else float(value)
 
     def problem(self) -> str:
-        """Variants compete if they have the same. Scratch space, which starts as zeros, is left out."""
-        inputs = {
-            name: it
-            for name, it in self._before.items()
-            if self._may("is_read", name) and it.tobytes().strip(b"\0")
-        }
-        shapes = [(name, it.shape, str(it.dtype)) for name, it in (inputs or self._before).items()]
-        variables, reference = self._task.variables, self._job.reference
-        named = [variables[name] for name in taken_by(reference, variables)] if reference else []
-        return repr(
-            (self.row["device"], shapes, named, self._amount("bytes"), self._amount("flops"))
-        )
+        """Variants compete if they have the same: the device, the inputs' shapes, and the work.
+
+        Outputs and scratch space, which start as zeros and then change, are left out.
+        """
+
+        def is_input(name: str) -> bool:
+            is_scratch = name in self._changed and not self._before[name].tobytes().strip(b"\0")
+            return self._may("is_read", name) and not is_scratch
+
+        inputs = [name for name in self._before if is_input(name)] or self._before
+        shapes = [
+            (name, self._before[name].shape, str(self._before[name].dtype)) for name in inputs
+        ]
+        return repr((self.row["device"], shapes, self._amount("bytes"), self._amount("flops")))
+
+    def _reset(self) -> Graph | None:
+        """Puts back the inputs that a run changes."""
+        restored = [name for name in self._changed if self._may("is_read", name)]
+        with capture() as graph:
+            for name in restored:
+                if isinstance(target := self._data[name], Image):
+                    target.write(self._before[name])
+                else:
+                    target[...] = self._before[name]
+        return graph if restored else None
 
     def workload(self) -> Workload:
         if self.row["check"] == "none":
-            self.warn("unchecked", "the values were not checked; give a `reference`")
-        restored = [name for name in self._changed if self._may("is_read", name)]
-        originals = {name: array(self._before[name]) for name in restored}
-        with capture() as reset:
-            for name, original in originals.items():
-                target = self._data[name]
-                target.write(original) if isinstance(target, Image) else target.__setitem__(
-                    ..., original
-                )
-        counter = (
-            self._kernel._blueprint.build(count_lines=True)
-            if self._kernel and self._job.lines
-            else None
-        )
-        if counter:
-            reset.replay()
+            self._warn("unchecked", "the values were not checked; give a `reference`")
+        reset, counter = self._reset(), None
+        if self._kernel and self._job.lines:
+            counter = self._kernel._blueprint.build(count_lines=True)
+            if reset:
+                reset.replay()
             self._run(counter)
         return Workload(
             row=json.dumps(self.row),
             graph=self._graph._finished(),
-            reset=reset._finished() if restored else None,
+            reset=reset._finished() if reset else None,
             kernel=self._kernel._native if self._kernel else None,
             counter=counter._native if counter else None,
             bytes=self._amount("bytes"),
             flops=self._amount("flops"),
             data_bytes=sum(it.nbytes for it in self._before.values()),
         )
-
-
-def _comparable(values: Any) -> NDArray[Any]:
-    data = (
-        values.numpy() if isinstance(values, Array | Image) else on_host(np.asarray(values), None)
-    )
-    return data.astype(np.float32) if data.dtype.name == "bfloat16" else data

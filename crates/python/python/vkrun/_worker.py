@@ -4,6 +4,8 @@ import contextlib
 import json
 import pickle
 import tempfile
+import threading
+import traceback
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -16,6 +18,9 @@ from ._errors import ArgumentError, Error, ValidationError
 from ._results import Row
 from ._runtime import current_device
 from ._variant import Job, Memo, Task, Variant, blank_row, row_here
+
+# A reference may run a benchmark of its own.
+_thread = threading.local()
 
 
 @dataclass
@@ -45,12 +50,20 @@ def failed(name: str, variables: dict[str, Any], error: BaseException) -> Outcom
 def device_turn() -> Iterator[None]:
     """Keeps every other benchmark of this machine off the device."""
     path = Path(tempfile.gettempdir()) / f"vkrun-{current_device().uuid}.lock"
-    with contextlib.closing(_native.FileLock(path)):
+    if getattr(_thread, "has_turn", False):
         yield
+        return
+    with contextlib.closing(_native.FileLock(path)):
+        _thread.has_turn = True
+        try:
+            yield
+        finally:
+            _thread.has_turn = False
 
 
 def _measure(job: Job, task: Task, memo: Memo, rivals: dict[str, Row]) -> Outcome:
     outcome = Outcome(row_here(task.name, task.variables))
+    variant: Variant | None
     try:
         variant = Variant(job, task, memo, outcome.row)
         variant.check()
@@ -60,10 +73,11 @@ def _measure(job: Job, task: Task, memo: Memo, rivals: dict[str, Row]) -> Outcom
         outcome.row = json.loads(
             _native.measure(variant.workload(), job.settings, rival, job.ceilings)
         )
-    except Error as error:
+    except Exception as error:  # noqa: BLE001
         note_failure(outcome.row, error)
         # Its traceback would keep the variant's arrays alive.
-        outcome.error = error.with_traceback(None)
+        traceback.clear_frames(error.__traceback__)
+        outcome.error, variant = error, None
     outcome.environment = json.loads(_native.environment(job.settings))
     return outcome
 
