@@ -57,6 +57,16 @@ def test_a_sweep_checks_and_times_every_variant_and_changes_no_argument(argument
     assert len(pd.read_csv(tmp_path / "results.csv")) == 9
 
 
+def test_a_file_of_results_keeps_every_digit(tmp_path, rng):
+    path = tmp_path / "results.json"
+    vkrun.bench(lambda x: x + 1, x=vkrun.ones(N)).save(path)
+    data = json.loads(path.read_text())
+    rates = (1000 * rng.random(200)).tolist()
+    data["results"] = [{**data["results"][0], "gbps": rate} for rate in rates]
+    path.write_text(json.dumps(data))
+    assert [row["gbps"] for row in vkrun.Results.load(path)] == rates
+
+
 def test_each_input_has_its_own_winner(rng):
     made = []
 

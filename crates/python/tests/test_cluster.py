@@ -47,9 +47,12 @@ def test_dask_runs_one_variant_at_a_time_on_a_device_and_a_killed_worker_loses_n
     client, tmp_path
 ):
     def note(size):
-        if size == 4 and not (tmp_path / "killed").exists():
+        # A worker dies at its second variant, so two processes get into the log however Dask deals.
+        seen = tmp_path / str(os.getpid())
+        if seen.exists() and not (tmp_path / "killed").exists():
             (tmp_path / "killed").touch()
             os.kill(os.getpid(), signal.SIGKILL)
+        seen.touch()
         for event in ("begin", "end"):
             with (tmp_path / "log").open("a") as log:
                 print(event, os.getpid(), file=log)
