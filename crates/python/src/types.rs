@@ -144,6 +144,7 @@ macro_rules! with_type {
     };
 }
 
+#[allow(clippy::single_component_path_imports, reason = "it gives the macros a path")]
 pub(crate) use {with_tensor, with_type};
 
 impl Type {

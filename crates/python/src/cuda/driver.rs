@@ -108,8 +108,8 @@ impl Drop for Mapping {
             return;
         }
         // At exit CUDA may be gone already, and then its memory is too.
-        // SAFETY: no framework holds the array any more, and their work on it is done.
         _ = self.wait_for_cuda().and_then(|()| {
+            // SAFETY: no framework holds the array any more, and their work on it is done.
             in_context(self.context, || unsafe {
                 check(sys::cuMemFree_v2(self.address))?;
                 check(sys::cuDestroyExternalMemory(self.memory))
