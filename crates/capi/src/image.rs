@@ -78,8 +78,8 @@ pub unsafe extern "C" fn vkrun_image_write(
     data: *const c_void,
     size_bytes: usize,
 ) -> Status {
-    // SAFETY: the header's rules.
     call(|| {
+        // SAFETY: the header's rules.
         required(image, "image")?.0.write::<u8>(unsafe { array(data.cast(), size_bytes, "data")? })
     })
 }

@@ -89,9 +89,10 @@ pub unsafe extern "C" fn vkrun_device_has_feature(
     name: *const c_char,
     out: Option<&mut MaybeUninit<bool>>,
 ) -> Status {
-    // SAFETY: the header's rules.
     answer(out, || {
-        Ok(mapping(runtime, device)?.physical_device().has(unsafe { text(name, "name")? }.parse()?))
+        // SAFETY: the header's rules.
+        let name = unsafe { text(name, "name")? };
+        Ok(mapping(runtime, device)?.physical_device().has(name.parse()?))
     })
 }
 
@@ -103,10 +104,9 @@ pub unsafe extern "C" fn vkrun_device_has_extension(
     name: *const c_char,
     out: Option<&mut MaybeUninit<bool>>,
 ) -> Status {
-    // SAFETY: the header's rules.
     answer(out, || {
-        Ok(mapping(runtime, device)?
-            .physical_device()
-            .has_extension(unsafe { text(name, "name")? }))
+        // SAFETY: the header's rules.
+        let name = unsafe { text(name, "name")? };
+        Ok(mapping(runtime, device)?.physical_device().has_extension(name))
     })
 }
