@@ -17,9 +17,9 @@ use super::{
     stream::Stream,
 };
 use crate::{
-    debug::{CallSite, SpanKind},
-    error::Result,
-    message::BoundResource,
+    debug::{CallSite, SpanKind, not_checked},
+    error::{Error, ErrorKind, Result},
+    message::{BoundResource, Message},
     plan::memory::MemoryDomain,
     raw::{Action, Operand},
 };
@@ -71,25 +71,46 @@ impl<'a> Observed<'a> {
             unsafe { main.record_in_open_batch(self.command.action, operands, cost) }?;
             append(main)
         })?;
-        let copied = snapshots.as_ref().map(|it| it.take_after(&mut streams.main)).transpose()?;
-        let logged = run.as_ref().map(|run| run.read_back(&mut streams.main)).transpose()?;
+        match self.finish_checks(streams, snapshots.as_ref(), run.as_ref()) {
+            Ok(findings) => self.core.adapter.message_queue().deliver_now(findings),
+            Err(error) => self.abandon_checks(error),
+        }
+    }
+
+    /// Waits for the checks of a recorded command, and gives the sanitizer's findings.
+    fn finish_checks(
+        &self,
+        mut streams: MutexGuard<'_, Streams>,
+        snapshots: Option<&Snapshots<'_>>,
+        run: Option<&SanitizedRun<'_>>,
+    ) -> Result<Vec<Message>> {
+        let copied = snapshots.map(|it| it.take_after(&mut streams.main)).transpose()?;
+        let logged = run.map(|run| run.read_back(&mut streams.main)).transpose()?;
         drop(streams);
         logged.or(copied).iter().try_for_each(|done| self.core.wait_for_results(done))?;
 
-        let message_queue = self.core.adapter.message_queue();
-        if let Some(snapshots) = &snapshots
+        if let Some(snapshots) = snapshots
             && let Some(message) = snapshots.compare(|| self.site())?
-            && checks_non_finite.swap(false, Relaxed)
+            && self.core.observer.checks_non_finite.swap(false, Relaxed)
         {
-            message_queue.push(message);
+            self.core.adapter.message_queue().push(message);
         }
-        match &run {
-            Some(run) => message_queue.deliver_now(run.finish()?),
-            None => {
-                self.note_writes();
-                Ok(())
-            }
-        }
+        let Some(run) = run else {
+            self.note_writes();
+            return Ok(Vec::new());
+        };
+        run.finish()
+    }
+
+    /// The command will run although its checks have failed, so an error would have the caller
+    /// queue it twice. Only a context that has failed, or an interrupted wait, still gives one.
+    fn abandon_checks(&self, error: Error) -> Result<()> {
+        self.note_writes();
+        drop(self.core.lock_now()?);
+        let mut notice = not_checked(format!("the findings of a dispatch were not read: {error}"));
+        self.site().annotate(&mut notice, None);
+        self.core.adapter.message_queue().deliver_now(vec![notice])?;
+        if error.kind() == ErrorKind::Interrupted { Err(error) } else { Ok(()) }
     }
 
     /// Tells the sanitizer what a command without its checks has written.

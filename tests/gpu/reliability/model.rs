@@ -6,7 +6,7 @@
 use std::{ops::Range, thread, time::Instant};
 
 use fastrand::Rng;
-use vkrun::{Buffer, Context, Readback, Result, Runtime, RuntimeConfig, Validation};
+use vkrun::{Buffer, Context, Readback, Result, Runtime, RuntimeConfig, Tensor, Validation, ops};
 
 use super::jobs::{ALIGNED, Kernels, stepped};
 use crate::support::{self, process::Usage};
@@ -24,9 +24,27 @@ struct Slot {
     model: Vec<u32>,
 }
 
-/// A dispatch: `to = stepped(from, k)`, in place when both are one.
+/// What the steps of a program are made of.
+#[derive(Clone, Copy, PartialEq)]
+enum Mix {
+    Kernels,
+    KernelsAndOps,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Work {
+    /// `to = stepped(from, k)`
+    Kernel,
+    /// The same, as a fused expression of `ops`.
+    Expression,
+    /// The running sums of `from`, through a temporary from `uninit`.
+    PrefixSum,
+}
+
+/// It works in place when `from` and `to` are one.
 #[derive(Clone)]
 struct Step {
+    work: Work,
     from: (usize, Range<usize>),
     to: (usize, Range<usize>),
     k: u32,
@@ -35,6 +53,7 @@ struct Step {
 /// One thread's program. It has a context of its own, and one that all threads share.
 struct Program {
     rng: Rng,
+    mix: Mix,
     kernels: Kernels,
     contexts: [Context; 2],
     /// The first half is on the first context.
@@ -44,9 +63,10 @@ struct Program {
 }
 
 impl Program {
-    fn new(shared: &Context, seed: u64) -> Result<Self> {
+    fn new(shared: &Context, mix: Mix, seed: u64) -> Result<Self> {
         let mut program = Self {
             rng: Rng::with_seed(seed),
+            mix,
             kernels: Kernels::new(shared)?,
             contexts: [shared.clone(), Context::with_adapter(shared.adapter())?],
             slots: Vec::new(),
@@ -94,29 +114,48 @@ impl Program {
     }
 
     fn steps(&mut self, side: usize) -> Vec<Step> {
+        let count = if self.mix == Mix::Kernels { 24 } else { 4 };
         let step = |_| {
             let (from, to) = (self.slot_on(side), self.slot_on(side));
-            let [source, target] = self.ranges([from, to], ALIGNED);
+            let work = match self.mix {
+                Mix::Kernels => Work::Kernel,
+                Mix::KernelsAndOps => {
+                    [Work::Kernel, Work::Expression, Work::PrefixSum][self.rng.usize(..3)]
+                }
+            };
+            // An operation takes a view at any offset.
+            let alignment = if work == Work::Kernel { ALIGNED } else { 1 };
+            let [source, target] = self.ranges([from, to], alignment);
             let source = if from == to { target.clone() } else { source };
-            Step { from: (from, source), to: (to, target), k: self.rng.u32(..) }
+            Step { work, from: (from, source), to: (to, target), k: self.rng.u32(..) }
         };
-        (0..24).map(step).collect()
+        (0..count).map(step).collect()
     }
 
     fn record(&self, ctx: &Context, steps: &[Step]) -> Result<()> {
-        steps.iter().try_for_each(|Step { from, to, k }| {
-            if from == to {
-                self.kernels.step(ctx, &self.view(to)?, *k)
-            } else {
-                self.kernels.map(ctx, &self.view(from)?, &self.view(to)?, *k)
+        let tensor =
+            |place: &(usize, Range<usize>)| Tensor::new(self.view(place)?, &[place.1.len()]);
+        steps.iter().try_for_each(|Step { work, from, to, k }| match work {
+            Work::Kernel if from == to => self.kernels.step(ctx, &self.view(to)?, *k),
+            Work::Kernel => self.kernels.map(ctx, &self.view(from)?, &self.view(to)?, *k),
+            Work::Expression => {
+                ops::add(&ops::mul(&tensor(from)?, 3u32), *k).run_into(ctx, &tensor(to)?)
+            }
+            Work::PrefixSum => {
+                let sums = ops::prefix_sum(&tensor(from)?).run(ctx)?;
+                self.view(to)?.copy_from(sums.buffer())
             }
         })
     }
 
     fn model(&mut self, steps: &[Step]) {
-        for Step { from, to, k } in steps {
+        for Step { work, from, to, k } in steps {
+            let mut sum = 0u32;
             for (i, j) in from.1.clone().zip(to.1.clone()) {
-                self.slots[to.0].model[j] = stepped(self.slots[from.0].model[i], *k);
+                let value = self.slots[from.0].model[i];
+                sum = sum.wrapping_add(value);
+                self.slots[to.0].model[j] =
+                    if *work == Work::PrefixSum { sum } else { stepped(value, *k) };
             }
         }
         self.dispatches += steps.len() as u64;
@@ -142,13 +181,15 @@ impl Program {
         let other_side = side ^ usize::from(self.rng.u8(..8) == 0);
         let (slot, other) = (self.slot_on(side), self.slot_on(other_side));
         let [range, other_range] = self.ranges([slot, other], 1);
+        // A program with operations is short, so more of its steps are in graphs.
+        let first_graph = if self.mix == Mix::Kernels { 50 } else { 30 };
         match self.rng.u8(..100) {
-            0..50 => {
+            choice if choice < first_graph => {
                 let steps = self.steps(side);
                 self.record(&ctx, &steps)?;
                 self.model(&steps);
             }
-            50 => {
+            0..=50 => {
                 let steps = self.steps(side);
                 let (graph, ()) = ctx.capture(|ctx| self.record(ctx, &steps))?;
                 for _ in 0..3 {
@@ -202,11 +243,11 @@ impl Program {
 }
 
 /// Runs at least this many dispatches, and calls `sample` with the count after each tenth.
-fn run(runtime: &Runtime, dispatches: u64, mut sample: impl FnMut(u64)) -> Result<()> {
+fn run(runtime: &Runtime, mix: Mix, dispatches: u64, mut sample: impl FnMut(u64)) -> Result<()> {
     let seed = setting("VKRUN_TEST_SEED", 1);
     println!("seed {seed}");
     let shared = support::context(runtime)?;
-    let new = |thread| Program::new(&shared, seed.wrapping_mul(THREADS).wrapping_add(thread));
+    let new = |thread| Program::new(&shared, mix, seed.wrapping_mul(THREADS).wrapping_add(thread));
     let mut programs = (0..THREADS).map(new).collect::<Result<Vec<_>>>()?;
     for tenth in 1..=10 {
         let each = (dispatches * tenth / 10).div_ceil(THREADS);
@@ -222,7 +263,22 @@ fn run(runtime: &Runtime, dispatches: u64, mut sample: impl FnMut(u64)) -> Resul
 
 #[test]
 fn random_programs_match_the_model() {
-    support::with_runtime(support::config(), |runtime| run(runtime, 12_000, |_| {}));
+    support::with_runtime(support::config(), |runtime| run(runtime, Mix::Kernels, 12_000, |_| {}));
+}
+
+#[test]
+fn random_programs_with_operations_match_the_model() {
+    let dispatches = setting("VKRUN_TEST_DISPATCHES", 1500);
+    support::with_runtime(support::config(), |it| run(it, Mix::KernelsAndOps, dispatches, |_| {}));
+}
+
+/// The programs have no bug, so any message is a false alarm.
+#[test]
+#[cfg(feature = "sanitize")]
+fn random_programs_match_the_model_under_the_sanitizer() {
+    let config = support::config().sanitize(vkrun::SanitizerModes::DEFAULT);
+    let dispatches = setting("VKRUN_TEST_DISPATCHES", 400);
+    support::with_runtime(config, |it| run(it, Mix::KernelsAndOps, dispatches, |_| {}));
 }
 
 #[test]
@@ -234,7 +290,7 @@ fn a_long_random_program_matches_the_model_and_its_memory_levels_off() -> Result
     support::note(format_args!("{}", adapter.physical_device().name()));
     support::note("dispatches  seconds  host MiB  device MiB");
     let (start, mut samples) = (Instant::now(), Vec::new());
-    run(&runtime, setting("VKRUN_TEST_DISPATCHES", 10_000_000), |done| {
+    run(&runtime, Mix::Kernels, setting("VKRUN_TEST_DISPATCHES", 10_000_000), |done| {
         let host = Usage::now().map_or(0, |usage| usage.resident_bytes) as f64 / MIB;
         let stats = adapter.memory_stats();
         let device = (stats.live_bytes + stats.cached_bytes) as f64 / MIB;

@@ -8,7 +8,7 @@ use ash::vk;
 use errors::{DEVICE, HOST, errors_of};
 #[allow(unused_imports)] // Each test binary uses a part.
 pub use errors::{LOST, fallible_functions};
-use vkrun::{Collector, Error, ErrorKind, Runtime, RuntimeConfig};
+use vkrun::{Collector, Error, ErrorKind, Message, Runtime, RuntimeConfig};
 
 use super::{process, seam::Seam};
 
@@ -51,6 +51,11 @@ impl Trial {
 
     pub fn config(&self) -> RuntimeConfig {
         super::config().collect(&self.inbox).entry(self.seam.entry())
+    }
+
+    /// The messages so far. Any that the workload leaves are a failure.
+    pub fn take_messages(&self) -> Vec<Message> {
+        self.inbox.take()
     }
 
     /// Whether a phase that the others can do without should run.

@@ -1,6 +1,10 @@
 //! Fails every fallible Vulkan call of a whole workload in turn. Those for windows are failed in
 //! `crates/life`.
 
+#[cfg(feature = "sanitize")]
+mod checks;
+mod ops;
+
 use vkrun::{
     Buffer, Context, Error, ErrorKind, Extent, Feature, Format, Result, Runtime, SamplerConfig,
     interop::Semaphore,
@@ -10,7 +14,7 @@ use super::jobs::{Kernels, all_stepped, iota, small_job};
 use crate::support::{
     self,
     seam::{Gpu, MemoryLayout},
-    sweep::{LOST, Trial, fallible_functions, sweep},
+    sweep::{Fault, LOST, Trial, fallible_functions, sweep},
 };
 
 /// What a run of the workload has made so far.
@@ -100,22 +104,27 @@ impl Run<'_> {
         let fault = self.trial.explain(error);
         let same_context =
             self.ctx.as_ref().map(|ctx| self.check_ledger().and_then(|()| small_job(ctx)));
-        // These lose a recording, or what the host wrote through a mapping.
-        let recording =
-            ["vkEndCommandBuffer", "vkFlushMappedMemoryRanges"].contains(&fault.function);
         match same_context {
             // In that phase, the device that was lost may be the other one.
             Some(Ok(())) if self.trial.phase == Some("sharing") => {}
-            Some(Ok(())) => assert_ne!(fault.error, LOST, "the loss did not last"),
-            Some(Err(error)) if fault.error != LOST && !recording => {
-                panic!("afterwards: {error:?}")
-            }
+            Some(ref afterwards) if survives(fault, afterwards.clone()) => {}
             _ => {
                 let Some(runtime) = &self.runtime else { return };
                 support::context(runtime).and_then(|ctx| small_job(&ctx)).expect("a new context");
             }
         }
     }
+}
+
+/// Whether a context has worked on after a fault. It panics unless the fault allows that outcome.
+fn survives(fault: Fault, afterwards: Result<()>) -> bool {
+    // These lose a recording, or what the host wrote through a mapping.
+    let recording = ["vkEndCommandBuffer", "vkFlushMappedMemoryRanges"].contains(&fault.function);
+    match &afterwards {
+        Ok(()) => assert_ne!(fault.error, LOST, "the loss did not last"),
+        Err(error) => assert!(fault.error == LOST || recording, "afterwards: {error:?}"),
+    }
+    afterwards.is_ok()
 }
 
 type Sideline = fn(&mut Trial, &Context) -> Result<()>;
