@@ -13,6 +13,10 @@ use crate::{
     spirv::instrument::sanitizer::Descriptor,
 };
 
+/// Vulkan has no such limit, but a driver may keep a table as long as the highest number. Lavapipe
+/// crashes on the highest of all.
+const MAX_BINDING: u32 = 1 << 20;
+
 /// What the device can do with an image's format.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct FormatFeatures {
@@ -212,6 +216,12 @@ impl Signature {
     }
 
     fn check_limits(&self, limits: &Limits) -> Result<()> {
+        let highest = self.used_slots().map(|slot| slot.binding.binding()).max().unwrap_or(0);
+        ensure!(
+            highest <= MAX_BINDING,
+            LimitExceeded,
+            "it has the binding number {highest}, which is above the limit of {MAX_BINDING}"
+        );
         let count = |kinds: &[Kind]| -> u64 {
             let slots = self.used_slots().filter(|slot| kinds.contains(&slot.binding.kind()));
             slots.map(|slot| u64::from(slot.count)).sum()

@@ -50,18 +50,25 @@ impl<'a> Case<'a> {
         })
     }
 
+    /// For GLSL and HLSL.
+    fn compile(&self, compiler: Compiler) -> Vec<u32> {
+        let language = if self.name.ends_with(".hlsl") { Language::Hlsl } else { Language::Glsl };
+        let cache = std::env::current_exe().unwrap().with_file_name(".shader-cache");
+        compiler
+            .cache_dir(cache)
+            .source(language, self.name, &self.source)
+            .unwrap()
+            .spirv()
+            .to_vec()
+    }
+
     /// Writes the shader, and gives the arguments that run it.
     fn write(&self, tool: &Tool, form: Form, is_broken: bool) -> String {
         let broken = u32::from(is_broken);
         let spirv = if self.name.ends_with(".wgsl") {
             with_naga(self.name, &self.source.replace("BROKEN", &format!("{broken}u")))
         } else if form == Form::Stripped {
-            let language =
-                if self.name.ends_with(".hlsl") { Language::Hlsl } else { Language::Glsl };
-            let compiler = Compiler::new()
-                .cache_dir(std::env::current_exe().unwrap().with_file_name(".shader-cache"));
-            let compiler = compiler.optimize(true).define("BROKEN", broken);
-            compiler.source(language, self.name, &self.source).unwrap().spirv().to_vec()
+            self.compile(Compiler::new().optimize(true).define("BROKEN", broken))
         } else {
             tool.write(self.name, &self.source);
             return format!("{} -D BROKEN={broken} {}", self.name, self.arguments);
@@ -159,6 +166,17 @@ const GALLERY: [(&str, &str); 7] = [
     ("loop", include_str!("gallery/loop.txt")),
     ("nan", include_str!("gallery/nan.txt")),
 ];
+
+/// The name and the SPIR-V of some broken case, optimised or with debug information.
+pub fn any_module(rng: &mut fastrand::Rng) -> (&'static str, Vec<u32>) {
+    let cases = Vec::from_iter(GALLERY.into_iter().flat_map(|(mode, text)| Case::all(mode, text)));
+    let (case, is_optimised) = (&cases[rng.usize(..cases.len())], rng.bool());
+    if case.name.ends_with(".wgsl") {
+        return (case.name, with_naga(case.name, &case.source.replace("BROKEN", "1u")));
+    }
+    let compiler = Compiler::new().optimize(is_optimised).debug_info(!is_optimised);
+    (case.name, case.compile(compiler.define("BROKEN", 1)))
+}
 
 fn check_all(mode: &str, form: Form) {
     if matches!(mode, "sync" | "loop") && !is_software() {

@@ -8,17 +8,20 @@
 
 mod built_in;
 mod commands;
+mod damaged;
 mod gallery;
+mod limits;
 mod line_counts;
 mod model;
 mod program;
 #[path = "../support/mod.rs"]
 mod support;
+mod together;
 #[allow(dead_code, reason = "the tool's own tests use the rest")]
 #[path = "../cli/tool.rs"]
 mod tool;
 
-use vkrun::{Context, Message, Result, RuntimeConfig, SanitizerModes};
+use vkrun::{Context, Message, Result, RuntimeConfig, SanitizerModes, ash::vk};
 
 use self::support::seam::{Gpu, Seam};
 
@@ -47,6 +50,13 @@ fn messages_on(
 /// A device on which the race check has keys of 32 bits.
 fn without_wide_atomics() -> Seam {
     Seam::new().gpu(Gpu::profile().features(|it| it.shader_int64 = 0))
+}
+
+/// A device that refuses every pipeline, so that a kernel is rewritten but never compiled.
+fn without_compiler() -> Seam {
+    let seam = Seam::profile();
+    seam.fail_always("vkCreateComputePipelines", vk::Result::ERROR_OUT_OF_HOST_MEMORY);
+    seam
 }
 
 /// A real GPU could hang, if the sanitizer did not do its work.

@@ -1,6 +1,6 @@
-//! Seeded mutation of a parser's input, for unit tests.
+//! Seeded mutation of a parser's input.
 //!
-//! `VKRUN_TEST_ROUNDS` makes those tests longer, and `VKRUN_TEST_SEED` gives other input.
+//! `VKRUN_TEST_ROUNDS` makes the tests that use it longer, and `VKRUN_TEST_SEED` gives other input.
 
 use std::{env, ops::Range};
 
@@ -73,11 +73,16 @@ fn mutate(original: &[u8], seed: u64) -> Vec<u8> {
 
 /// Feeds variants of each sample to `accepts`. Both outcomes must occur, or the variants are not
 /// reaching the parser.
-pub fn fuzz(samples: &[&[u8]], mut accepts: impl FnMut(&[u8]) -> bool) {
+pub fn fuzz(samples: &[&[u8]], accepts: impl FnMut(&[u8]) -> bool) {
+    fuzz_for(2000, samples, accepts);
+}
+
+/// As [`fuzz`], with another default for the rounds.
+pub fn fuzz_for(rounds: u64, samples: &[&[u8]], mut accepts: impl FnMut(&[u8]) -> bool) {
     for sample in samples {
         let name = String::from_utf8_lossy(sample);
         assert!(accepts(sample), "{name}");
-        let accepted = seeds(2000).filter(|&seed| accepts(&mutate(sample, seed))).count();
-        assert!(0 < accepted && accepted < seeds(2000).count(), "{accepted} variants of {name}");
+        let accepted = seeds(rounds).filter(|&seed| accepts(&mutate(sample, seed))).count();
+        assert!(0 < accepted && accepted < seeds(rounds).count(), "{accepted} variants of {name}");
     }
 }

@@ -7,7 +7,7 @@ use spirv::{BuiltIn, Capability, Decoration, Op, Scope, StorageClass};
 use crate::{
     error::Result,
     spirv::{
-        binary::{BOUND, Instruction, VERSION, encode},
+        binary::{BOUND, Instruction, VERSION, encode, split},
         sections::{Section, Sections},
     },
 };
@@ -56,6 +56,8 @@ pub(crate) struct Editor {
     value_types: HashMap<u32, u32>,
     /// The ids of types and constants, by their opcode and their other operands.
     declared: HashMap<(Op, Vec<u32>), u32>,
+    /// Whether a new variable is missing from an entry point, which had no room for it.
+    pub(crate) has_full_interface: bool,
 }
 
 impl Editor {
@@ -81,7 +83,7 @@ impl Editor {
                 value_types.insert(id, ty);
             }
         }
-        Ok(Self { sections, types, value_types, declared })
+        Ok(Self { sections, types, value_types, declared, has_full_interface: false })
     }
 
     pub(crate) fn words(&self) -> Vec<u32> {
@@ -216,12 +218,23 @@ impl Editor {
         if class != StorageClass::Input && self.sections.header[VERSION] < 0x0001_0400 {
             return;
         }
-        let extend = |it: Instruction| match it.op() {
-            Some(op @ Op::EntryPoint) => encode(op, &[it.operands(0), &[variable]].concat()),
-            _ => it.words().to_vec(),
-        };
-        self.sections[Section::Modes] =
-            self.sections.iter(Section::Modes).flat_map(extend).collect();
+        let modes = &mut self.sections[Section::Modes];
+        let mut start = 0;
+        let shapes = Vec::from_iter(split(modes).flatten().map(|it| (it.op(), it.words().len())));
+        for (op, mut len) in shapes {
+            match op {
+                Some(Op::EntryPoint) if len == usize::from(u16::MAX) => {
+                    self.has_full_interface = true
+                }
+                Some(Op::EntryPoint) => {
+                    modes[start] += 1 << 16;
+                    modes.insert(start + len, variable);
+                    len += 1;
+                }
+                _ => {}
+            }
+            start += len;
+        }
     }
 
     /// The name and the text of each source file that the module holds.

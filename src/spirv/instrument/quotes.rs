@@ -20,7 +20,10 @@ const MAX_QUOTE_BYTES: usize = 4096;
 /// The source lines, by file name and line number. With `#line`, several lines can have the same
 /// name and number.
 #[derive(Default)]
-pub(super) struct SourceLines(HashMap<String, HashMap<u32, Vec<String>>>);
+struct NumberedLines<'a>(HashMap<&'a str, HashMap<u32, Vec<&'a str>>>);
+
+/// The text to show for each file name and line number.
+pub(super) struct SourceLines(HashMap<String, HashMap<u32, String>>);
 
 pub(crate) fn index_source_lines(module: &mut Editor) {
     let (names, texts) = (module.strings(), module.source_texts());
@@ -61,17 +64,26 @@ fn lines_with_code(module: &Editor) -> BTreeMap<u32, BTreeSet<u32>> {
 impl SourceLines {
     /// From the name and the text of each file.
     pub(super) fn new(texts: &[(String, String)]) -> Self {
-        let mut lines = Self::default();
+        let mut lines = NumberedLines::default();
         texts.iter().for_each(|(name, text)| lines.number(name, text));
-        lines
+        let quotes = |file: HashMap<u32, Vec<&str>>| {
+            file.into_iter().map(|(number, lines)| (number, quote(&lines))).collect()
+        };
+        Self(lines.0.into_iter().map(|(name, file)| (name.to_owned(), quotes(file))).collect())
     }
 
-    fn add(&mut self, name: &str, number: u32, line: &str) {
-        self.0.entry(name.to_owned()).or_default().entry(number).or_default().push(line.to_owned());
+    pub(super) fn quote(&self, name: &str, number: u32) -> String {
+        self.0.get(name).and_then(|it| it.get(&number)).cloned().unwrap_or_default()
+    }
+}
+
+impl<'a> NumberedLines<'a> {
+    fn add(&mut self, name: &'a str, number: u32, line: &'a str) {
+        self.0.entry(name).or_default().entry(number).or_default().push(line);
     }
 
     /// Numbers the lines of a file as the preprocessor does.
-    fn number<'a>(&mut self, mut name: &'a str, text: &'a str) {
+    fn number(&mut self, mut name: &'a str, text: &'a str) {
         // Unknown after a directive whose number is a macro.
         let mut next = Some(1u32);
         // vkrun numbers the lines after an `#include` from the top of the file again; `glslc` does not.
@@ -94,23 +106,21 @@ impl SourceLines {
             is_after_include |= directive.is_some_and(|it| it.starts_with("include"));
         }
     }
+}
 
-    /// Of the lines that share a number, those that can be statements. Nothing tells which of several
-    /// is meant, so all are shown.
-    pub(super) fn quote(&self, name: &str, number: u32) -> String {
-        let lines = self.0.get(name).and_then(|it| it.get(&number));
-        let can_be_statement = |line: &&str| {
-            let is_other = |start| line.trim_start().starts_with(start);
-            !["//", "/*", "* ", "#", "layout"].into_iter().any(is_other)
-                && line.contains(char::is_alphanumeric)
-        };
-        let quote = match lines.map_or(&[][..], Vec::as_slice) {
-            [only] => only.clone(),
-            several => Vec::from_iter(several.iter().map(String::as_str).filter(can_be_statement))
-                .join(" /* or */ "),
-        };
-        quote[..quote.floor_char_boundary(MAX_QUOTE_BYTES)].to_owned()
-    }
+/// Of the lines that share a number, those that can be statements. Nothing tells which of several
+/// is meant, so all are shown.
+fn quote(lines: &[&str]) -> String {
+    let can_be_statement = |line: &&str| {
+        let is_other = |start| line.trim_start().starts_with(start);
+        !["//", "/*", "* ", "#", "layout"].into_iter().any(is_other)
+            && line.contains(char::is_alphanumeric)
+    };
+    let quote = match *lines {
+        [only] => only.to_owned(),
+        _ => Vec::from_iter(lines.iter().copied().filter(can_be_statement)).join(" /* or */ "),
+    };
+    quote[..quote.floor_char_boundary(MAX_QUOTE_BYTES)].to_owned()
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ use crate::{
             toolkit::{
                 Id,
                 access::{self, Access, Pointers},
-                check_is_understood, grammar,
+                check_is_understood, check_size, grammar,
                 layout::{Layout, Parts},
                 library::Library,
                 module::{Module, Type},
@@ -34,7 +34,8 @@ use crate::{
 /// nothing.
 ///
 /// # Errors
-/// `Unsupported`, if the module has something that makes its accesses impossible to follow.
+/// `Unsupported`, if the module has something that makes its accesses impossible to follow, and
+/// `LimitExceeded` if it grows too large.
 pub(crate) fn add_counters(words: &[u32], request: &Request<'_>) -> Result<(Vec<u32>, Counters)> {
     let mut editor = Editor::new(words)?;
     let had_several = entry_points(&editor).count() > 1;
@@ -62,6 +63,7 @@ pub(crate) fn add_counters(words: &[u32], request: &Request<'_>) -> Result<(Vec<
         function =
             instruction.operand(1).filter(|_| instruction.op() == Some(Op::Function)).or(function);
         pass.rewrite(instruction, function == main);
+        check_size(&pass.module.editor)?;
     }
 
     let Pass { module: Module { mut editor, .. }, places, counters, .. } = pass;

@@ -1,5 +1,7 @@
 //! Appends instructions to the function that is being rewritten.
 
+use std::collections::HashSet;
+
 use spirv::{Capability, Op, SelectionControl, StorageClass};
 
 use super::{
@@ -182,12 +184,23 @@ impl Module {
     }
 
     fn has_null(&self, ty: Id) -> bool {
-        match self.ty(ty) {
-            Type::Array { element, len } => len.is_some() && self.has_null(element),
-            Type::Struct(members) => members.iter().all(|&member| self.has_null(member)),
-            Type::Void | Type::Pointer { .. } | Type::Image { .. } | Type::Other => false,
-            _ => true,
+        let (mut pending, mut seen) = (vec![ty], HashSet::new());
+        while let Some(ty) = pending.pop() {
+            match self.ty(ty) {
+                _ if !seen.insert(ty) => {}
+                Type::Array { element, len: Some(_) } => pending.push(element),
+                Type::Struct(members) => pending.extend(&*members),
+                Type::Array { .. }
+                | Type::Void
+                | Type::Pointer { .. }
+                | Type::Image { .. }
+                | Type::Other => {
+                    return false;
+                }
+                _ => {}
+            }
         }
+        true
     }
 
     fn start_block(&mut self, label: Id) {

@@ -3,6 +3,8 @@
 //! Buffers have the layout that their decorations give. Shared variables have none, so for their
 //! shadow they are taken to be packed.
 
+use std::{collections::HashMap, rc::Rc};
+
 use spirv::{Decoration, StorageClass};
 
 use super::{
@@ -23,7 +25,7 @@ pub(crate) enum Parts {
     /// A number, a `bool` or a device address.
     Scalar { bytes: u32 },
     /// The offset of each member.
-    Members(Vec<(u32, Layout)>),
+    Members(Rc<[(u32, Layout)]>),
     /// An array, a vector or a matrix.
     Elements { len: Length, stride: u32, element: Layout },
     /// An image, a cooperative matrix, or another type that has no bytes.
@@ -37,6 +39,21 @@ pub(crate) enum Length {
     Constant(Id),
     /// That of the array at the end of a buffer.
     Open,
+}
+
+/// What has been worked out about layouts. Without it each access would walk its whole type, whose
+/// size can double with each declaration.
+#[derive(Default)]
+pub(crate) struct LayoutCache {
+    members: HashMap<Layout, Rc<[(u32, Layout)]>>,
+    measures: HashMap<Layout, Measures>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Measures {
+    size: u32,
+    smallest_scalar: Option<u32>,
+    scalar_count: Option<u32>,
 }
 
 impl Layout {
@@ -99,7 +116,10 @@ impl Layout {
         module.decoration(self.ty, member, decoration).filter(|_| self.is_explicit)
     }
 
-    fn members(self, module: &Module, types: &[Id]) -> Vec<(u32, Self)> {
+    fn members(self, module: &Module, types: &[Id]) -> Rc<[(u32, Self)]> {
+        if let Some(members) = module.layouts.borrow().members.get(&self) {
+            return members.clone();
+        }
         let mut members: Vec<(u32, Self)> = Vec::new();
         for (&ty, index) in types.iter().zip(0..) {
             let decoration = |it| self.decoration(module, Some(index), it);
@@ -114,60 +134,65 @@ impl Layout {
                 Self { ty, matrix_stride, is_row_major: row_major.is_some(), ..self },
             ));
         }
-        members
+        module.layouts.borrow_mut().members.entry(self).or_insert(members.into()).clone()
+    }
+
+    fn measures(self, module: &Module) -> Measures {
+        if let Some(&measures) = module.layouts.borrow().measures.get(&self) {
+            return measures;
+        }
+        let measures = match self.parts(module) {
+            Parts::Scalar { bytes } => {
+                Measures { size: bytes, smallest_scalar: Some(bytes), scalar_count: Some(1) }
+            }
+            Parts::Members(members) => {
+                let all = || members.iter().map(|(offset, it)| (offset, it.measures(module)));
+                Measures {
+                    size: all().map(|(at, it)| at.saturating_add(it.size)).max().unwrap_or(0),
+                    smallest_scalar: all().filter_map(|(_, it)| it.smallest_scalar).min(),
+                    scalar_count: all()
+                        .try_fold(0u32, |sum, (_, it)| sum.checked_add(it.scalar_count?)),
+                }
+            }
+            Parts::Elements { len: Length::Known(len @ 1..), stride, element } => {
+                let one = element.measures(module);
+                Measures {
+                    size: (len - 1).saturating_mul(stride).saturating_add(one.size),
+                    scalar_count: one.scalar_count.and_then(|count| count.checked_mul(len)),
+                    ..one
+                }
+            }
+            Parts::Elements { element, .. } => {
+                Measures { size: 0, scalar_count: None, ..element.measures(module) }
+            }
+            Parts::None => Measures::default(),
+        };
+        let measures =
+            Measures { scalar_count: measures.scalar_count.filter(|&it| it > 0), ..measures };
+        module.layouts.borrow_mut().measures.insert(self, measures);
+        measures
     }
 
     /// Where its last byte ends. An array of unknown length counts as empty.
     pub(crate) fn size(self, module: &Module) -> u32 {
-        if let Some(&size) = module.sizes.borrow().get(&self) {
-            return size;
-        }
-        let size = match self.parts(module) {
-            Parts::Scalar { bytes } => bytes,
-            Parts::Members(members) => members
-                .iter()
-                .map(|(offset, it)| offset.saturating_add(it.size(module)))
-                .max()
-                .unwrap_or(0),
-            Parts::Elements { len: Length::Known(len @ 1..), stride, element } => {
-                (len - 1).saturating_mul(stride).saturating_add(element.size(module))
-            }
-            Parts::Elements { .. } | Parts::None => 0,
-        };
-        module.sizes.borrow_mut().insert(self, size);
-        size
+        self.measures(module).size
     }
 
     /// The size of its smallest scalar.
     pub(crate) fn smallest_scalar(self, module: &Module) -> Option<u32> {
-        match self.parts(module) {
-            Parts::Scalar { bytes } => Some(bytes),
-            Parts::Members(members) => {
-                members.iter().filter_map(|(_, it)| it.smallest_scalar(module)).min()
-            }
-            Parts::Elements { element, .. } => element.smallest_scalar(module),
-            Parts::None => None,
-        }
+        self.measures(module).smallest_scalar
     }
 
-    /// How many scalars it has, if it is made of a known number of them and nothing else.
+    /// How many scalars it has, if it is made of a known number of them and nothing else, not even
+    /// an empty struct. So the count also bounds a walk over its parts.
     pub(crate) fn scalar_count(self, module: &Module) -> Option<u32> {
-        match self.parts(module) {
-            Parts::Scalar { .. } => Some(1),
-            Parts::Members(members) => members
-                .iter()
-                .try_fold(0u32, |sum, (_, it)| sum.checked_add(it.scalar_count(module)?)),
-            Parts::Elements { len: Length::Known(len), element, .. } => {
-                len.checked_mul(element.scalar_count(module)?)
-            }
-            Parts::Elements { .. } | Parts::None => None,
-        }
+        self.measures(module).scalar_count
     }
 
     /// The offset and the layout of each part of a composite of known size.
     pub(crate) fn children(self, module: &Module) -> Vec<(u32, Self)> {
         match self.parts(module) {
-            Parts::Members(members) => members,
+            Parts::Members(members) => members.to_vec(),
             Parts::Elements { len: Length::Known(len), stride, element } => {
                 (0..len).map(|index| (index.saturating_mul(stride), element)).collect()
             }

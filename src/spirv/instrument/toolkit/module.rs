@@ -4,7 +4,7 @@ use std::{cell::RefCell, collections::HashMap, rc::Rc};
 
 use spirv::{BuiltIn, Decoration, Dim, Op, StorageClass};
 
-use super::{Id, grammar, layout::Layout};
+use super::{Id, grammar, layout::LayoutCache};
 use crate::spirv::{
     binary::{Instruction, encode_string},
     instrument::Editor,
@@ -114,8 +114,9 @@ pub(crate) struct Module {
     decorations: HashMap<(Id, Option<u32>, Decoration), u32>,
     /// The names of the extended instruction sets.
     pub imports: HashMap<Id, String>,
-    /// The sizes of the layouts that have been measured.
-    pub sizes: RefCell<HashMap<Layout, u32>>,
+    pub layouts: RefCell<LayoutCache>,
+    /// The variable and the type of each built-in that has been asked for.
+    built_ins: HashMap<BuiltIn, (Id, Id)>,
     /// The block that code is being added to.
     pub label: Id,
     /// The `OpLine` in force, which each new block must repeat.
@@ -140,7 +141,7 @@ impl Module {
         }
         // Reflection takes an undefined integer for 0, but a driver need not.
         integers.retain(|id, _| HashMap::get(&constants, id) != Some(&Op::Undef));
-        let (sizes, label, line) = Default::default();
+        let (layouts, built_ins, label, line) = Default::default();
         Self {
             editor,
             types,
@@ -151,7 +152,8 @@ impl Module {
             names,
             decorations,
             imports,
-            sizes,
+            layouts,
+            built_ins,
             label,
             line,
         }
@@ -304,7 +306,10 @@ impl Module {
     pub(crate) fn built_in(&mut self, built_in: BuiltIn, len: u32) -> Id {
         let uint = self.uint_type();
         let wanted = self.vector_type(uint, len);
-        let (variable, ty) = self.editor.built_in(built_in, wanted);
+        let (variable, ty) = *self
+            .built_ins
+            .entry(built_in)
+            .or_insert_with(|| self.editor.built_in(built_in, wanted));
         let value = self.op(Op::Load, ty, &[variable]);
         if ty == wanted { value } else { self.op(Op::Bitcast, wanted, &[value]) }
     }

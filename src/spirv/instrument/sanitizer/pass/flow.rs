@@ -1,6 +1,9 @@
 //! The control flow of one function.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+};
 
 use spirv::Op;
 
@@ -14,8 +17,8 @@ pub(super) struct Flow {
     /// The blocks in their order, in which each comes after those that dominate it.
     positions: HashMap<Id, usize>,
     successors: Vec<Vec<usize>>,
-    /// Each block's immediate dominator. The first block and unreachable ones have none.
-    dominators: Vec<Option<usize>>,
+    /// For each block, the numbers of those that it dominates. The first is its own.
+    dominated: Vec<Range<usize>>,
     pub loops: Vec<Loop>,
 }
 
@@ -55,7 +58,9 @@ impl Flow {
                 }
             }
         }
-        Self { positions, dominators: dominators(&successors), successors, loops }
+        // A damaged function can end in a label.
+        successors.resize(positions.values().max().map_or(0, |last| last + 1), Vec::new());
+        Self { positions, dominated: subtrees(&dominators(&successors)), successors, loops }
     }
 
     /// Whether every way to the block `later` leads through `earlier`.
@@ -65,8 +70,7 @@ impl Flow {
         else {
             return false;
         };
-        let chain = std::iter::successors(Some(later), |&block| *self.dominators.get(block)?);
-        chain.take_while(|&block| block >= earlier).any(|block| block == earlier)
+        self.dominated[earlier].contains(&self.dominated[later].start)
     }
 
     /// The loops from which a function may not return: those in a continue construct.
@@ -100,27 +104,51 @@ pub(super) fn targets(module: &Module, instruction: Instruction) -> Vec<Id> {
     }
 }
 
-/// The algorithm of Cooper, Harvey and Kennedy, "A Simple, Fast Dominance Algorithm". It needs
-/// only that a block comes after its dominators, as SPIR-V demands.
+/// Each block's immediate dominator. The first block and unreachable ones have none.
+///
+/// The algorithm is that of Cooper, Harvey and Kennedy, "A Simple, Fast Dominance Algorithm". It
+/// needs only that a block comes after its dominators, as SPIR-V demands.
 fn dominators(successors: &[Vec<usize>]) -> Vec<Option<usize>> {
+    // With the latest first, the many exits of one loop share a single walk up the tree.
+    let mut predecessors = vec![Vec::new(); successors.len()];
+    for (block, all) in successors.iter().enumerate().rev() {
+        all.iter().for_each(|&next| predecessors[next].push(block));
+    }
     let mut dominators: Vec<Option<usize>> = vec![None; successors.len()];
     let mut has_changed = true;
     while std::mem::take(&mut has_changed) {
-        for (block, next) in
-            successors.iter().enumerate().flat_map(|(at, all)| all.iter().map(move |&it| (at, it)))
-        {
-            if next == 0 || block != 0 && dominators[block].is_none() {
-                continue;
-            }
-            let (mut a, mut b) = (block, dominators[next].unwrap_or(block));
-            while a != b || a >= next {
-                let later = if a >= b { &mut a } else { &mut b };
-                *later = dominators[*later].unwrap_or(0);
-            }
-            has_changed |= dominators[next].replace(a) != Some(a);
+        for (next, all) in predecessors.iter().enumerate().skip(1) {
+            let meet = |mut a: usize, mut b: usize| {
+                while a != b || a >= next {
+                    let later = if a >= b { &mut a } else { &mut b };
+                    *later = dominators[*later].unwrap_or(0);
+                }
+                a
+            };
+            let reached = all.iter().filter(|&&block| block == 0 || dominators[block].is_some());
+            let found = (reached.copied().chain(dominators[next]))
+                .fold(None, |found, block| Some(meet(block, found.unwrap_or(block))));
+            has_changed |= std::mem::replace(&mut dominators[next], found) != found;
         }
     }
     dominators
+}
+
+/// Numbers the nodes of a forest so that each subtree is a range, which starts with its root. A
+/// parent must come before its children.
+fn subtrees(parents: &[Option<usize>]) -> Vec<Range<usize>> {
+    let mut sizes = vec![1; parents.len()];
+    for (node, parent) in parents.iter().enumerate().rev() {
+        parent.iter().for_each(|&parent| sizes[parent] += sizes[node]);
+    }
+    // Each range grows to its full size as the node's children take their numbers from its end.
+    let (mut ranges, mut roots_end) = (Vec::<Range<usize>>::new(), 0);
+    for (parent, size) in parents.iter().zip(sizes) {
+        let end = parent.map_or(&mut roots_end, |parent| &mut ranges[parent].end);
+        let start = std::mem::replace(end, *end + size);
+        ranges.push(start..start + 1);
+    }
+    ranges
 }
 
 #[cfg(test)]
@@ -134,5 +162,11 @@ mod tests {
             dominators(&successors),
             [None, Some(0), Some(1), Some(1), Some(1), Some(4), None]
         );
+    }
+
+    #[test]
+    fn a_subtree_holds_the_numbers_of_its_descendants_and_no_others() {
+        let parents = [None, Some(0), Some(0), Some(1), None, Some(2), Some(4)];
+        assert_eq!(subtrees(&parents), [0..5, 1..3, 3..5, 2..3, 5..7, 4..5, 6..7]);
     }
 }

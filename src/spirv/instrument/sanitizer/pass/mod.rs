@@ -39,8 +39,8 @@ use crate::{
             headers::split_loop_headers,
             isolate_entry_point,
             toolkit::{
-                Id, access, check_is_understood, functions, grammar, layout, library, module,
-                places, put_scalars_first,
+                Id, access, check_is_understood, check_size, functions, grammar, layout, library,
+                module, places, put_scalars_first,
             },
         },
         sections::Section,
@@ -50,7 +50,8 @@ use crate::{
 /// The module with its checks, and what the host must know of them.
 ///
 /// # Errors
-/// `Unsupported`, if the module has something that makes its accesses impossible to follow.
+/// `Unsupported`, if the module has something that makes its accesses impossible to follow, and
+/// `LimitExceeded` if it grows too large.
 pub(crate) fn sanitize(
     words: &[u32],
     request: &Request<'_>,
@@ -86,8 +87,9 @@ pub(crate) fn sanitize(
         handles: Handles::default(),
     };
     pass.shadow_globals();
-    functions(&code).for_each(|function| pass.rewrite_function(function, &dead));
+    functions(&code).try_for_each(|function| pass.rewrite_function(function, &dead))?;
     pass.add_exit_function();
+    check_size(&pass.module.editor)?;
 
     let Pass { module: Module { mut editor, .. }, survey: Survey { found, gaps, .. }, .. } = pass;
     ensure!(

@@ -4,11 +4,14 @@ use std::collections::{HashMap, HashSet};
 
 use spirv::{LoopControl, Op};
 
-use super::{Id, Pass, access::Access, flow::Flow, grammar, marks::Use};
-use crate::spirv::{
-    binary::Instruction,
-    instrument::sanitizer::{AccessKind, SanitizerMode},
-    sections::Section,
+use super::{Id, Pass, access::Access, check_size, flow::Flow, grammar, marks::Use};
+use crate::{
+    error::Result,
+    spirv::{
+        binary::Instruction,
+        instrument::sanitizer::{AccessKind, SanitizerMode},
+        sections::Section,
+    },
 };
 
 /// Where the copying of a function stands.
@@ -30,10 +33,15 @@ struct Progress<'a> {
 }
 
 impl Pass<'_> {
-    pub(super) fn rewrite_function(&mut self, function: &[Instruction], dead: &HashSet<Id>) {
+    pub(super) fn rewrite_function(
+        &mut self,
+        function: &[Instruction],
+        dead: &HashSet<Id>,
+    ) -> Result<()> {
         let flow = Flow::new(&self.module, function);
         let mut progress = Progress::default();
         for &instruction in function {
+            check_size(&self.module.editor)?;
             let is_debug_info = self.places.advance(&self.module, instruction);
             let Some(op) = instruction.op().filter(|_| !is_debug_info) else {
                 self.copy_debug_info(instruction);
@@ -60,6 +68,7 @@ impl Pass<'_> {
             }
         }
         self.complete_phis(&progress);
+        Ok(())
     }
 
     fn copy_debug_info(&mut self, instruction: Instruction) {
