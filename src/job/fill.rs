@@ -17,8 +17,32 @@ use super::{
 };
 
 pub(super) const ROUND: &str = "round";
-/// Filling in takes time by the cube of their number.
+/// Variables are looked up by linear search, which this limit keeps quick.
 const MAX_DEFINITIONS: usize = 128;
+/// A few bytes of a file can stand for a long value, in each of many rounds.
+const MAX_FILLED_MIB: usize = 128;
+/// What a setting counts for besides its name and its value.
+const SETTING_BYTES: usize = 16;
+
+/// The bytes of some settings, with their variables filled in.
+#[derive(Clone, Copy, Default)]
+pub(super) struct FilledSize(usize);
+
+impl FilledSize {
+    pub fn of<'a>(settings: impl IntoIterator<Item = &'a Setting>) -> Self {
+        Self(settings.into_iter().map(|it| SETTING_BYTES + it.name.len() + it.value.len()).sum())
+    }
+
+    pub fn add(&mut self, more: Self) -> Result<()> {
+        self.0 += more.0;
+        require!(
+            self.0 <= MAX_FILLED_MIB << 20,
+            "with its variables and rounds filled in, the job is above the limit of \
+             {MAX_FILLED_MIB} MiB"
+        );
+        Ok(())
+    }
+}
 
 impl Setting {
     fn used_variables(&self) -> Result<Vec<String>> {
@@ -71,6 +95,7 @@ impl JobSpec {
         let in_a_round = self.variables(&variables.with(ROUND, "0".into()))?;
         let mut job = self.clone();
         job.settings.0.retain(|it| it.key != Key::Variables || !variables.has(&it.name));
+        let mut size = FilledSize::default();
         for setting in job.all_settings_mut() {
             let mut missing = setting.used_variables()?;
             missing.retain(|name| !variables.has(name));
@@ -79,6 +104,7 @@ impl JobSpec {
             }
             if missing.is_empty() {
                 setting.fill(&variables)?;
+                size.add(FilledSize::of([&*setting]))?;
                 continue;
             }
             let is_of_round =
@@ -159,7 +185,11 @@ impl JobSpec {
         let variables =
             Variables::from_iter(values).with(ROUND, round.to_string()).with_defaults(&waiting)?;
         let mut settings = dispatch.clone();
-        settings.0.iter_mut().filter(|it| it.is_unfilled).try_for_each(|it| it.fill(&variables))?;
+        let mut size = FilledSize::default();
+        for setting in settings.0.iter_mut().filter(|it| it.is_unfilled) {
+            setting.fill(&variables)?;
+            size.add(FilledSize::of([&*setting]))?;
+        }
         Ok(settings)
     }
 }

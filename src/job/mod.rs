@@ -56,6 +56,7 @@ mod schedule;
 mod slots;
 mod spec;
 mod spirv_val;
+mod swaps;
 mod template;
 #[cfg(test)]
 mod tests;

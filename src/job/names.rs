@@ -7,6 +7,7 @@ use vkrun::Result;
 use super::{
     data::Selection,
     error::{At, invalid, suggest},
+    read::MAX_NAME_BYTES,
     resource::Resource,
     resources::Part,
 };
@@ -22,7 +23,8 @@ pub(super) struct ResourceNames {
 /// The ways to read `text` as a name and what follows it, with the longest name first. A name can
 /// itself have dots and brackets, as `0.1` and `x[2]` do.
 pub(super) fn splits(text: &str) -> impl Iterator<Item = (&str, &str)> {
-    let ends = std::iter::once(text.len()).chain(text.rmatch_indices(['[', '.']).map(|(at, _)| at));
+    let marks = text.rmatch_indices(['[', '.']).map(|(at, _)| at);
+    let ends = std::iter::once(text.len()).chain(marks.filter(|&at| at <= MAX_NAME_BYTES));
     ends.map(|end| text.split_at(end))
 }
 

@@ -23,7 +23,7 @@ pub(super) const VERSION: i64 = 1;
 /// Parsing takes tens of bytes of memory for each byte.
 const MAX_FILE_MIB: u64 = 4;
 /// Limits a name's length, because each value in a table has a copy of the table's name.
-const MAX_NAME_BYTES: usize = 1024;
+pub(super) const MAX_NAME_BYTES: usize = 1024;
 const MAX_DISPATCHES: usize = 10_000;
 /// Names are looked up by linear search, which this limit keeps quick.
 const MAX_VALUES_IN_SECTION: usize = 10_000;

@@ -1,6 +1,6 @@
 //! The order in which a job's dispatches run: rounds, and the names that are swapped between them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{HashMap, hash_map::Entry};
 
 use vkrun::Result;
 
@@ -9,8 +9,10 @@ use super::{
     data::parse_count,
     dispatch::{LoadedDispatch, Shaders},
     error::require,
+    fill::FilledSize,
     key::Key,
     resources::Resources,
+    swaps::Swaps,
 };
 
 const MAX_ROUNDS: u32 = 1_000_000;
@@ -56,39 +58,41 @@ impl Schedule {
         let count: usize = (0..once.len()).map(|position| rounds_of(position).count()).sum();
         check_distinct(count)?;
         let mut schedule = Self::default();
-        let mut forms = Vec::new();
+        let (mut forms, mut loaded_size) = (Vec::new(), FilledSize::default());
         for (position, settings) in spec.dispatches.iter().enumerate() {
             let load = |round| {
-                LoadedDispatch::load(&spec.in_round(settings, round)?, position, shaders, resources)
+                let settings = spec.in_round(settings, round)?;
+                let size = FilledSize::of(&settings.0);
+                loaded_size.add(size)?;
+                Ok((LoadedDispatch::load(&settings, position, shaders, resources)?, size))
             };
             forms.push(rounds_of(position).map(load).collect::<Result<Vec<_>>>()?);
         }
         let swaps = spec.settings.all(Key::Swap).map(|it| it.parse(|pair| resources.pair(pair)));
-        let swaps = swaps.collect::<Result<Vec<_>>>()?;
+        let swaps = Swaps::new(&swaps.collect::<Result<Vec<_>>>()?);
 
-        // For each resource that is swapped, the one that its name stands for now.
-        let mut holders = Holders::from_iter(swaps.iter().flatten().map(|&index| (index, index)));
         let (mut known, mut kernels) = (HashMap::new(), HashMap::new());
-        let mut add = |position: usize, round: u32, holders: &Holders| {
+        let mut distinct_size = FilledSize::default();
+        let mut add = |position: usize, round: u32| {
             let form = (round as usize).min(forms[position].len() - 1);
-            let index = *known.entry((position, form, holders.clone())).or_insert_with(|| {
-                schedule.add(
-                    forms[position][form].with_resources(|it| holder(holders, it)),
-                    &mut kernels,
-                )
-            });
+            let index = match known.entry((position, form, swaps.phase(round))) {
+                Entry::Occupied(index) => *index.get(),
+                Entry::Vacant(index) => {
+                    let (dispatch, size) = &forms[position][form];
+                    distinct_size.add(*size)?;
+                    let dispatch = dispatch.with_resources(|it| swaps.holder(it, round));
+                    *index.insert(schedule.add(dispatch, &mut kernels))
+                }
+            };
             schedule.steps.push(index);
             check_distinct(schedule.dispatches.len())
         };
         for round in 0..rounds.max(1) {
             let runs = |position: &usize| if once[*position] { round == 0 } else { round < rounds };
-            (0..ending).filter(runs).try_for_each(|position| add(position, round, &holders))?;
-            for &[a, b] in swaps.iter().filter(|_| round < rounds) {
-                holders.extend([(a, holder(&holders, b)), (b, holder(&holders, a))]);
-            }
+            (0..ending).filter(runs).try_for_each(|position| add(position, round))?;
         }
-        (ending..once.len()).try_for_each(|position| add(position, 0, &holders))?;
-        resources.rename(|index| holder(&holders, index));
+        (ending..once.len()).try_for_each(|position| add(position, rounds))?;
+        resources.rename(|index| swaps.holder(index, rounds));
         Ok(schedule)
     }
 
@@ -111,12 +115,6 @@ impl Schedule {
     pub fn with_each_kernel(&self) -> impl Iterator<Item = &LoadedDispatch> {
         self.kernels.iter().map(|&index| &self.dispatches[index])
     }
-}
-
-type Holders = BTreeMap<usize, usize>;
-
-fn holder(holders: &Holders, index: usize) -> usize {
-    holders.get(&index).copied().unwrap_or(index)
 }
 
 fn parse_rounds(text: &str) -> Result<u32> {

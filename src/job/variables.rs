@@ -1,6 +1,9 @@
 //! The values of one variant's variables, and text with `{EXPRESSION}` in it.
 
-use std::fmt;
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    fmt,
+};
 
 use serde_json::{Map, Value};
 use vkrun::Result;
@@ -32,14 +35,26 @@ impl Variables {
     /// other variables, in any order. One that uses a variable with no value is left out.
     pub fn with_defaults(&self, definitions: &[(&str, &str)]) -> Result<Self> {
         let mut all = self.clone();
-        let with_needs = definitions.iter().map(|&(name, text)| Ok((name, text, used_in(text)?)));
-        let waiting = with_needs.collect::<Result<Vec<_>>>()?;
-        while let Some((name, text, _)) = waiting
-            .iter()
-            .find(|(name, _, needs)| !all.has(name) && needs.iter().all(|it| all.has(it)))
-        {
+        let mut known: HashSet<&str> = self.0.iter().map(|(name, _)| &**name).collect();
+        // How many values each definition still lacks, and which definitions wait for each name.
+        let (mut missing, mut waiting) = (Vec::new(), HashMap::<String, Vec<usize>>::new());
+        for (index, (_, text)) in definitions.iter().enumerate() {
+            let mut needs = used_in(text)?;
+            needs.retain(|name| !known.contains(&**name));
+            missing.push(needs.len());
+            needs.into_iter().for_each(|name| waiting.entry(name).or_default().push(index));
+        }
+        let mut ready = BTreeSet::from_iter((0..missing.len()).filter(|&it| missing[it] == 0));
+        while let Some((name, text)) = ready.pop_first().map(|index| definitions[index]) {
+            if !known.insert(name) {
+                continue;
+            }
             let value = all.fill(text).at(format_args!("variable `{name}`"))?;
-            all.0.push(((*name).to_owned(), value));
+            all.0.push((name.to_owned(), value));
+            for index in waiting.remove(name).unwrap_or_default() {
+                missing[index] -= 1;
+                ready.extend((missing[index] == 0).then_some(index));
+            }
         }
         Ok(all)
     }

@@ -59,6 +59,7 @@ fn no_endless_file_is_read_for_ever() {
     let cases = [
         (format!("{LOAD}raw:f32:"), "bin", "256 MiB for a pipe or a device"),
         (LOAD.to_owned(), "npz", "256 MiB for a pipe or a device"),
+        (LOAD.to_owned(), "csv", "128 MiB for text"),
         ("run ".to_owned(), "comp", "64 MiB"),
         ("run ".to_owned(), "toml", "4 MiB"),
         ("test ".to_owned(), "amber", "16 MiB"),
@@ -128,5 +129,37 @@ fn includes_repeats_sweeps_and_expressions_have_limits() {
     ];
     for (flags, words) in cases {
         refuses(&tool, &format!("bench {job} {flags}"), 2, words);
+    }
+}
+
+#[test]
+fn rounds_variables_swaps_and_parts_have_limits() {
+    let tool = Tool::new();
+    let numbered = |count, line: fn(usize) -> String| (0..count).map(line).collect::<String>();
+    let long = format!("variables.LONG = '{}'\n", "x".repeat(60_000));
+    let dispatch = "[[dispatch]]\nshader = 'shaders/nothing.comp'\ngroups = 1\n";
+    // Rings of 2, 3, 5 and so on to 19 names come back to their start after 9,699,690 rounds.
+    let rings = [2, 3, 5, 7, 11, 13, 17, 19].map(|len| {
+        let names = String::from_iter((0..len).map(|at| format!("r{len}_{at} = 'zeros:u8:1',")));
+        (names, String::from_iter((1..len).map(|at| format!("'r{len}_0,r{len}_{at}',"))))
+    });
+    let (names, swaps): (String, String) = rings.into_iter().unzip();
+    let rings = format!("rounds = 1e6\nswap = [{swaps}]\nbuffers = {{ {names} }}\n");
+    let cases = [
+        (format!("rounds = 1000001\n{dispatch}"), "limit of 1000000"),
+        (format!("rounds = 1e6\n{}", dispatch.repeat(11)), "limit of 10000000 dispatches in all"),
+        (format!("rounds = 100001\n{dispatch}name = '{{round}}'"), "100000 dispatches that differ"),
+        (format!("{rings}{dispatch}"), "100000 dispatches that differ"),
+        (numbered(129, |i| format!("variables.v{i} = 1\n")) + dispatch, "limit of 128 variables"),
+        (format!("{long}{dispatch}name = '{{LONG}}{{LONG}}'"), "limit of 64 KiB"),
+        (format!("{long}print = [{}]\n{dispatch}", "'{LONG}',".repeat(9000)), "limit of 128 MiB"),
+        (format!("{long}rounds = 1e5\n{dispatch}name = '{{LONG}}{{round}}'"), "limit of 128 MiB"),
+        (format!("{long}{rings}{dispatch}name = '{{LONG}}'"), "limit of 128 MiB"),
+        (format!("buffers.b = 'uninit:f32:1e12'\n{dispatch}"), "limit of 64 GiB"),
+        (format!("print = ['b{}']\n{dispatch}", ".".repeat(500_000)), "there is no buffer"),
+    ];
+    for (text, words) in cases {
+        tool.write("job.toml", text);
+        refuses(&tool, "run job.toml", 2, words);
     }
 }

@@ -11,6 +11,7 @@ mod crashes;
 mod data_files;
 mod debugging;
 mod endings;
+mod formats;
 mod info;
 mod inspect;
 mod jobs;

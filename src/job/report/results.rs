@@ -317,11 +317,28 @@ mod tests {
 
     #[test]
     fn the_samples_of_format_1_are_read_whole() {
-        for name in ["results-1", "results-1-failures"] {
+        for name in ["", "-failures", "-lines", "-isa", "-host"].map(|it| format!("results-1{it}"))
+        {
             let text = std::fs::read_to_string(format!("tests/formats/{name}.json")).unwrap();
             let written = serde_json::to_value(Results::parse(&text).unwrap()).unwrap();
             assert!(holds(&written, &text.parse().unwrap()), "{name} became {written}");
         }
+    }
+
+    #[test]
+    fn the_samples_give_their_lines_passes_assembly_and_host() {
+        let row = |name| {
+            let path = format!("tests/formats/results-1-{name}.json");
+            Results::read(Path::new(&path)).unwrap().results.remove(0)
+        };
+        let Row { listing, passes, .. } = row("lines");
+        let line = &listing.lines[1];
+        assert_eq!(line.source.as_deref(), Some("scale.comp:10"));
+        assert_eq!((line.executions, line.bytes_read, line.flops), (256, 64, 16));
+        assert_eq!(listing.sources["scale.comp"].lines().nth(9), Some(&*line.text));
+        assert_eq!((passes[0].dispatches, passes[0].time_ns), (3, 166_489.0));
+        assert!(row("isa").kernels[0].isa.as_ref().unwrap().contains("v_mul_f32"));
+        assert_eq!(row("host").host.as_deref(), Some("worker-1"));
     }
 
     #[test]

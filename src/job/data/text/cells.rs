@@ -40,10 +40,10 @@ pub(super) fn is_title(cell: &str) -> bool {
 }
 
 /// Refuses `1,05` and `1,000` as two cells.
-pub(super) fn check_commas(cells: &[String]) -> Result<(), String> {
+pub(super) fn check_commas(cells: &[&str]) -> Result<(), String> {
     let is_padded = |cell: &str| cell.len() > 1 && cell.starts_with('0') && is_digits(cell);
-    let is_one_number = |pair: &&[String]| {
-        is_digits(pair[0].trim_start_matches('-')) && !is_padded(&pair[0]) && is_padded(&pair[1])
+    let is_one_number = |pair: &&[&str]| {
+        is_digits(pair[0].trim_start_matches('-')) && !is_padded(pair[0]) && is_padded(pair[1])
     };
     cells.windows(2).find(is_one_number).map_or(Ok(()), |pair| {
         Err(format!(

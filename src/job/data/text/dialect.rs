@@ -42,16 +42,15 @@ pub(super) fn comment_before(text: &str, number: usize) -> Option<&str> {
 }
 
 /// Without their quotes, and without the empty ones at the end of the line.
-pub(super) fn cells(line: &str, delimiter: Option<u8>) -> Vec<String> {
+pub(super) fn cells(line: &str, delimiter: Option<u8>) -> Vec<&str> {
     let mut is_quoted = false;
     let separates = move |c: char| {
         is_quoted ^= c == '"';
         !is_quoted && delimiter.map_or(c.is_whitespace(), |mark| c == char::from(mark))
     };
     let cells = line.split(separates).filter(|cell| delimiter.is_some() || !cell.is_empty());
-    let mut cells =
-        Vec::from_iter(cells.map(|cell| cell.trim().trim_matches('"').trim().to_owned()));
-    while cells.len() > 1 && cells.last().is_some_and(String::is_empty) {
+    let mut cells = Vec::from_iter(cells.map(|cell| cell.trim().trim_matches('"').trim()));
+    while cells.len() > 1 && cells.last().is_some_and(|cell| cell.is_empty()) {
         cells.pop();
     }
     cells

@@ -23,7 +23,7 @@ use crate::job::{
     report::table::spreadsheet_text,
 };
 
-/// A value takes up to 16 times the memory of its text while the file is read.
+/// A value takes up to 24 times the memory of its text while the file is read.
 const MAX_FILE_MIB: u64 = 128;
 
 pub(super) fn read(path: &Path, element: &Element) -> Result<Array> {
@@ -138,9 +138,11 @@ fn named_columns(header: &[String], names: &[String]) -> Vec<Option<usize>> {
             .map(|axis| [&stem, &initial, ""].map(|it| format!("{it}{axis}")));
         [format!("{stem}{number}")].into_iter().chain(by_axis.into_iter().flatten()).collect()
     };
-    let mut columns =
-        Vec::from_iter(names.iter().map(|name| header.iter().position(|it| it == name)));
-    let titles = header.iter().enumerate().filter(|&(column, _)| !columns.contains(&Some(column)));
+    let exact: HashMap<&String, usize> =
+        header.iter().enumerate().rev().map(|(column, title)| (title, column)).collect();
+    let mut columns = Vec::from_iter(names.iter().map(|name| exact.get(name).copied()));
+    let taken: HashSet<usize> = columns.iter().flatten().copied().collect();
+    let titles = header.iter().enumerate().filter(|(column, _)| !taken.contains(column));
     let mut free: HashMap<String, usize> =
         titles.rev().map(|(column, it)| (plain(it), column)).collect();
     let spellings = Vec::from_iter(names.iter().map(spellings));

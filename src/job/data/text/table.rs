@@ -48,7 +48,7 @@ impl<'a> Table<'a> {
         // R gives its quoted row numbers no title at all.
         let has_row_names = lines.peek().is_some_and(|(line, _)| line.starts_with("\"1\""));
         if has_row_names && !header.is_empty() && width == Some(header.len() + 1) {
-            header.insert(0, String::new());
+            header.insert(0, "");
         }
         match delimiter {
             // The header shows that there is one column, so a comma is part of a number.
@@ -58,6 +58,7 @@ impl<'a> Table<'a> {
             None if width != Some(header.len()) => header.clear(),
             _ => {}
         }
+        let header = Vec::from_iter(header.into_iter().map(str::to_owned));
         // pandas and R write the rows' numbers in a column with no title.
         let titled = || (0..header.len()).filter(|&it| !header[it].is_empty()).collect();
         let kept: Vec<usize> = wanted(&header).unwrap_or_else(titled);
@@ -81,7 +82,7 @@ impl<'a> Table<'a> {
             }
             let mut columns = header.len();
             if (1..=columns).contains(&cells.len()) {
-                cells = kept.iter().map(|&it| cells.get(it).cloned().unwrap_or_default()).collect();
+                cells = kept.iter().map(|&it| cells.get(it).copied().unwrap_or_default()).collect();
                 columns = kept.len();
             }
             columns =
@@ -117,8 +118,8 @@ impl<'a> Table<'a> {
 fn take_header<'a>(
     lines: &mut Peekable<impl Iterator<Item = (&'a str, usize)>>,
     delimiter: Option<u8>,
-) -> Vec<String> {
-    let titles_in = |cells: &[String]| cells.iter().filter(|cell| !cell.is_empty()).count();
+) -> Vec<&'a str> {
+    let titles_in = |cells: &[&str]| cells.iter().filter(|cell| !cell.is_empty()).count();
     let mut header = Vec::new();
     while let Some(cells) = lines.peek().map(|(line, _)| dialect::cells(line, delimiter)) {
         // pandas numbers the columns that have no names.

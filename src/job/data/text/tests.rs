@@ -1,7 +1,10 @@
 use vkrun::ScalarType::{self, F32, U8, U64};
 
 use super::*;
-use crate::job::fuzz::fuzz;
+use crate::job::{
+    data::record::{Field, NumberPlace},
+    fuzz::fuzz,
+};
 
 fn read_as(text: &str, ty: ScalarType) -> String {
     let array = parse(text, "t", &Element::Numbers(ty, 1));
@@ -87,5 +90,32 @@ fn columns_go_to_the_members_that_they_name_and_the_others_stay_in_order() {
 fn damaged_text_never_panics() {
     fuzz(&DIALECTS.map(str::as_bytes), |bytes| {
         parse(&String::from_utf8_lossy(bytes), "t", &Element::Numbers(F32, 2)).is_ok()
+    });
+}
+
+#[test]
+fn damaged_columns_of_structs_that_still_read_are_the_same_after_saving() {
+    let field = |name: &str, offset, ty, count| Field {
+        name: name.into(),
+        first: NumberPlace::new(offset, ty),
+        count,
+        unknown_size: None,
+    };
+    let fields = vec![field("at", 0, F32, 2), field("id", 8, U8, 1)];
+    let element = Element::Struct(Arc::new(Record::new(String::new(), 12, fields)));
+    let samples = [
+        "at[0],at[1],id\n1.5,2,3\n4,5,6",
+        "name;ID;at.y;x\na;1;2,5;3\nb;4;5;6",
+        ",id,at_1,at_2\n0,1,2,3\n1,4,5,6",
+        "1 2 3\n4 5\n6",
+    ];
+    fuzz(&samples.map(str::as_bytes), |bytes| {
+        let text = String::from_utf8_lossy(bytes);
+        let Ok(array) = parse(&text, "t", &element) else { return false };
+        let mut saved = Vec::new();
+        write(&array, b',', &mut saved).unwrap();
+        let again = parse(str::from_utf8(&saved).unwrap(), "t", &element).unwrap();
+        assert_eq!(again.to_string(), array.to_string(), "{text:?}");
+        true
     });
 }
