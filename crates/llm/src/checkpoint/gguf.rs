@@ -13,6 +13,10 @@ use super::{Stored, WeightType};
 use crate::{Error, Result};
 
 const DEFAULT_ALIGNMENT: usize = 32;
+/// A real header has about 10 MiB, nearly all of it the vocabulary.
+const MAX_HEADER_MIB: u64 = 64;
+/// For keys, and for tensors. A real model has some dozen keys, and at most a few thousand tensors.
+const MAX_ENTRIES: u64 = 1 << 16;
 const MAX_NAME_BYTES: usize = 65_535;
 const MAX_RANK: u32 = 4;
 /// The longest arrays are vocabularies and their merges, of some hundred thousand entries.
@@ -20,6 +24,10 @@ const MAX_ARRAY_LEN: u64 = 1 << 22;
 
 fn damaged(what: String) -> Error {
     format!("the file is cut off or damaged: {what}; download or convert it again").into()
+}
+
+fn above_limit(limit: u64, unit: &str) -> Error {
+    format!("its header is damaged, or above the limit of {limit} {unit}").into()
 }
 
 /// One metadata value, borrowed from the file.
@@ -94,8 +102,21 @@ impl<'a> Reader<'a> {
         let taken = taken.ok_or_else(|| {
             damaged(format!("its header needs {len} bytes at {position} of {}", bytes.len()))
         })?;
+        self.check_room(len)?;
         self.position += taken.len();
         Ok(taken)
+    }
+
+    /// Refuses a header that would be too long with `len` more of the file's bytes.
+    fn check_room(&self, len: u64) -> Result<()> {
+        let fits = self.position as u64 + len <= MAX_HEADER_MIB << 20;
+        if fits { Ok(()) } else { Err(above_limit(MAX_HEADER_MIB, "MiB")) }
+    }
+
+    fn count(&mut self, of: &str) -> Result<u64> {
+        Some(self.u64()?)
+            .filter(|&it| it <= MAX_ENTRIES)
+            .ok_or_else(|| above_limit(MAX_ENTRIES, of))
     }
 
     fn fixed<const N: usize>(&mut self) -> Result<[u8; N]> {
@@ -151,6 +172,7 @@ impl<'a> Reader<'a> {
         if len > (self.bytes.len() - start) as u64 {
             return Err(damaged(format!("the array at byte {start} claims {len} items")));
         }
+        self.check_room(len)?;
         for _ in 0..len {
             self.value(kind)?;
         }
@@ -229,7 +251,7 @@ impl Gguf {
                 return Err(format!("the GGUF version is {version}, but must be 2 or 3").into());
             }
         }
-        let (tensors, keys) = (reader.u64()?, reader.u64()?);
+        let (tensors, keys) = (reader.count("tensors")?, reader.count("keys")?);
         let mut metadata = HashMap::new();
         for _ in 0..keys {
             let (key, kind) = (reader.name()?, reader.u32()?);

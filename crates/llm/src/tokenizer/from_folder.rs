@@ -5,12 +5,12 @@ use std::{path::Path, slice};
 use serde_json::Value;
 use tokenizers::EncodeOptions;
 
-use super::{Tokenizer, encode};
+use super::{Tokenizer, encode, parse};
 use crate::{Result, files};
 
 pub fn load(folder: &Path) -> Result<Tokenizer> {
     let path = folder.join(files::TOKENIZER);
-    let inner = tokenizers::from_bytes(files::map(&path)?).map_err(files::about(&path))?;
+    let inner = parse(&files::map(&path)?).map_err(files::about(&path))?;
     let settings: Value = files::read_optional_json(&folder.join(files::TOKENIZER_CONFIG))?;
     let bos_text = token_text(&settings["bos_token"]);
     let eos_text = token_text(&settings["eos_token"]);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::Tokenizer;
+use super::{Tokenizer, parse};
 use crate::{Result, checkpoint::gguf::Gguf};
 
 // The kinds of token in `tokenizer.ggml.token_type`.
@@ -15,6 +15,8 @@ const USER_DEFINED: usize = 4;
 
 /// Real pieces have some dozen bytes. Finding a piece's merges takes the square of its length.
 const MAX_PIECE_BYTES: usize = 1024;
+/// For the sum of those squares, which also bounds the bytes of the merges.
+const MAX_MERGE_BYTES: u64 = 1 << 28;
 
 // The patterns are spelled as in the models' own files, for which `tokenizers` has fast code.
 const GPT_2: &str = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+";
@@ -97,7 +99,7 @@ pub fn load(gguf: &Gguf) -> Result<Tokenizer> {
     let Recipe { mut json, adds_bos } = make_recipe(gguf, &vocabulary)?;
     json["added_tokens"] = vocabulary.added_tokens();
     json["model"]["vocab"] = json!(vocabulary.ids());
-    let inner = tokenizers::from_str(&json.to_string())
+    let inner = parse(json.to_string().as_bytes())
         .map_err(|error| format!("the tokenizer is damaged: {error}"))?;
 
     let special = |name: &str, default: Option<usize>| -> Result<Option<u32>> {
@@ -175,22 +177,33 @@ fn sentence_piece(gguf: &Gguf, vocabulary: &Vocabulary) -> Result<Recipe> {
         "normalizer": { "type": "Sequence", "normalizers": normalizers },
         "decoder": { "type": "Sequence", "decoders": decoders },
         "model": {
-            "type": "BPE", "merges": merges_by_score(vocabulary, &scores), "byte_fallback": true,
+            "type": "BPE", "merges": merges_by_score(vocabulary, &scores)?, "byte_fallback": true,
         },
     });
     Ok(Recipe { json, adds_bos: true })
 }
 
 /// Every way to make a piece from two others, with the best piece first.
-fn merges_by_score<'a>(vocabulary: &'a Vocabulary, scores: &[f64]) -> Vec<(&'a str, &'a str)> {
+fn merges_by_score<'a>(
+    vocabulary: &'a Vocabulary,
+    scores: &[f64],
+) -> Result<Vec<(&'a str, &'a str)>> {
     let Vocabulary { tokens, kinds } = vocabulary;
     let ids = vocabulary.ids();
     let is_piece = |&id: &usize| kinds[id] == NORMAL && tokens[id].len() <= MAX_PIECE_BYTES;
     let mut pieces: Vec<_> = (0..tokens.len()).filter(is_piece).collect();
+    let square = |&id: &usize| (tokens[id].chars().count() * tokens[id].len()) as u64;
+    if pieces.iter().map(square).sum::<u64>() > MAX_MERGE_BYTES {
+        return Err(format!(
+            "the tokenizer has too many long pieces: the squares of their lengths add up to more \
+             than {MAX_MERGE_BYTES}"
+        )
+        .into());
+    }
     pieces.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
     let splits =
         |id: usize| tokens[id].char_indices().skip(1).map(move |(at, _)| tokens[id].split_at(at));
     let are_known =
         |(left, right): &(&str, &str)| ids.contains_key(left) && ids.contains_key(right);
-    pieces.into_iter().flat_map(splits).filter(are_known).collect()
+    Ok(pieces.into_iter().flat_map(splits).filter(are_known).collect())
 }

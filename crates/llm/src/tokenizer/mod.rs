@@ -128,6 +128,12 @@ impl Tokenizer {
     }
 }
 
+/// Reads a `tokenizer.json`. `tokenizers` panics on a vocabulary that overflows its tables.
+fn parse(json: &[u8]) -> Result<tokenizers::Tokenizer> {
+    std::panic::catch_unwind(|| tokenizers::from_bytes(json))
+        .unwrap_or_else(|_| Err("its vocabulary is beyond what the tokenizer can hold".into()))
+}
+
 fn encode(inner: &tokenizers::Tokenizer, text: &str, options: EncodeOptions) -> Result<Vec<u32>> {
     let encodings = inner.encode(text, &options.without_padding().without_truncation()).wait()?;
     Ok(encodings.iter().flat_map(|encoding| encoding.ids()).copied().collect())

@@ -20,7 +20,7 @@ fn open_bytes(bytes: &[u8]) -> Result<Checkpoint> {
 }
 
 /// A model of 2 kB, for the tests that write a file for each of its bytes.
-fn smallest() -> GgufWriter {
+pub fn smallest() -> GgufWriter {
     let mut file = Tiny::new("linear").gguf().with("llama.block_count", 1);
     for key in ["embedding_length", "feed_forward_length"] {
         file = file.with(&format!("llama.{key}"), 4);

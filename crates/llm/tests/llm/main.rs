@@ -3,7 +3,11 @@
 
 mod chat;
 mod command;
+mod damaged;
 mod folder;
+#[allow(dead_code, reason = "vkrun's own tests use the rest")]
+#[path = "../../../../tests/support/fuzz.rs"]
+mod fuzz;
 mod gguf;
 mod gguf_writer;
 mod network;
