@@ -1,6 +1,6 @@
 //! All the checks at once, on a graph. `scripts/pass fallbacks` runs this under each profile.
 
-use vkrun::{Feature, SanitizerMode, SanitizerModes, ValidationMode, ValidationModes};
+use vkrun::{Feature, Runtime, SanitizerMode, SanitizerModes, ValidationMode, ValidationModes};
 
 use crate::{
     is_software, messages_on,
@@ -36,8 +36,14 @@ fn each_mode_finds_its_bug_beside_the_layer_the_profiler_and_the_check_for_nans(
     if !is_software() {
         return;
     }
+    let mut layer = ValidationModes::STANDARD;
+    if Runtime::new(support::config()).unwrap().layer_version().unwrap().minor() >= 4 {
+        layer = layer.with(ValidationMode::Gpu);
+    } else {
+        support::skip("with an old layer's `gpu` mode too, the kernel takes minutes to compile");
+    }
     let config = support::config()
-        .validation_modes(ValidationModes::STANDARD.with(ValidationMode::Gpu))
+        .validation_modes(layer)
         .sanitize(SanitizerModes::ALL)
         .loop_budget(100)
         .check_non_finite(true);

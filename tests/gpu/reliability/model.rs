@@ -278,7 +278,17 @@ fn random_programs_with_operations_match_the_model() {
 fn random_programs_match_the_model_under_the_sanitizer() {
     let config = support::config().sanitize(vkrun::SanitizerModes::DEFAULT);
     let dispatches = setting("VKRUN_TEST_DISPATCHES", 400);
-    support::with_runtime(config, |it| run(it, Mix::KernelsAndOps, dispatches, |_| {}));
+    let mut messages = support::messages_of(&support::seam::Seam::profile(), config, |it| {
+        run(it, Mix::KernelsAndOps, dispatches, |_| {})
+    });
+    let is_for_a_limit = |it: &mut vkrun::Message| {
+        it.id() == "vkrun-not-checked" && it.summary().contains("DescriptorStorageBuffers")
+    };
+    for gap in messages.extract_if(.., is_for_a_limit) {
+        let kernel = gap.kernel().unwrap();
+        support::skip(format_args!("`{kernel}` has no storage buffer left for the sanitizer"));
+    }
+    support::assert_no_messages(&messages);
 }
 
 #[test]

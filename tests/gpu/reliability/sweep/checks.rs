@@ -75,8 +75,13 @@ fn workload(trial: &mut Trial) {
     let mut said = Vec::from_iter(trial.take_messages().iter().map(|it| it.id().to_owned()));
     said.sort();
     said.dedup();
-    let has_said_so = trial.seam.injected() > 0 && said == ["vkrun-not-checked"];
-    assert!(said == ledger.findings || has_said_so, "{said:?}, not {:?}", ledger.findings);
+    // After a fault, the notice stands for the findings that are missing.
+    let mut expected = ledger.findings;
+    if trial.seam.injected() > 0 && said.iter().any(|id| id == "vkrun-not-checked") {
+        expected.retain(|id| said.iter().any(|it| it == id));
+        expected.push("vkrun-not-checked");
+    }
+    assert_eq!(said, expected);
 }
 
 #[test]
