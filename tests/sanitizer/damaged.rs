@@ -15,8 +15,10 @@ use vkrun::{
 };
 
 use crate::{
+    damage,
+    fuzz::seeds,
     gallery::any_module,
-    support::{self, damage, fuzz::seeds, seam::Seam},
+    support::{self, seam::Seam},
     without_compiler,
 };
 

@@ -8,7 +8,12 @@
 
 mod built_in;
 mod commands;
+#[path = "../support/damage.rs"]
+mod damage;
 mod damaged;
+#[allow(dead_code, reason = "the parsers' tests use the rest")]
+#[path = "../support/fuzz.rs"]
+mod fuzz;
 mod gallery;
 mod limits;
 mod line_counts;

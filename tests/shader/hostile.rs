@@ -4,10 +4,8 @@ use spirv::Op;
 use vkrun::{ErrorKind::InvalidShader, Scalar, Shader};
 
 use crate::{
-    support::{
-        assert_error,
-        damage::{mutate, rearrange},
-    },
+    damage::{mutate, rearrange},
+    support::assert_error,
     *,
 };
 

@@ -7,6 +7,8 @@ mod building;
 mod cache;
 mod compiling;
 mod constants;
+#[path = "../support/damage.rs"]
+mod damage;
 mod hlsl;
 mod hostile;
 mod includes;

@@ -8,8 +8,6 @@
 #![allow(dead_code)] // Each test binary uses a part.
 
 mod contexts;
-pub mod damage;
-pub mod fuzz;
 pub mod process;
 pub mod seam;
 pub mod sweep;
