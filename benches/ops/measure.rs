@@ -1,6 +1,10 @@
 //! Checks a kernel's result, and times it.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::mpsc::{self, TryRecvError},
+    thread,
+    time::{Duration, Instant},
+};
 
 use serde_json::{Value, json};
 use vkrun::{
@@ -20,6 +24,26 @@ pub fn random<T: Float + Into<f64>>(ctx: &Context, shape: &[usize]) -> Result<(V
     let unit = ops::uniform::<f32>(shape, fastrand::u32(..));
     let tensor = ops::cast::<T>(&ops::sub(&ops::mul(&unit, 2.0), 1.0)).run(ctx)?;
     Ok((tensor.to_vec()?, tensor))
+}
+
+/// A GPU that idles while the host compiles or checks lowers its clocks to a sixth, and takes up
+/// to a second of work to raise them again. So another context keeps it busy.
+fn keeping_busy<T>(ctx: &Context, pause: impl FnOnce() -> Result<T>) -> Result<T> {
+    let (is_gpu, (pausing, end)) = (ctx.physical_device().is_gpu(), mpsc::channel::<()>());
+    thread::scope(|scope| {
+        let work = scope.spawn(move || {
+            let other = Context::new()?;
+            let x = Tensor::<f32>::zeros(&other, &[1 << 24])?;
+            while is_gpu && end.try_recv() == Err(TryRecvError::Empty) {
+                (0..20).try_for_each(|_| ops::add(&x, 1.0).run_into(&other, &x))?;
+                other.wait()?;
+            }
+            Ok(())
+        });
+        let result = pause();
+        drop(pausing);
+        work.join().expect("the work does not panic").and(result)
+    })
 }
 
 #[derive(Clone, Copy)]
@@ -46,11 +70,6 @@ impl Method {
         Self { checked: self.checked.min(MAX_TERMS.div_ceil(terms)), ..self }
     }
 
-    /// For a case whose check leaves the device idle for so long that its clocks fall.
-    pub fn with_full_warm_up(self, is_needed: bool) -> Self {
-        Self { warm_up: if is_needed { Self::THOROUGH.warm_up } else { self.warm_up }, ..self }
-    }
-
     /// Prints `case` with its time. `expected` gives an element of the result, and how far from it
     /// the kernel may be.
     pub fn measure<T: Element + Into<f64>>(
@@ -66,13 +85,15 @@ impl Method {
         // overlap the runs' first dispatches, which write only temporaries.
         let in_turn = |ctx: &Context| run(ctx, &out).and_then(|()| ctx.barrier());
         let record = |runs| ctx.capture(|ctx| (0..runs).try_for_each(|_| in_turn(ctx)));
-        let (graph, ()) = record(RUNS)?;
+        let (graph, ()) = keeping_busy(ctx, || record(RUNS))?;
         out.buffer().cast::<u8>()?.fill(0xff)?;
         graph.replay()?;
         let sampled = (0..self.checked.min(out.len())).map(|_| fastrand::usize(..out.len()));
-        for i in sampled.chain([0, out.len() - 1]) {
-            let (actual, (expected, tolerance)) =
-                (out.buffer().slice(i..=i)?.to_vec()?[0].into(), expected(i));
+        let places = Vec::from_iter(sampled.chain([0, out.len() - 1]));
+        let expected =
+            keeping_busy(ctx, || Ok(Vec::from_iter(places.iter().map(|&i| expected(i)))))?;
+        for (i, (expected, tolerance)) in places.into_iter().zip(expected) {
+            let actual = out.buffer().slice(i..=i)?.to_vec()?[0].into();
             assert!(
                 (actual - expected).abs() <= tolerance,
                 "{case}: [{i}] is {actual}, not {expected}"
@@ -94,7 +115,7 @@ impl Method {
             graph.replay()?;
             ctx.wait()?;
         }
-        std::thread::sleep(self.rest);
+        thread::sleep(self.rest);
         let mut times = (0..SAMPLES).map(|_| time(&graph, runs)).collect::<Result<Vec<_>>>()?;
         let (_, median, _) = times.select_nth_unstable(SAMPLES / 2);
         case["seconds"] = json!(median.as_secs_f64());

@@ -119,7 +119,7 @@ impl<'a> Shapes<'a> {
             };
             let split = |i: usize| (i / inner / length, i / inner % length, i % inner);
             let case = |name: &str| json!({ "name": name, "shape": shape });
-            let method = Method::BRIEF.with_terms(length).with_full_warm_up(length > 100);
+            let method = Method::BRIEF.with_terms(length);
             let tolerance = 1e-5 * (length as f64).sqrt();
 
             let sum = |i: usize| (row(i / inner, i % inner).sum(), tolerance);

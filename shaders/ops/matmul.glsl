@@ -39,7 +39,15 @@ layout(push_constant) uniform Arguments {
     uint bias_origin;
     uint residual_origin;
     uint part_length; // A multiple of TILE_K, or k.
+#ifdef OWN_ARGUMENT
+    uint OWN_ARGUMENT;
+#endif
 };
+
+// The rows and columns of a tile.
+#ifndef TILE
+#define TILE uvec2(TILE_M, TILE_N)
+#endif
 
 // The operands, as indices into `strides`, `outer`, `origin` and `corner`.
 const uint A = 0, B = 1;
@@ -76,9 +84,18 @@ uint step_start(uint step) {
     return min(step, (depth - 1) / TILE_K) * TILE_K;
 }
 
-// Where a quad of a part's sums is, in quads.
-uint part_quad(uint part, uint row, uint column) {
-    return ((part * walk.count + matrix) * size.x + row) * div_ceil(size.y, 4) + column / 4;
+// Starts on a layer, which is one part of one matrix, unless that is past the last.
+bool enter(uint layer, uint its_part) {
+    part = its_part;
+    matrix = layer - part * walk.count;
+    first_term = part * part_length;
+    depth = min(part_length, k - first_term);
+    origin = locate(walk, matrix);
+#if !QUANTIZED
+    if (!A_IS_WINDOWS) origin.x += first_term * (A_ALONG_K ? 1 : strides.x);
+    origin.y += first_term * (B_ALONG_K ? 1 : strides.y);
+#endif
+    return first_term < k;
 }
 
 // Tiles go down bands of BAND rows, so that those in flight share their operands in the cache.
@@ -88,16 +105,7 @@ bool find_tile() {
     uint top = index / (BAND * across) * BAND, height = min(BAND, down - top);
     index -= top * across;
     corner = uvec2((top + index % height) * TILE_M, index / height * TILE_N);
-    matrix = layer % walk.count;
-    part = layer / walk.count;
-    first_term = part * part_length;
-    depth = min(part_length, k - first_term);
-    origin = locate(walk, matrix);
-#if !QUANTIZED
-    if (!A_IS_WINDOWS) origin.x += first_term * (A_ALONG_K ? 1 : strides.x);
-    origin.y += first_term * (B_ALONG_K ? 1 : strides.y);
-#endif
-    return part < div_ceil(k, part_length);
+    return enter(layer, layer / walk.count);
 }
 
 vec4 finish(uvec4 columns, bvec4 valid, vec4 sums) {
@@ -106,19 +114,34 @@ vec4 finish(uvec4 columns, bvec4 valid, vec4 sums) {
     return FLOATS(activate(ACTIVATION, WORDS(sums)));
 }
 
-void finish_and_store(uint row, uint column, vec4 sums) {
-    uvec4 columns = column + QUAD, at = origin.z + row * strides.z + columns;
-    bvec4 valid = below(columns, row < size.x ? size.y : 0);
-    sums = finish(columns, valid, sums);
-    if (HAS_RESIDUAL) sums += FLOATS(residual_load(at - walk.origin.z + residual_origin, valid));
-    result_store(at, valid, WORDS(sums));
+// The next four take a quad that starts inside the result. They have no branch if it is aligned.
+bvec4 valid_columns(uvec2 at) {
+    return result_ALIGNED ? bvec4(true) : below(at.y + QUAD, size.y);
 }
 
-void store_part(uint row, uint column, vec4 sums) {
-    if (row < size.x && column < size.y) result_quads[part_quad(part, row, column)] = WORDS(sums);
+vec4 finish_quad(uvec2 at, vec4 sums) {
+    uint first = origin.z - walk.origin.z + residual_origin + at.x * strides.z + at.y;
+    sums = finish(at.y + QUAD, valid_columns(at), sums);
+    return HAS_RESIDUAL ? sums + FLOATS(residual_load(first + QUAD, valid_columns(at))) : sums;
+}
+
+void store_quad(uvec2 at, vec4 values) {
+    result_store(origin.z + at.x * strides.z + at.y + QUAD, valid_columns(at), WORDS(values));
+}
+
+// The parts lie one after another, and their rows are whole quads.
+void store_part_quad(uvec2 at, vec4 sums) {
+    uint row = (part * walk.count + matrix) * size.x + at.x;
+    result_quads[row * div_ceil(size.y, 4) + at.y / 4] = WORDS(sums);
+}
+
+bool is_inside(uvec2 at) {
+    return all(lessThan(at, size));
 }
 
 void store_sums(uint row, uint column, vec4 sums) {
-    if (IS_ONE_PART || part_length >= k) finish_and_store(row, column, sums);
-    else store_part(row, column, sums);
+    uvec2 at = uvec2(row, column);
+    if (!is_inside(at)) return;
+    if (IS_ONE_PART || part_length >= k) store_quad(at, finish_quad(at, sums));
+    else store_part_quad(at, sums);
 }

@@ -8,8 +8,7 @@
 // may take its terms in any order, and a tile its lines, so the staged operand and the sums are
 // reordered to match. The files in direct/ say how, for each form of the direct operand.
 //
-// That rests on which lane holds which element of a fragment, and Vulkan leaves this open. So the
-// kernel also tries a known product, and starts over in a slow way if the layout is another.
+// That rests on the layout of fragments, which direct/layout.glsl describes and tests.
 #version 460
 //! variant matmul_direct_{f16: BFLOAT=0 | bf16: BFLOAT=1 | quantized: BFLOAT=0 QUANTIZED}
 //! optimize off
@@ -19,10 +18,10 @@
 
 #include "matrix_units.glsl"
 #include "matmul.glsl"
+#include "direct/layout.glsl"
 
 // Whether `a` is the direct operand. The fragments then hold the transpose of the product.
 layout(constant_id = 12) const bool SWAPS = false;
-layout(constant_id = 13) const uint SUBGROUPS = 4;
 layout(constant_id = 14) const bool PINS_LOADS = false; // As in matmul_subgroup.comp.
 
 const uint DIRECT = SWAPS ? A : B, STAGED = 1 - DIRECT;
@@ -36,31 +35,15 @@ const uint VECTORS = (ALONG_K(STAGED) ? TILE_K : TILE_OUTER(STAGED)) / 8, PITCH 
 const uint STAGE = LINES * PITCH, LOADS = (LINES * VECTORS + WORKGROUP - 1) / WORKGROUP;
 shared uvec4 tiles[2 * STAGE];
 
-// The layout: a lane has two lines of a fragment, LINE and LINE + 8, and on each the places PLACE,
-// PLACE + 1, PLACE + 8 and PLACE + 9. The lines of a second factor are its columns.
-#define LINE (gl_SubgroupInvocationID / 4)
-#define QUARTER (gl_SubgroupInvocationID % 4)
-#define PLACE (2 * QUARTER)
-
-uvec2 position_of(uint element) {
-    return uvec2(LINE + element / 4 * 8, PLACE + element % 2 + element / 2 % 2 * 8);
-}
-
 Sums sums[DOWN][ACROSS];
 uvec4 staged[LOADS];
 uint staged_starts[LOADS]; // In vectors.
 uint first_line; // Of the direct operand, for this subgroup.
 
-// This lane's line `i` of the direct operand, if that is contiguous along k. They are dealt out so
-// that a lane ends up with four neighbouring sums. Past the edge any will do, for it reaches only
-// sums that are never stored.
+// This lane's line `i` of the direct operand, if that is contiguous along k. Past the edge any will
+// do, for it reaches only sums that are never stored.
 uint own_line(uint i) {
-    uint line = i / 2 * FRAGMENT + LINE / 2 * 4 + LINE % 2 + i % 2 * 2;
-    return min(first_line + line, outer[DIRECT] - 1);
-}
-
-bool has_term(uint term) {
-    return WHOLE_STEPS || term < depth;
+    return min(first_line + dealt_line(i), outer[DIRECT] - 1);
 }
 
 #if QUANTIZED
@@ -149,7 +132,6 @@ void take_step(uint step, uint stage) {
 // load is in flight across its end: NVIDIA's compiler would wait for it there.
 void take_steps() {
     uint steps = div_ceil(depth, TILE_K);
-    fetch(0);
     take_fetched(0);
     [[dont_unroll]] for (uint step = 0; step + 1 < steps; step += 2) {
         take_step(step, 0);
@@ -190,6 +172,26 @@ uvec2 quad_position(uint i, uint j) {
     return SWAPS ? at.yx + uvec2(LINE % 4, LINE / 4 * 4) : at + uvec2(LINE, 0);
 }
 
+// Branches would make each store wait for the one before. So a lane stops at its first row past
+// the edge, and in place of a quad past the other edge it stores the row's first quad again.
+void store_rows(bool is_part) {
+    EACH(i, 2 * DOWN) {
+        if (!is_inside(quad_position(i, 0))) return;
+        uvec2 places[ACROSS];
+        vec4 values[ACROSS];
+        EACH(j, ACROSS) {
+            bool is_there = j == 0 || is_inside(quad_position(0, j));
+            places[j] = mix(quad_position(i, 0), quad_position(i, j), bvec2(is_there));
+            values[j] = mix(quads[i][0], quads[i][j], bvec4(is_there));
+            if (!is_part) values[j] = finish_quad(places[j], values[j]);
+        }
+        EACH(j, ACROSS) {
+            if (is_part) store_part_quad(places[j], values[j]);
+            else store_quad(places[j], values[j]);
+        }
+    }
+}
+
 void store() {
     EACH(i, DOWN) EACH(j, ACROSS) EACH(e, 8) {
         uint index = sum_place(2 * j + e / 2 % 2, e % 2);
@@ -198,56 +200,20 @@ void store() {
     if (SWAPS) {
         UNROLLED((DOWN + 1) / 2, transpose_four_rows)
     }
-#define EACH_QUAD(then)                                                                        \
-    EACH(i, 2 * DOWN) EACH(j, ACROSS) \
-        then(quad_position(i, j).x, quad_position(i, j).y, quads[i][j])
-    if (part_length >= k) EACH_QUAD(finish_and_store);
-    else EACH_QUAD(store_part);
+    if (part_length >= k) store_rows(false);
+    else store_rows(true);
 }
 
-bool has_the_sizes() {
-    Fragment(ELEMENT, gl_MatrixUseB) b;
-    return FRAGMENT == 16 && WORKGROUP == 32 * SUBGROUPS && sums[0][0].length() == 8
-        && b.length() == 8;
-}
-
-// Multiplies a matrix of the numbers up to 255 by one that shifts and scales its columns.
+// This uses the second stage, before the first step does.
 bool has_the_layout() {
-    if (!has_the_sizes()) return false;
-    Fragment(ELEMENT, gl_MatrixUseA) a;
-    Fragment(ELEMENT, gl_MatrixUseB) b;
-    uint self = gl_LocalInvocationIndex;
-    barrier();
-    if (self < 32) EACH(word, 4) {
-        tiles[STAGE + self][word] = pack(vec2(8 * self + 2 * word) + vec2(0, 1));
-    }
-    barrier();
-    coopMatLoad(a, tiles, STAGE, 2, ROW_MAJOR);
-    EACH(e, 8) {
-        uvec2 at = position_of(e);
-        b[e] = ELEMENT(float(at.y == (at.x + 1) % 16 ? at.x + 1 : 0));
-    }
-    Sums product = coopMatMulAdd(a, b, Sums(0.0));
-    bool is_right = true;
-    EACH(e, 8) {
-        uvec2 at = position_of(e);
-        uint next = at.y + 1;
-        is_right = is_right && product[e] == float((at.x * 16 + next % 16) * next);
-    }
-    return subgroupAll(is_right);
-}
-
-void multiply_slowly() {
-    for (uint quad = gl_LocalInvocationIndex; quad < TILE_M * TILE_N / 4; quad += WORKGROUP) {
-        uvec2 at = corner + uvec2(quad * 4 / TILE_N, quad * 4 % TILE_N);
-        if (at.x >= size.x || at.y >= size.y) continue;
-        vec4 sum = vec4(0);
-        [[dont_unroll]] for (uint i = 0; i < 4; i++) {
-            float own_sum = slow_sum(at.x, min(at.y + i, outer.y - 1));
-            sum = mix(sum, vec4(own_sum), equal(QUAD, uvec4(i)));
-        }
-        store_sums(at.x, at.y, sum);
-    }
+    uint first = STAGE + 32 * gl_SubgroupID, self = gl_SubgroupInvocationID;
+    uvec4 words;
+    EACH(word, 4) words[word] = pack(vec2(8 * self + 2 * word) + vec2(0, 1));
+    tiles[first + self] = words;
+    subgroupBarrier();
+    Fragment(ELEMENT, gl_MatrixUseA) numbers;
+    coopMatLoad(numbers, tiles, first, 2, ROW_MAJOR);
+    return multiplies_as_expected(numbers);
 }
 
 void main() {
@@ -256,8 +222,14 @@ void main() {
     find_staged_starts();
     find_direct_starts();
     EACH(i, DOWN) EACH(j, ACROSS) sums[i][j] = Sums(0.0);
-    if (has_the_sizes()) take_steps();
-    // Checking last keeps the loop out of a branch that the compiler cannot see through.
-    if (has_the_layout()) store();
+    // The test fills the wait for the first loads. The steps are taken whatever it finds, which
+    // keeps their loop out of a branch that the compiler cannot see through.
+    bool is_right = has_the_sizes();
+    if (is_right) {
+        fetch(0);
+        is_right = has_the_layout();
+        take_steps();
+    }
+    if (is_right) store();
     else multiply_slowly();
 }

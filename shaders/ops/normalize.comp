@@ -7,6 +7,10 @@
 // For softmax, a longer row is cut into parts that fit, with a team for each. One dispatch measures
 // the parts, and a third writes the result. The second combines the measures: its `x` is the parts'
 // peaks, and its `addend` their sums.
+//
+// Rows that lie side by side are the columns of a slab. If its width is odd, writing them would
+// split the memory's sectors, which takes a third longer. So the third dispatch FOLDS a dense slab:
+// it sees several lines as one, whose width and start are aligned.
 #version 460
 //! variant normalize_{wide: NARROW=0 | any: NARROW=1}
 //! optimize off
@@ -27,6 +31,7 @@ layout(constant_id = 8) const bool HAS_WEIGHT = false;
 // Whether the device does its arithmetic on infinities and NaN as IEEE 754 says.
 layout(constant_id = 9) const bool KEEPS_INFINITIES = false;
 layout(constant_id = 10) const uint STAGE = WHOLE_ROWS;
+layout(constant_id = 11) const bool FOLDS = false;
 
 INPUT(x, 0)
 INPUT(addend, 1)
@@ -47,6 +52,7 @@ layout(push_constant) uniform Arguments {
     float x_scale;
     float addend_scale;
     float exponent_scale; // log2(e) / addend_scale
+    uint slab_width, slab_size; // Before it was folded.
 };
 
 TEAM_REDUCTION(team_max, float, max)
@@ -57,8 +63,11 @@ uvec3 row;
 uint index, part, parts; // The row's number in the walk, and this team's part of it.
 uint end; // Zero for a team that has no row to work on, which must still reach every barrier.
 vec4 held[QUADS];
+uint first_column = 0; // Of this team's part, unless `row` starts there.
+uint measured_rows, measured_index;
 
 uvec4 columns(uint start, uint i) {
+    start += first_column;
     return start + i * LANES * 4 + (result_ALIGNED ? lane() * 4 + QUAD : spaced(lane(), LANES));
 }
 
@@ -177,7 +186,8 @@ void softmax() {
     if (STAGE != WRITE_PARTS) {
         measures = measure(farthest);
     } else if (end > 0) {
-        measures = FLOATS(uvec2(row_measures[index], row_measures[walk.count + index]));
+        measures = FLOATS(uvec2(row_measures[measured_index],
+                                row_measures[measured_rows + measured_index]));
     }
     float peak = measures.x, sum = measures.y;
     if (STAGE == MEASURE_PARTS || STAGE == COMBINE_PARTS) {
@@ -298,8 +308,24 @@ bool any_team(bool has_row_left) {
     return rows_left != 0;
 }
 
+const uint PART = QUADS * LANES * 4;
+
+// The folded slab starts up to a sector before the slab does. A team whose first element is there
+// has none in the first line.
+void find_folded_row() {
+    uint sector = result_TYPE == F32 ? 8 : 16, width = walk.axes[0].w;
+    uint slab = index / width, column = index - slab * width;
+    row = locate(walk, slab * width);
+    uint lead = row.z % sector, is_early = uint(column < lead);
+    column += is_early * width - lead;
+    row += column * walk.axes[0].xyz;
+    first_column = part * PART - is_early;
+    if (end > 0) end = div_ceil(slab_size - column, width);
+    measured_rows = walk.count / width * slab_width;
+    measured_index = slab * slab_width + column % slab_width;
+}
+
 void main() {
-    const uint PART = QUADS * LANES * 4;
     uint blocks = div_ceil(walk.count, TEAMS);
     const bool IN_PARTS = STAGE == MEASURE_PARTS || STAGE == WRITE_PARTS;
     parts = IN_PARTS ? div_ceil(row_length, PART) : 1;
@@ -309,6 +335,9 @@ void main() {
     index = (group - part * blocks) * TEAMS + team();
     row = locate(walk, index) + part * PART * strides;
     end = index < walk.count && part < parts ? row_length - part * PART : 0;
+    measured_rows = walk.count;
+    measured_index = index;
+    if (FOLDS) find_folded_row();
     if (ROW_FITS) hold(0);
     if (KIND == SOFTMAX) {
         softmax();

@@ -10,6 +10,7 @@ use std::{
 
 use super::{
     MemoryStats, QueueAssignment, Settings,
+    choices::Choices,
     memory::Memory,
     programs::Programs,
     queues::{QueuePlan, Queues},
@@ -35,6 +36,7 @@ pub struct Adapter(pub(crate) Arc<ProcessLocal<AdapterInner>>);
 
 pub(crate) struct AdapterInner {
     pub(super) programs: Programs,
+    choices: Choices,
     buffers: Memory,
     queues: Queues,
     device: Arc<raw::Device>,
@@ -80,6 +82,7 @@ impl Adapter {
         Ok(Self(Arc::new(ProcessLocal::new(AdapterInner {
             live_buffers,
             programs,
+            choices: Choices::default(),
             buffers,
             queues,
             device,
@@ -113,6 +116,10 @@ impl Adapter {
         }
         self.0.buffers.trim(false);
         self.0.programs.trim();
+    }
+
+    pub(crate) fn choices(&self) -> &Choices {
+        &self.0.choices
     }
 
     /// Whether a call has found the device lost. The runtime then makes a new adapter when asked.

@@ -1,6 +1,7 @@
 //! The runtime, its devices, and their adapters.
 
 mod adapter;
+mod choices;
 mod config;
 mod duplicates;
 mod enabling;

@@ -85,8 +85,6 @@ pub(super) struct Programs {
     by_options: RwLock<HashMap<u128, Arc<Program>>>,
     /// Some of the same kernels, under keys that are cheaper to make than their options.
     by_key: RwLock<BTreeMap<u128, Weak<Program>>>,
-    /// Which of its ways a built-in operation was found to be fastest in, for each problem.
-    tuned: RwLock<BTreeMap<u128, usize>>,
 }
 
 impl Programs {
@@ -112,17 +110,6 @@ impl Adapter {
         let program = build()?;
         programs.write().insert(key, Arc::downgrade(&program));
         Ok(program)
-    }
-
-    /// What [`remember_tuned`](Self::remember_tuned) was given for a problem. Its key is made only
-    /// if anything has been tuned.
-    pub(crate) fn tuned(&self, problem: impl FnOnce() -> u128) -> Option<usize> {
-        let tuned = self.0.programs.tuned.read();
-        if tuned.is_empty() { None } else { tuned.get(&problem()).copied() }
-    }
-
-    pub(crate) fn remember_tuned(&self, problem: u128, choice: usize) {
-        self.0.programs.tuned.write().insert(problem, choice);
     }
 
     /// Whether findings are to name the lines of shaders.

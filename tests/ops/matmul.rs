@@ -185,6 +185,28 @@ fn the_direct_matrix_path_is_right() {
     check_matrix_units(MatmulPath::DirectMatrices, Feature::CooperativeMatrix);
 }
 
+/// A small result has tiles that are fitted to it, and subgroups that share out `k`. These shapes
+/// reach each size of cell on NVIDIA's GPUs, in grids of several forms.
+#[test]
+fn small_results_of_any_shape_are_right_on_the_direct_path() {
+    with_context(|ctx| {
+        let device = ctx.physical_device();
+        if !device.has(Feature::CooperativeMatrix) {
+            skip("the device lacks cooperativeMatrix");
+            return Ok(());
+        }
+        let (count, most) = if device.is_gpu() && !is_posing() { (60, 500.0) } else { (3, 16.0) };
+        let mut rng = fastrand::Rng::with_seed(8);
+        let mut up_to = |most: f64| most.powf(rng.f64().sqrt()).round() as usize;
+        (0..count).try_for_each(|index| {
+            let (m, n, k) = (up_to(most), 8 * up_to(most / 4.0), 8 * up_to(most / 2.0));
+            let b = [Dense, Transposed][index % 2];
+            let shape = [1 + index % 5 / 4, m, n - index % 3 / 2, k];
+            check::<f16>(ctx, MatmulPath::DirectMatrices, shape, [Dense, b, Dense])
+        })
+    });
+}
+
 /// Other vendors get other tiles. On their devices, the tests above have tried those.
 #[test]
 fn the_tiles_of_other_vendors_are_right() {

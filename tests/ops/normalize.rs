@@ -94,6 +94,32 @@ fn every_type_and_view_normalises() {
     });
 }
 
+/// Each slab starts at another place in a sector.
+#[test]
+fn long_columns_of_odd_width_take_softmax_wherever_they_start() {
+    fn check<T: Number + Float>(ctx: &Context, shape: &[usize], has_mask: bool) -> Result<()> {
+        if !T::is_on(ctx) {
+            return Ok(());
+        }
+        let x = Array::random::<T>(shape, 4);
+        let mask = x.map(|x| if has_mask && x < -1.0 { HIDDEN } else { 0.0 });
+        let expected = x.zip(&mask, |x, mask| x + mask).map_along(1, softmax);
+        let (x, mask) = (x.dense::<T>(ctx)?, mask.dense::<T>(ctx)?);
+        let plain = ops::softmax(&x).axis(1);
+        let operation = if has_mask { plain.mask(&mask) } else { plain };
+        let slack = |it| step_error::<T>() / step_error::<f32>() * relative(it);
+        [Place::Dense, Place::Offset].into_iter().try_for_each(|place| {
+            expected.check(ctx, place, slack, |it| operation.run_into(ctx, it))
+        })
+    }
+    with_context(|ctx| {
+        check::<f32>(ctx, &[3, 20_001, 3], false)?;
+        check::<f32>(ctx, &[3, 4096, 45], true)?;
+        check::<f32>(ctx, &[7, 1748, 46], false)?;
+        check::<bf16>(ctx, &[2, 4099, 21], false)
+    });
+}
+
 #[test]
 fn a_fully_masked_row_is_zeros_and_nan_stays_in_its_row() {
     let rows = [

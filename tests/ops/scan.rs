@@ -88,6 +88,26 @@ fn short_rows_and_columns_of_every_length_scan() {
     });
 }
 
+/// Widths from many runs in a column to many columns for an invocation, and past that.
+#[test]
+fn long_columns_scan_at_any_width_and_start() {
+    let shapes = [[3, 9001, 2], [2, 7001, 11], [1, 1500, 101], [2, 1201, 167], [1, 1100, 1031]];
+    with_context(|ctx| {
+        for (shape, exclusive) in shapes.into_iter().zip([true, false].into_iter().cycle()) {
+            let x = Array::random::<i32>(&shape, 7);
+            let sums = x.map_along(1, running_sums);
+            let sums = sums.zip(&x, |sum, own| sum - own * f64::from(exclusive));
+            for (from, to) in [(Place::Dense, Place::Offset), (Place::Padded, Place::Dense)] {
+                let tensor = x.at::<i32>(ctx, from)?;
+                let scan = ops::prefix_sum(&tensor).axis(1).exclusive(exclusive);
+                sums.check(ctx, to, exact, |out| scan.run_into(ctx, out))?;
+            }
+        }
+        check::<f32>(ctx, &[2, 37, 3000], Place::Transposed)?;
+        check::<f16>(ctx, &[5, 20_000], Place::Transposed)
+    });
+}
+
 #[test]
 fn long_rows_scan_wherever_they_start_and_end_within_a_quad() {
     with_context(|ctx| {

@@ -3,19 +3,7 @@
 // If the direct operand is contiguous along k, a lane loads eight terms of a line as one vector.
 // Otherwise it loads four neighbouring lines at each of its terms, which serve two fragments.
 
-#define OPERAND(name, slot)                                                                    \
-    layout(binding = slot) readonly buffer name##_Vectors { uvec4 name##_vectors[]; };         \
-    layout(binding = slot) readonly workgroupcoherent buffer name##_Pinned { \
-        uvec4 name##_pinned[]; \
-    };
-OPERAND(a, 0)
-OPERAND(b, 1)
-layout(binding = 1) readonly workgroupcoherent buffer BQuads { uvec2 b_quads[]; };
-
-uvec4 load_vector(uint operand, uint index) {
-    if (PINS_LOADS) return operand == A ? a_pinned[index] : b_pinned[index];
-    return operand == A ? a_vectors[index] : b_vectors[index];
-}
+#include "operands.glsl"
 
 // A step's loads: the vectors of each line, or else a quad of lines at each place of each slice.
 const uint HELD = ALONG_K(DIRECT) ? SLICES / 2 : SLICES;
@@ -67,18 +55,4 @@ uvec4 in_direct_order(uvec4 vector) {
 // its sums of a row.
 uint sum_place(uint line, uint neighbour) {
     return ALONG_K(DIRECT) ? 2 * line + neighbour : line / 4 * 8 + neighbour * 4 + line % 4;
-}
-
-float element_of(uvec4 vector, uint at) {
-    return float(UNPACK(vector[at % 8 / 2])[at % 2]);
-}
-
-float slow_sum(uint row, uint column) {
-    float sum = 0.0;
-    [[dont_unroll]] for (uint term = 0; term < depth; term++) {
-        uint a = origin.x + (A_ALONG_K ? a_row(row) + a_term(term) : term * strides.x + row);
-        uint b = origin.y + (B_ALONG_K ? column * strides.y + term : term * strides.y + column);
-        sum += element_of(a_vectors[a / 8], a) * element_of(b_vectors[b / 8], b);
-    }
-    return sum;
 }

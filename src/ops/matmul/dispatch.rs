@@ -25,8 +25,8 @@ const RESIDUAL: usize = 4;
 const WINDOW_AXES: usize = 2;
 
 const PARTS_WORKGROUP: usize = 256;
-/// From this many parts on, so many lanes share the work of adding them.
-const PARTS_LANES: usize = 16;
+/// The parts that a lane loads at once.
+const PARTS_IN_FLIGHT: usize = 8;
 
 /// A product's `a`, `b` and result, with what else its dispatches need.
 pub(super) struct Dispatches<'a> {
@@ -70,15 +70,20 @@ impl<'a> Dispatches<'a> {
     fn record_piece(&self, walk: &Walk) -> Result<()> {
         let Self { op, plan, .. } = *self;
         let [m, n, k] = self.sizes();
-        let (tiling, parts) = (plan.tiling, k.div_ceil(plan.part_length(k)));
+        let (tiling, parts) = (plan.tiling, plan.parts(k));
         let quads = walk.count() * m * n.div_ceil(4);
         let partial =
             (parts > 1).then(|| op.temporary(Storage::F32, &[parts, quads, 4])).transpose()?;
 
-        let (mut call, arguments) = self.call(self.source(), walk, self.tensors())?;
+        let (mut call, mut arguments) = self.call(self.source(), walk, self.tensors())?;
+        let mut constant_sides = [tiling.m, tiling.n];
+        if let Method::Sliced { cell, .. } = tiling.method {
+            arguments.push(tiling.m | tiling.n << 16);
+            constant_sides = cell;
+        }
         call.constant("WORKGROUP", tiling.workgroup)
-            .constant("TILE_M", tiling.m)
-            .constant("TILE_N", tiling.n)
+            .constant("TILE_M", constant_sides[0])
+            .constant("TILE_N", constant_sides[1])
             .constant("TILE_K", tiling.k);
         self.specialize(&mut call, &tiling, walk);
         if let Some(partial) = &partial {
@@ -88,9 +93,16 @@ impl<'a> Dispatches<'a> {
         let Some(partial) = &partial else { return Ok(()) };
 
         let workgroup = workgroup_size(op.device().limits(), PARTS_WORKGROUP);
-        let lanes = if parts >= PARTS_LANES { PARTS_LANES } else { 1 };
-        let (mut call, arguments) =
+        // More lanes for a quad make for fewer rounds of loads, while the device has room for them.
+        let lanes = match parts.div_ceil(PARTS_IN_FLIGHT) {
+            _ if quads > workgroup * compute_units(op.device()) => 1,
+            1 => 1,
+            2..=8 => 4,
+            _ => 16,
+        };
+        let (mut call, mut arguments) =
             self.call(Source::MatmulParts, walk, [None, None, self.tensors()[RESULT]])?;
+        arguments.push(parts);
         call.bind_scratch(FIRST, partial);
         call.constant("WORKGROUP", workgroup)
             .constant("LANES", lanes)
@@ -109,9 +121,9 @@ impl<'a> Dispatches<'a> {
         let mut call =
             Call::new(self.op, source, walk, tensors, self.matrices.map(Matrices::span))?;
         // A few rows are stored by few invocations, so their alignment is not worth a pipeline.
-        let by_quads = matches!(
+        let by_quads = !matches!(
             self.plan.tiling.method,
-            Method::Registers { .. } | Method::Subgroup { .. } | Method::Direct { .. }
+            Method::FewRows { .. } | Method::Workgroup { .. } | Method::Double
         );
         let has_quads = by_quads && result.has_vectors(4);
         call.set_aligned(RESULT, has_quads);
@@ -174,6 +186,11 @@ impl<'a> Dispatches<'a> {
                 call.constant("SUBGROUPS", subgroups).constant("SWAPS", swaps);
                 units.specialize(call.constant("PINS_LOADS", pins_loads));
             }
+            Method::Sliced { units, .. } => {
+                units.specialize(
+                    call.constant("SUBGROUPS", tiling.workgroup / units.subgroups.size),
+                );
+            }
             Method::Workgroup { unroll } => {
                 let whole_tiles = a.rows().is_multiple_of(tiling.m)
                     && b.columns().is_multiple_of(tiling.n)
@@ -196,6 +213,7 @@ impl<'a> Dispatches<'a> {
             Method::Subgroup { .. } => Source::MatmulSubgroup,
             Method::Direct { .. } if self.matrices[1].format.is_some() => Source::MatmulQuantized,
             Method::Direct { .. } => Source::MatmulDirect,
+            Method::Sliced { .. } => Source::MatmulSliced,
             Method::Workgroup { .. } => Source::MatmulWorkgroup,
             Method::Double => Source::MatmulDouble,
         }

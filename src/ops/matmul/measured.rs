@@ -1,11 +1,8 @@
 //! The tilings for the matrix units under NVIDIA's driver, and their measured costs. Plain data.
 //!
-//! The costs, and the constants of `plan.rs`, are a least-squares fit of that file's model to the
-//! times of every plan for 320 random products on an H200. These tilings are the few that keep the
-//! best plan near the best of many more. `Matmul::tune` logs such times for any product.
-//!
-//! The first cost is 2% below its fit, so that the largest tile wins near ties. It loads the least,
-//! and the model leaves out how smaller tiles slow each other down in the L2 cache.
+//! The costs, and the constants of `model.rs`, are a least-squares fit of that file's model to the
+//! times of the likely plans for 450 random products on an H200. These tilings are the few that
+//! keep the best plan near the best of many more. `Matmul::tune` logs such times for any product.
 
 use super::{
     tiling::{Cost, MatmulPath, Method, Problem, Tiling},
@@ -25,6 +22,9 @@ enum Kernel {
     Swapped,
     /// and for quantised weights. Those costs are of Q4_0, at one size.
     Quantized,
+    /// The sliced kernel, for those two layouts of `b`. Its tile here is a cell.
+    SlicedColumns,
+    SlicedRows,
 }
 
 /// The tile in fragments of 16, the grid of subgroups, and the fields of [`Cost`].
@@ -32,28 +32,33 @@ type Entry = (Kernel, [usize; 3], [usize; 2], usize, f64, f64);
 
 #[allow(clippy::approx_constant, reason = "these are measurements")]
 const ENTRIES: &[Entry] = &[
-    (Kernel::Columns, [8, 16, 4], [1, 8], 1, 1.35, 0.0),
-    (Kernel::Columns, [6, 16, 4], [1, 8], 1, 1.016, 0.0),
-    (Kernel::Columns, [5, 8, 4], [1, 4], 2, 0.384, 0.200),
-    (Kernel::Columns, [4, 8, 4], [1, 4], 2, 0.342, 0.160),
-    (Kernel::Columns, [3, 8, 4], [1, 4], 3, 0.231, 0.172),
-    (Kernel::Columns, [1, 4, 8], [1, 4], 5, 0.252, 0.138),
-    (Kernel::Swapped, [16, 8, 4], [8, 1], 1, 1.544, 0.0),
-    (Kernel::Rows, [7, 16, 4], [1, 8], 1, 1.272, 0.0),
-    (Kernel::Rows, [6, 16, 4], [1, 8], 1, 1.150, 0.0),
-    (Kernel::Rows, [5, 8, 4], [1, 4], 2, 0.393, 0.398),
-    (Kernel::Rows, [4, 8, 4], [1, 4], 2, 0.374, 0.301),
-    (Kernel::Rows, [3, 8, 4], [1, 4], 3, 0.348, 0.223),
-    (Kernel::Rows, [2, 8, 4], [1, 4], 4, 0.318, 0.214),
+    (Kernel::Columns, [8, 16, 4], [1, 8], 1, 1.269, 0.0),
+    (Kernel::Columns, [6, 16, 4], [1, 8], 1, 1.017, 0.0),
+    (Kernel::Columns, [4, 8, 4], [1, 4], 2, 0.292, 0.220),
+    (Kernel::Columns, [3, 8, 4], [1, 4], 3, 0.232, 0.213),
+    (Kernel::Columns, [1, 4, 8], [1, 4], 5, 0.220, 0.209),
+    (Kernel::Swapped, [16, 8, 4], [8, 1], 1, 1.342, 0.0),
+    (Kernel::Rows, [7, 16, 4], [1, 8], 1, 1.288, 0.0),
+    (Kernel::Rows, [6, 16, 4], [1, 8], 1, 1.152, 0.0),
+    (Kernel::Rows, [5, 8, 4], [1, 4], 2, 0.421, 0.323),
+    (Kernel::Rows, [4, 8, 4], [1, 4], 2, 0.364, 0.303),
+    (Kernel::Rows, [3, 8, 4], [1, 4], 3, 0.336, 0.213),
+    (Kernel::Rows, [2, 8, 4], [1, 4], 4, 0.278, 0.297),
+    (Kernel::SlicedColumns, [1, 2, 8], [1, 8], 1, 0.084, 0.229),
+    (Kernel::SlicedColumns, [2, 4, 4], [1, 8], 1, 0.118, 0.0),
+    (Kernel::SlicedColumns, [3, 4, 4], [1, 8], 1, 0.058, 0.710),
+    (Kernel::SlicedRows, [1, 2, 4], [1, 16], 1, 0.076, 0.069),
+    (Kernel::SlicedRows, [2, 2, 4], [1, 16], 1, 0.063, 0.444),
+    (Kernel::SlicedRows, [4, 4, 2], [1, 8], 1, 0.109, 0.036),
     (Kernel::Quantized, [8, 16, 4], [1, 8], 1, 2.05, 0.0),
     (Kernel::Quantized, [4, 8, 4], [1, 4], 2, 0.57, 0.25),
     (Kernel::Quantized, [2, 8, 4], [1, 4], 4, 0.50, 0.2),
     (Kernel::Quantized, [1, 4, 4], [1, 4], 7, 0.24, 0.2),
-    (Kernel::Subgroup, [8, 16, 2], [2, 4], 1, 0.788, 0.0),
-    (Kernel::Pinned, [4, 8, 2], [2, 2], 3, 0.220, 0.185),
-    (Kernel::Pinned, [1, 8, 4], [1, 4], 2, 0.283, 0.090),
-    (Kernel::Pinned, [4, 4, 4], [2, 2], 2, 0.297, 0.135),
-    (Kernel::Pinned, [2, 2, 8], [2, 2], 2, 0.293, 0.104),
+    (Kernel::Subgroup, [8, 16, 2], [2, 4], 1, 0.760, 0.0),
+    (Kernel::Pinned, [4, 8, 2], [2, 2], 3, 0.191, 0.227),
+    (Kernel::Pinned, [1, 8, 4], [1, 4], 2, 0.302, 0.093),
+    (Kernel::Pinned, [4, 4, 4], [2, 2], 2, 0.288, 0.161),
+    (Kernel::Pinned, [2, 2, 8], [2, 2], 2, 0.323, 0.110),
 ];
 
 /// Those of `path`, or of both paths, if the device is such and there are any.
@@ -67,8 +72,8 @@ pub(super) fn tilings(
         let has_layout = match kernel {
             _ if problem.is_quantized() => kernel == Kernel::Quantized,
             Kernel::Quantized => false,
-            Kernel::Columns => !problem.b_row_major,
-            Kernel::Rows => problem.b_row_major,
+            Kernel::Columns | Kernel::SlicedColumns => !problem.b_row_major,
+            Kernel::Rows | Kernel::SlicedRows => problem.b_row_major,
             Kernel::Swapped => problem.b_row_major && problem.a_row_major && !problem.has_windows,
             // The direct kernel beats the wide tiles, so they are not worth their pipelines.
             _ => problem.b_row_major || path.is_some() || across <= 4,
@@ -81,6 +86,9 @@ pub(super) fn tilings(
         let method = match kernel {
             Kernel::Subgroup | Kernel::Pinned => {
                 Method::Subgroup { grid, units: matrices, pins_loads: kernel == Kernel::Pinned }
+            }
+            Kernel::SlicedColumns | Kernel::SlicedRows => {
+                Tiling::sliced(matrices, tile, subgroups).method
             }
             _ => Method::Direct {
                 subgroups,

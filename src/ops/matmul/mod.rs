@@ -3,10 +3,13 @@
 mod dispatch;
 mod epilogue;
 mod measured;
+mod model;
 mod operand;
 mod plan;
 mod product;
 mod quantized;
+mod sliced;
+mod subject;
 mod tiling;
 mod tune;
 mod units;

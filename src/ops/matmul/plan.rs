@@ -1,11 +1,10 @@
-//! Chooses the tile for a product, and into how many parts to cut `k`. Plain data.
-//!
-//! It takes the plan that a rough model of a GPU finds fastest. The model's rates are those of one
-//! compute unit of an H200, and only their ratios matter.
+//! Lists the tiles for a product, and the ways to cut `k` into parts. Plain data.
+
+use std::cmp::Reverse;
 
 use super::{
-    measured,
-    tiling::{Cost, FEW_ROWS, MatmulPath, Method, Problem, Tiling, tilings},
+    measured, model, sliced,
+    tiling::{FEW_ROWS, MatmulPath, Method, Problem, Tiling, tilings},
     units::Units,
 };
 use crate::error::{Result, error};
@@ -16,88 +15,35 @@ use crate::error::{Result, error};
 const NARROW: usize = 32;
 const SHALLOW: usize = 128;
 
-/// For a tiling that has not been measured: operations in a microsecond,
-const MATRIX_RATE: f64 = 3.3e6;
-const REGISTER_RATE: f64 = 0.4e6;
-/// bytes in a microsecond through shared memory and from the cache,
-const SHARED_RATE: f64 = 150e3;
-const CACHE_RATE: f64 = 60e3;
-/// microseconds that a step waits for its loads,
-const WAITING: f64 = 0.2;
-/// the registers and the invocations that a compute unit holds,
-const REGISTERS: usize = 1 << 16;
-const INVOCATIONS: usize = 2048;
-/// and the registers that an invocation needs for other than its sums and its loads in flight.
-const OTHER_REGISTERS: usize = 64;
-
-/// Bytes in a microsecond from the device's memory, and of the parts' sums, there and back.
-const MEMORY_RATE: f64 = 35e3;
-const PARTS_RATE: f64 = 45e3;
-/// Microseconds for a workgroup's first loads, to store an element, and for a barrier and the
-/// dispatch that adds up parts.
-const START: f64 = 1.3;
-const STORE: f64 = 73e-6;
-const SECOND_DISPATCH: f64 = 3.0;
-/// Operands of more bytes do not stay in the cache. A step on the matrix units then takes at least
-/// so many microseconds, however little it does.
-const CACHED_BYTES: f64 = 32e6;
-const MEMORY_LATENCY: f64 = 0.76;
-
 /// `k` is cut into two or three parts, or into as many as give each compute unit so many quarters
 /// of a workgroup.
 const QUARTERS: [usize; 8] = [2, 4, 8, 12, 16, 20, 24, 32];
 /// A part takes at least so many steps.
 const MIN_STEPS: usize = 2;
+/// The sliced kernel has many plans that are nearly the same. So many are kept for each cell.
+const SLICED_PLANS: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Plan {
     pub tiling: Tiling,
-    /// Each part of `k` has a workgroup for each tile.
-    pub parts: usize,
+    /// The steps in each part of `k` but the last. A part has a workgroup for each tile.
+    pub steps: usize,
 }
 
 impl Plan {
+    /// With at most so many parts, which are as equal as can be, but no more than are allowed.
+    pub fn even(tiling: Tiling, parts: usize, problem: &Problem, units: &Units) -> Self {
+        let parts = parts.clamp(1, problem.most_parts(&tiling, units));
+        Self { tiling, steps: problem.k.div_ceil(tiling.k).div_ceil(parts) }
+    }
+
     /// The terms in a part, for a product of `k` terms.
     pub fn part_length(&self, k: usize) -> usize {
-        (k.div_ceil(self.tiling.k).div_ceil(self.parts) * self.tiling.k).min(k)
+        (self.steps * self.tiling.k).min(k)
     }
 
-    /// In microseconds.
-    fn time(&self, problem: &Problem, units: &Units, cost: Cost) -> f64 {
-        let (Self { tiling, parts }, Problem { batch, m, n, k, sizes, .. }) = (*self, *problem);
-        let groups = problem.tiles(&tiling).saturating_mul(parts).div_ceil(units.compute_units);
-        let steps = k.div_ceil(tiling.k).div_ceil(parts) as f64;
-        let waves = groups.div_ceil(cost.resident) as f64;
-        let waiting = waves * (START + steps * cost.waiting);
-        let busy = groups as f64 * (steps * cost.busy + (tiling.m * tiling.n) as f64 * STORE);
-
-        let [batch, m, n, k, units] = [batch, m, n, k, units.compute_units].map(|it| it as f64);
-        let [a, b, result] = sizes.map(|it| it as f64);
-        let operands = m * k * a + n * k * b;
-        let stalls =
-            tiling.measured.is_some() && !problem.is_quantized() && operands > CACHED_BYTES;
-        let work = (waiting + busy).max(if stalls { waves * steps * MEMORY_LATENCY } else { 0.0 });
-        let streaming = (operands + batch * m * n * result) / (units * MEMORY_RATE);
-        let adding = SECOND_DISPATCH + parts as f64 * batch * m * n * 8.0 / (units * PARTS_RATE);
-        // The two happen at once, but the shorter is never hidden altogether.
-        (work.powi(2) + streaming.powi(2)).sqrt() + if parts > 1 { adding } else { 0.0 }
-    }
-}
-
-fn estimated_cost(tiling: &Tiling, problem: &Problem) -> Cost {
-    let loaded = (tiling.m * problem.sizes[0] + tiling.n * problem.sizes[1]) * tiling.k;
-    let rate = match tiling.method {
-        _ if tiling.uses_matrix_units() => MATRIX_RATE,
-        // The fewer sums an invocation has, the more it waits for shared memory.
-        Method::Registers { quads: [m, n], .. } => REGISTER_RATE / (0.94 + 0.5 / (m * n) as f64),
-        _ => REGISTER_RATE,
-    };
-    let operations = (2 * tiling.m * tiling.n * tiling.k) as f64;
-    let registers = tiling.m * tiling.n + loaded / 4 + OTHER_REGISTERS * tiling.workgroup;
-    Cost {
-        resident: (REGISTERS / registers).min(INVOCATIONS / tiling.workgroup).max(1),
-        busy: (operations / rate + loaded as f64 / SHARED_RATE).max(loaded as f64 / CACHE_RATE),
-        waiting: WAITING,
+    pub fn parts(&self, k: usize) -> usize {
+        k.div_ceil(self.part_length(k))
     }
 }
 
@@ -113,6 +59,15 @@ impl Problem {
     /// The `f32` that one part writes. Its rows are whole quads.
     pub fn partial_sums(&self) -> usize {
         self.batch * self.m * self.n.next_multiple_of(4)
+    }
+
+    fn most_parts(&self, tiling: &Tiling, units: &Units) -> usize {
+        if matches!(tiling.method, Method::Workgroup { .. } | Method::Double) {
+            return 1;
+        }
+        let filling = QUARTERS[QUARTERS.len() - 1] * units.compute_units / 4 / self.tiles(tiling);
+        let long_enough = self.k.div_ceil(tiling.k) / MIN_STEPS;
+        long_enough.min(units.max_partial_sums / self.partial_sums()).min(filling).max(1)
     }
 }
 
@@ -158,37 +113,57 @@ fn best_path(problem: &Problem, units: &Units, path: Option<MatmulPath>) -> Resu
     })
 }
 
-/// Every plan for the problem with its time, in an order that is always the same. There is one.
+/// The ways to cut `k` for a tiling, with the fewest parts first.
+fn cuts(tiling: Tiling, problem: &Problem, units: &Units) -> Vec<Plan> {
+    let tiles = problem.tiles(&tiling);
+    let filling = QUARTERS.map(|quarters| quarters * units.compute_units / 4 / tiles);
+    let even = [1, 2, 3].into_iter().chain(filling);
+    let mut plans = Vec::from_iter(even.map(|parts| Plan::even(tiling, parts, problem, units)));
+    plans.extend(with_short_last_part(tiling, problem, units));
+    plans.sort_by_key(|plan| Reverse(plan.steps));
+    plans.dedup();
+    plans
+}
+
+/// Where a compute unit holds one workgroup, equal parts may leave many units idle. Those can take
+/// a last part, of several tiles each, if that is shorter than the others.
+fn with_short_last_part(tiling: Tiling, problem: &Problem, units: &Units) -> Option<Plan> {
+    let (tiles, steps) = (problem.tiles(&tiling), problem.k.div_ceil(tiling.k));
+    let (long_parts, idle) = (units.compute_units / tiles, units.compute_units % tiles);
+    let cost = model::cost(&tiling, problem);
+    let is_possible = (1..problem.most_parts(&tiling, units)).contains(&long_parts);
+    if cost.resident > 1 || idle == 0 || !is_possible {
+        return None;
+    }
+    // A long part takes as long as so many short ones, each of which also starts and stores.
+    let turns = tiles.div_ceil(idle);
+    let overhead =
+        (model::fixed_time(&tiling, long_parts + 1) / (cost.busy + cost.waiting)) as usize;
+    let short = steps.checked_sub(long_parts * (turns - 1) * overhead)? / (long_parts * turns + 1);
+    (short >= MIN_STEPS).then(|| Plan { tiling, steps: (steps - short).div_ceil(long_parts) })
+}
+
+/// Every plan for the problem with its time, the fastest first. There is one.
 pub(super) fn plans(
     problem: &Problem,
     units: &Units,
     path: Option<MatmulPath>,
 ) -> Result<Vec<(Plan, f64)>> {
+    let timed = |plan| (plan, model::time(plan, problem, units));
+    let by_time = |a: &(Plan, f64), b: &(Plan, f64)| a.1.total_cmp(&b.1);
     let mut plans = Vec::with_capacity(64);
     for tiling in best_path(problem, units, path)? {
-        let (steps, tiles) = (problem.k.div_ceil(tiling.k), problem.tiles(&tiling));
-        let cost = tiling.measured.unwrap_or_else(|| estimated_cost(&tiling, problem));
-        let filling = QUARTERS.map(|quarters| quarters * units.compute_units / 4 / tiles);
-        let most = match tiling.method {
-            Method::Workgroup { .. } | Method::Double => 1,
-            _ => (steps / MIN_STEPS).min(units.max_partial_sums / problem.partial_sums()),
-        };
-        let most = most.min(filling[QUARTERS.len() - 1]).max(1);
-        let mut last = 0;
-        for parts in [1, 2, 3].into_iter().chain(filling).map(|parts| parts.min(most)) {
-            if parts > last {
-                let plan = Plan { tiling, parts };
-                plans.push((plan, plan.time(problem, units, cost)));
-                last = parts;
-            }
+        if let Method::Sliced { .. } = tiling.method {
+            let mut fitted = Vec::from_iter(sliced::plans(tiling, problem, units).map(timed));
+            fitted.sort_by(by_time);
+            fitted.dedup();
+            plans.extend(fitted.into_iter().take(SLICED_PLANS));
+        } else {
+            plans.extend(cuts(tiling, problem, units).into_iter().map(timed));
         }
     }
+    plans.sort_by(by_time);
     Ok(plans)
-}
-
-/// The index of the plan that takes the least time.
-pub(super) fn fastest(plans: &[(Plan, f64)]) -> usize {
-    (0..plans.len()).min_by(|&a, &b| plans[a].1.total_cmp(&plans[b].1)).unwrap_or(0)
 }
 
 #[cfg(test)]
@@ -241,8 +216,7 @@ mod tests {
     }
 
     fn choice(units: &Units, problem: Problem) -> Plan {
-        let plans = plans(&problem, units, None).unwrap();
-        plans[fastest(&plans)].0
+        plans(&problem, units, None).unwrap()[0].0
     }
 
     fn tiling(units: &Units, m: usize, n: usize) -> Tiling {
@@ -275,8 +249,8 @@ mod tests {
     #[test]
     fn only_some_devices_get_the_largest_tile() {
         let sides = |units: &Units| {
-            let Plan { tiling, parts } = choice(units, problem([4096; 3]));
-            [tiling.m, tiling.n, tiling.workgroup, parts]
+            let plan @ Plan { tiling, .. } = choice(units, problem([4096; 3]));
+            [tiling.m, tiling.n, tiling.workgroup, plan.parts(4096)]
         };
         assert_eq!(sides(&largest()), [128, 256, 256, 1]);
         assert_eq!(sides(&with_subgroups(64)), [128, 128, 512, 1]);
@@ -293,23 +267,41 @@ mod tests {
     fn k_is_cut_until_the_device_is_full_and_not_for_a_small_product() {
         let groups = |units: &Units, shape| {
             let plan = choice(units, problem(shape));
-            problem(shape).tiles(&plan.tiling) * plan.parts
+            problem(shape).tiles(&plan.tiling) * plan.parts(shape[2])
         };
         for shape in [[64, 64, 262_144], [32, 4096, 14_336], [512, 2048, 8192], [8, 256, 16_384]] {
             assert!(groups(&largest(), shape) >= 100, "{shape:?}");
         }
         assert!(groups(&Units { compute_units: 8, ..largest() }, [64, 64, 262_144]) <= 64);
         for shape in [[32, 384, 384], [1, 4096, 4096], [8192, 384, 384]] {
-            assert_eq!(choice(&largest(), problem(shape)).parts, 1, "{shape:?}");
+            assert_eq!(choice(&largest(), problem(shape)).parts(shape[2]), 1, "{shape:?}");
         }
     }
 
     #[test]
-    fn weights_that_come_from_memory_get_several_workgroups_for_each_compute_unit() {
+    fn weights_that_come_from_memory_get_many_subgroups_for_each_compute_unit() {
         for shape in [[32, 14_336, 4096], [64, 14_336, 4096], [63, 16_320, 8832]] {
             let plan = choice(&measured(), problem(shape));
-            assert!(problem(shape).tiles(&plan.tiling) * plan.parts > 200, "{shape:?}: {plan:?}");
+            let groups = problem(shape).tiles(&plan.tiling) * plan.parts(shape[2]);
+            assert!(groups * plan.tiling.workgroup > 200 * 128, "{shape:?}: {plan:?}");
         }
+    }
+
+    #[test]
+    fn a_small_result_gets_about_one_tile_for_each_compute_unit_and_one_dispatch() {
+        for shape in [[127, 320, 2816], [341, 832, 1152], [118, 2560, 1024], [25, 2112, 2240]] {
+            let plan = choice(&measured(), problem(shape));
+            assert!((100..=132).contains(&problem(shape).tiles(&plan.tiling)), "{plan:?}");
+            assert_eq!(plan.parts(shape[2]), 1, "{plan:?}");
+        }
+    }
+
+    #[test]
+    fn units_that_would_be_idle_take_a_short_last_part() {
+        let problem = Problem { b_row_major: true, ..problem([196, 10_304, 4736]) };
+        let plan = choice(&measured(), problem);
+        assert_eq!([problem.tiles(&plan.tiling), plan.parts(problem.k)], [82, 2]);
+        assert!((3100..3400).contains(&plan.part_length(problem.k)), "{plan:?}");
     }
 
     /// The tests on a device reach each tile through these shapes.
@@ -333,23 +325,28 @@ mod tests {
             [(DirectMatrices, false), (DirectMatrices, true), (SubgroupMatrices, true)]
         {
             let any = Problem { b_row_major, ..problem([1; 3]) };
-            for tiling in tilings(path, &any, &measured()) {
+            let is_fixed = |it: &Tiling| !matches!(it.method, Method::Sliced { .. });
+            for tiling in tilings(path, &any, &measured()).into_iter().filter(is_fixed) {
                 let batch = Problem { batch: 264, m: tiling.m, n: tiling.n, k: 1024, ..any };
                 let plans = plans(&batch, &measured(), Some(path)).unwrap();
-                assert_eq!(plans[fastest(&plans)].0.tiling, tiling);
+                assert_eq!(plans[0].0.tiling, tiling);
             }
         }
     }
 
     #[test]
     fn a_growing_batch_of_rows_takes_few_tiles() {
-        for units in [largest(), measured()] {
+        for (units, b_row_major) in [(largest(), false), (measured(), false), (measured(), true)] {
             let mut tiles = Vec::new();
             for m in 1..=4096 {
-                let tiling = choice(&units, problem([m, 4096, 4096])).tiling;
+                let mut tiling =
+                    choice(&units, Problem { b_row_major, ..problem([m, 4096, 4096]) }).tiling;
+                if let Method::Sliced { cell, .. } = tiling.method {
+                    [tiling.m, tiling.n] = cell;
+                }
                 tiles.extend(Some(tiling).filter(|tiling| !tiles.contains(tiling)));
             }
-            assert!(tiles.len() <= 7, "{tiles:#?}");
+            assert!(tiles.len() <= if b_row_major { 9 } else { 7 }, "{tiles:#?}");
         }
     }
 
@@ -358,13 +355,15 @@ mod tests {
         fn parts_are_whole_steps_and_their_sums_can_be_bound(
             shape in (1..300usize, 1..3000usize, 1..300_000usize),
             max_partial_sums in 0..1usize << 22,
+            is_measured: bool,
         ) {
-            let (problem, units) = (problem(shape.into()), Units { max_partial_sums, ..largest() });
+            let units = Units { max_partial_sums, is_measured, ..largest() };
+            let problem = problem(shape.into());
             for (plan, _) in plans(&problem, &units, None).unwrap() {
                 let length = plan.part_length(problem.k);
                 prop_assert!(length == problem.k || length.is_multiple_of(plan.tiling.k));
-                prop_assert!(problem.k.div_ceil(length) <= plan.parts);
-                prop_assert!(plan.parts == 1 || problem.partial_sums() * plan.parts <= max_partial_sums);
+                let parts = plan.parts(problem.k);
+                prop_assert!(parts == 1 || problem.partial_sums() * parts <= max_partial_sums);
             }
         }
     }

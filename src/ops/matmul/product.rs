@@ -5,10 +5,9 @@ use super::{
     dispatch::Dispatches,
     epilogue::Epilogue,
     operand::{Matrices, Windows},
-    plan::{Plan, fastest, plans},
-    tiling::{Problem, Tiling, VECTOR},
-    tune,
-    units::Units,
+    plan::Plan,
+    subject::Subject,
+    tiling::{Tiling, VECTOR},
 };
 use crate::{
     Result,
@@ -65,8 +64,7 @@ impl Product {
 
         check_length(a.shape()[a.rank() - 1])?;
         let (a, b) = (Matrices::new(op, &a, false)?, Matrices::new(op, &b, false)?);
-        let choice = self.choose(op, [&a, &b, &result])?;
-        let plan = choice.plan();
+        let plan = self.choose(op, [&a, &b, &result])?;
         if !epilogue.fuses(op, &plan.tiling, out) {
             return in_two_dispatches(op, a.batch.storage, epilogue, out, |sums| {
                 self.record(op, a.view(), b.view(), &Epilogue::default(), sums)
@@ -75,7 +73,7 @@ impl Product {
         match side_to_cut(op, plan, [&a, &b, &result], epilogue) {
             Some(Side::K) => self.cut_sums(op, [a.view(), b.view()], epilogue, out),
             Some(side) => self.cut_result(op, side, [a.view(), b.view()], epilogue, out),
-            None => self.run(op, &choice, [&a, &b, &result], epilogue),
+            None => self.run(op, plan, [&a, &b, &result], epilogue),
         }
     }
 
@@ -93,8 +91,7 @@ impl Product {
     ) -> Result<()> {
         let a = Matrices::of_windows(firsts.clone(), windows);
         let (weights, result) = (Matrices::new(op, b, false)?, Matrices::new(op, out, true)?);
-        let choice = self.choose(op, [&a, &weights, &result])?;
-        let plan = choice.plan();
+        let plan = self.choose(op, [&a, &weights, &result])?;
         ensure!(
             side_to_cut(op, plan, [&a, &weights, &result], epilogue).is_none(),
             LimitExceeded,
@@ -107,7 +104,7 @@ impl Product {
             .into_iter()
             .all(|it| it.batch.layout.span() - 1 + it.span() <= room(op, it.batch.storage));
         if epilogue.fuses(op, &plan.tiling, out) && (is_whole || epilogue.bias.is_none()) {
-            return self.run(op, &choice, [&a, &weights, &result], epilogue);
+            return self.run(op, plan, [&a, &weights, &result], epilogue);
         }
         let by_group = |bias: &DynTensor| bias.reshape(&[out.shape()[0], 1, out.shape()[2]]);
         let bias = epilogue.bias.as_ref().map(by_group).transpose()?;
@@ -116,18 +113,16 @@ impl Product {
         })
     }
 
-    fn choose(&self, op: &Op, matrices: [&Matrices; 3]) -> Result<Choice> {
-        let (types, problem) = (matrices.map(|it| it.batch.storage), problem(matrices));
-        let plans = plans(&problem, &Units::of(op, [types[0], types[1]]), self.path)?;
-        let subject = tune::Subject { problem, types, path: self.path };
-        let tuned = op.ctx.adapter().tuned(|| subject.key());
-        Ok(Choice { index: tuned.unwrap_or_else(|| fastest(&plans)), plans, subject })
+    /// The plan that was tuned for such a product, or else the one that the model finds fastest.
+    pub(super) fn choose(&self, op: &Op, matrices: [&Matrices; 3]) -> Result<Plan> {
+        let subject = Subject::of(matrices, self.path);
+        op.ctx.adapter().choices().get(subject.key(), || Ok(subject.plans(op)?[0].0))
     }
 
     fn run(
         &self,
         op: &Op,
-        choice: &Choice,
+        plan: Plan,
         matrices: [&Matrices; 3],
         epilogue: &Epilogue,
     ) -> Result<()> {
@@ -139,12 +134,12 @@ impl Product {
             let [a, b] = for_kernel(op, &plan.tiling, [matrices[0], matrices[1]])?;
             Dispatches::record(op, plan, [&a, &b, matrices[2]], epilogue)
         };
-        run(op, choice.plan())?;
+        run(op, plan)?;
         if !self.tunes {
             return Ok(());
         }
         let fits = |plan| side_to_cut(op, plan, matrices, epilogue).is_none();
-        choice.subject.tune(op, &choice.plans, fits, run, &matrices[2].view())
+        Subject::of(matrices, self.path).tune(op, fits, run, &matrices[2].view())
     }
 
     /// Computes each half of the result's rows or columns on its own.
@@ -186,32 +181,6 @@ impl Product {
             let (a, b) = (a.slice(a.rank() - 1, half.clone())?, b.slice(b.rank() - 2, half)?);
             self.record(op, a, b, epilogue, out)
         })
-    }
-}
-
-struct Choice {
-    plans: Vec<(Plan, f64)>,
-    index: usize,
-    subject: tune::Subject,
-}
-
-impl Choice {
-    fn plan(&self) -> Plan {
-        self.plans[self.index].0
-    }
-}
-
-pub(super) fn problem(matrices @ [a, b, result]: [&Matrices; 3]) -> Problem {
-    Problem {
-        batch: result.batch.layout.len(),
-        m: result.rows(),
-        n: result.columns(),
-        k: a.columns(),
-        a_row_major: a.row_major,
-        b_row_major: b.row_major,
-        has_vectors: a.has_vectors(VECTOR) && b.has_vectors(VECTOR),
-        sizes: matrices.map(|it| if it.format.is_some() { 1 } else { it.batch.storage.size() }),
-        has_windows: a.windows.is_some(),
     }
 }
 

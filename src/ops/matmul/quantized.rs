@@ -1,12 +1,8 @@
 //! The product with quantised weights, which the kernel turns into `f16` as it goes.
 
 use super::{
-    Epilogue, MatmulPath, Product, VECTOR,
-    dispatch::Dispatches,
-    operand::Matrices,
-    plan::{fastest, plans},
-    product::{as_one_matrix, problem},
-    units::Units,
+    Epilogue, MatmulPath, Product, VECTOR, dispatch::Dispatches, operand::Matrices,
+    product::as_one_matrix, units::Units,
 };
 use crate::{
     Result,
@@ -53,15 +49,16 @@ impl Product {
             return Ok(false);
         };
 
+        let direct = Self { path: Some(MatmulPath::DirectMatrices), tunes: false };
         for rows in chunks(outputs, slab) {
             let first_word = weights.data.select(0, rows.start * format.pitch / 4)?;
             let b = Matrices::of_blocks(first_word, format, [rows.len(), inputs]);
             let batch = out.select(0, 0)?.select(0, rows.start)?;
             let result = Matrices { batch, line_length: rows.len(), ..result.clone() };
             let matrices = [&a, &b, &result];
-            let plans = plans(&problem(matrices), &units, Some(MatmulPath::DirectMatrices))?;
+            let plan = direct.choose(op, matrices)?;
             let epilogue = epilogue.slice(2, 1, rows)?;
-            Dispatches::record(op, plans[fastest(&plans)].0, matrices, &epilogue)?;
+            Dispatches::record(op, plan, matrices, &epilogue)?;
         }
         Ok(true)
     }

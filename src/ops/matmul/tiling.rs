@@ -25,8 +25,8 @@ pub enum MatmulPath {
     SubgroupMatrices,
     /// The matrix units through `VK_NV_cooperative_matrix2`, for `f16` and `bf16`.
     WorkgroupMatrices,
-    /// As `SubgroupMatrices`, with one operand kept out of shared memory. That is fast only where
-    /// the fragments are laid out as NVIDIA's are, and very slow elsewhere.
+    /// As `SubgroupMatrices`, with one operand or both kept out of shared memory. That is fast only
+    /// where the fragments are laid out as NVIDIA's are, and very slow elsewhere.
     DirectMatrices,
 }
 
@@ -53,6 +53,7 @@ pub(super) enum Method {
     Registers { quads: [usize; 2], stages: usize, unroll: bool },
     Subgroup { grid: [usize; 2], units: SubgroupUnits, pins_loads: bool },
     Direct { subgroups: usize, units: SubgroupUnits, swaps: bool, pins_loads: bool },
+    Sliced { cell: [usize; 2], units: SubgroupUnits },
     Workgroup { unroll: usize },
     Double,
 }
@@ -134,6 +135,12 @@ impl Tiling {
         Self { method, ..Self::subgroups(units, tile, [1, subgroups]) }
     }
 
+    /// The tile is one cell, until `sliced.rs` fits it to a problem.
+    pub fn sliced(units: SubgroupUnits, cell: [usize; 3], subgroups: usize) -> Self {
+        let tiling = Self::subgroups(units, cell, [1, subgroups]);
+        Self { method: Method::Sliced { cell: [tiling.m, tiling.n], units }, ..tiling }
+    }
+
     /// Only whole runs of unrolled steps are fast, so a shallow product unrolls fewer.
     fn workgroups([m, n, k]: [usize; 3], workgroup: usize, depth: usize) -> Self {
         let unroll = [16, 4].into_iter().find(|steps| steps * k <= depth).unwrap_or(1);
@@ -145,16 +152,13 @@ impl Tiling {
             Method::FewRows { .. } => MatmulPath::FewRows,
             Method::Registers { .. } | Method::Double => MatmulPath::Registers,
             Method::Subgroup { .. } => MatmulPath::SubgroupMatrices,
-            Method::Direct { .. } => MatmulPath::DirectMatrices,
+            Method::Direct { .. } | Method::Sliced { .. } => MatmulPath::DirectMatrices,
             Method::Workgroup { .. } => MatmulPath::WorkgroupMatrices,
         }
     }
 
     pub fn uses_matrix_units(&self) -> bool {
-        matches!(
-            self.method,
-            Method::Subgroup { .. } | Method::Direct { .. } | Method::Workgroup { .. }
-        )
+        !matches!(self.path(), MatmulPath::FewRows | MatmulPath::Registers)
     }
 
     /// The shared memory that the kernel declares, for the worst layout of the operands.
@@ -166,6 +170,9 @@ impl Tiling {
             Method::Registers { stages, .. } => stages * k * (m + n + 4) * 4,
             Method::Subgroup { .. } => (padded(m) + padded(n)) * 2,
             Method::Direct { swaps, .. } => padded(if swaps { n } else { m }) * 4,
+            Method::Sliced { cell: [_, columns], units } => {
+                self.workgroup / units.subgroups.size * units.fragment * columns * 4 + 16
+            }
             Method::Workgroup { .. } => 0,
             Method::Double => k * (m + n + 1) * 8,
         }
@@ -229,7 +236,7 @@ pub(super) fn tilings(path: MatmulPath, problem: &Problem, units: &Units) -> Vec
         ],
         (MatmulPath::SubgroupMatrices | MatmulPath::DirectMatrices, None) => vec![],
         (MatmulPath::DirectMatrices, Some(units)) => {
-            vec![Tiling::direct(units, [2, 4, 4], 2)]
+            vec![Tiling::direct(units, [2, 4, 4], 2), Tiling::sliced(units, [1, 2, 2], 4)]
         }
         (MatmulPath::SubgroupMatrices, Some(units)) => vec![
             Tiling::subgroups(units, [8, 16, 2], [2, 4]),

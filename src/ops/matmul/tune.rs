@@ -2,12 +2,7 @@
 
 use std::time::Duration;
 
-use xxhash_rust::xxh3::xxh3_128;
-
-use super::{
-    plan::Plan,
-    tiling::{MatmulPath, Problem},
-};
+use super::{plan::Plan, subject::Subject};
 use crate::{
     Context, Result,
     bench::{Bench, Tuner, Workload},
@@ -31,37 +26,17 @@ const MAX_TIME: Duration = Duration::from_millis(100);
 /// sum and the rounding to `bf16` move it by much less, and a missing part or tile by much more.
 const TOLERANCE: f64 = 0.02;
 
-/// All that a winner depends on, but for the device.
-#[derive(Debug)]
-pub(super) struct Subject {
-    pub problem: Problem,
-    pub types: [Storage; 3],
-    pub path: Option<MatmulPath>,
-}
-
 impl Subject {
-    pub fn key(&self) -> u128 {
-        let Problem { batch, m, n, k, a_row_major, b_row_major, has_vectors, has_windows, .. } =
-            self.problem;
-        let [a, b, result] = self.types.map(|storage| storage as usize);
-        let layouts = [a_row_major, b_row_major, has_windows].map(usize::from);
-        let path = self.path.map_or(0, |path| 1 + path as usize);
-        let words = [[batch, m, n], [k, path, has_vectors.into()], [a, b, result], layouts];
-        xxh3_128(bytemuck::bytes_of(&words))
-    }
-
     /// `run` queues a plan, which writes `out`. That holds the right result at first.
     pub fn tune(
         &self,
         op: &Op,
-        plans: &[(Plan, f64)],
         fits: impl Fn(Plan) -> bool,
         run: impl Fn(&Op, Plan) -> Result<()>,
         out: &DynTensor,
     ) -> Result<()> {
-        let mut ranked = Vec::from_iter(plans.iter().filter(|(plan, _)| fits(*plan)));
-        ranked.sort_by(|a, b| a.1.total_cmp(&b.1));
-        let candidates = Vec::from_iter(ranked.iter().take(CANDIDATES).map(|(plan, _)| *plan));
+        let ranked = self.plans(op)?.into_iter().map(|(plan, _)| plan);
+        let candidates = Vec::from_iter(ranked.filter(|&plan| fits(plan)).take(CANDIDATES));
         let (op, run) = (&op.unchecked(), &run);
         let right = converted(op, out, out.storage)?;
 
@@ -81,8 +56,7 @@ impl Subject {
                 Err(error) => log::warn!("`{op}` fails with {plan:?}: {error}"),
             }
         }
-        let index = plans.iter().position(|(plan, _)| plan == tuned.winner());
-        index.into_iter().for_each(|index| op.ctx.adapter().remember_tuned(self.key(), index));
+        op.ctx.adapter().choices().keep(self.key(), *tuned.winner());
         Ok(())
     }
 }

@@ -30,6 +30,8 @@ const SHARED_BYTES: usize = 17;
 /// get one kernel, up to its length, so that a sequence which grows compiles nothing new.
 const FEW_ROWS: usize = 256;
 const GENERAL_LENGTH: usize = 4096;
+/// The bytes that the cache writes to memory as one.
+const SECTOR: usize = 32;
 /// The binding of the weight, or of the measures of the rows.
 const FOURTH: usize = 3;
 
@@ -76,10 +78,15 @@ impl RowTiling {
                 ..Self::within(GENERAL_LENGTH, [1; 2], MAX_LANES, device)
             };
         }
+        // One workgroup on a compute unit that writes split sectors is slower than reading twice.
+        let is_slow = |it: &Self| {
+            let Teams { workgroup, neighbours, .. } = it.teams;
+            workgroup == MAX_LANES && neighbours < width.min(FULL_WIDTH) && !width.is_multiple_of(8)
+        };
+        let holding = Self::holding(length, width, device).filter(|it| !is_slow(it));
         // A row in parts is read twice, so it must waste even less of each cache line.
         let workgroup = if width > FULL_WIDTH { 2 * WORKGROUP } else { WORKGROUP };
-        Self::holding(length, width, device)
-            .unwrap_or_else(|| Self::within(length, [width, 2 * FULL_WIDTH], workgroup, device))
+        holding.unwrap_or_else(|| Self::within(length, [width, 2 * FULL_WIDTH], workgroup, device))
     }
 
     /// A norm has one team for all of a long row, so that team must be as large as it can be.
@@ -143,7 +150,7 @@ pub(super) fn record(
         true => RowTiling::for_softmax(row.size, walk.count(), width, op.device()),
         false => RowTiling::for_norm(row.size, width, op.device()),
     };
-    let rows = Rows { normalize, tensors, weight, row, tiling };
+    let rows = Rows { normalize, tensors, weight, row, tiling, folded: None };
     let item = Item { noun: "row", spans: row.spans() };
     for_each_piece(op, walk, tensors, item, MAX_AXES, |piece| {
         match is_softmax && !rows.tiling.row_fits {
@@ -159,6 +166,8 @@ struct Rows<'a> {
     weight: Option<DynTensor>,
     row: Axis,
     tiling: RowTiling,
+    /// The width and the elements of a slab that has been folded.
+    folded: Option<[usize; 2]>,
 }
 
 impl Rows<'_> {
@@ -178,10 +187,37 @@ impl Rows<'_> {
         let tiling = RowTiling::within(row.size, [1; 2], MAX_LANES, op.device());
         let tiling = RowTiling { quads: QUADS, row_fits: false, may_align: false, ..tiling };
         let tensors = [Some(&peaks), Some(&sums), None];
-        let combining = Rows { normalize: self.normalize, tensors, weight: None, row, tiling };
+        let combining = Rows { tensors, weight: None, row, tiling, ..*self };
         combining.dispatch(&op.unchecked(), &each, Stage::CombineParts, Some(&of_rows))?;
 
-        self.dispatch(op, walk, Stage::WriteParts, Some(&of_rows))
+        match self.fold(op, walk) {
+            Some((rows, walk)) => rows.dispatch(op, &walk, Stage::WriteParts, Some(&of_rows)),
+            None => self.dispatch(op, walk, Stage::WriteParts, Some(&of_rows)),
+        }
+    }
+
+    /// The rows of the folded slabs, if they are dense and their lines would split sectors.
+    fn fold(&self, op: &Op, walk: &Walk) -> Option<(Self, Walk)> {
+        let (line, sector) = (*walk.axes.first()?, SECTOR / self.tensors[RESULT]?.storage.size());
+        let is_dense = line.strides == self.tensors.map(|tensor| usize::from(tensor.is_some()))
+            && self.row.strides == line.strides.map(|stride| stride * line.size);
+        let lines = (1..=sector).find(|lines| (lines * line.size).is_multiple_of(sector))?;
+        if !is_dense || lines == 1 {
+            return None;
+        }
+        let mut walk = walk.clone();
+        walk.axes[0].size *= lines;
+        let strides = self.row.strides.map(|stride| stride * lines);
+        let row = Axis { size: self.row.size.div_ceil(lines) + 1, strides };
+        let tiling = RowTiling::within(
+            row.size,
+            [walk.axes[0].size, 2 * FULL_WIDTH],
+            WORKGROUP,
+            op.device(),
+        );
+        let tiling = RowTiling { may_align: false, ..tiling };
+        let folded = Some([line.size, line.size * self.row.size]);
+        Some((Self { weight: None, row, tiling, folded, ..*self }, walk))
     }
 
     fn dispatch(
@@ -191,8 +227,9 @@ impl Rows<'_> {
         stage: Stage,
         measures: Option<&DynTensor>,
     ) -> Result<()> {
-        let Self { normalize, tensors, row, tiling, .. } = self;
-        let mut call = Call::new(op, Source::Normalize, walk, *tensors, row.spans())?;
+        let Self { normalize, tensors, row, tiling, folded, .. } = self;
+        let spans = folded.map_or(row.spans(), |[_, size]| [size + 1 - walk.axes[0].size; 3]);
+        let mut call = Call::new(op, Source::Normalize, walk, *tensors, spans)?;
         if normalize.kind == Normalization::Softmax {
             // A mask holds infinities on purpose, so the check for non-finite values must not name
             // it as the cause of a NaN.
@@ -209,6 +246,7 @@ impl Rows<'_> {
             .constant("QUADS", tiling.quads)
             .constant("ROW_FITS", tiling.row_fits || is_in_parts)
             .constant("STAGE", stage as usize)
+            .constant("FOLDS", folded.is_some())
             .constant("KIND", normalize.kind as usize)
             .constant("HAS_ADDEND", tensors[SECOND].is_some())
             .constant("HAS_WEIGHT", self.weight.is_some())
@@ -218,6 +256,7 @@ impl Rows<'_> {
         let scale = Scale::new(normalize.scale);
         let floats = [normalize.epsilon, scale.x, scale.addend, scale.exponent];
         let floats = floats.map(|it| it.to_bits() as usize);
-        call.run(groups, &[&row.strides[..], &[row.size, weight_origin], &floats].concat())
+        let slab = folded.unwrap_or_default();
+        call.run(groups, &[&row.strides[..], &[row.size, weight_origin], &floats, &slab].concat())
     }
 }

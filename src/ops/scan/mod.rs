@@ -1,6 +1,7 @@
 //! Prefix sums, and the other work that their kernels do.
 
 mod look_back;
+mod slabs;
 mod tiles;
 
 pub(super) use self::tiles::Operator;
@@ -88,6 +89,9 @@ pub(super) fn prefix_sum_into(
             return look_back::record(op, &x, axis, exclusive, out);
         }
         let mode = if exclusive { Mode::Exclusive } else { Mode::Inclusive };
+        if tiles.reads_twice(op, &x) && slabs::record(op, &x, axis, mode, out)? {
+            return Ok(());
+        }
         tiles.scan(op, &x, mode, out)
     })
 }

@@ -111,6 +111,13 @@ impl Grid {
         rows.div_ceil(self.tile()[1]) * self.workgroup >= ENOUGH_INVOCATIONS
     }
 
+    /// Whether one workgroup takes all the tiles of a row of `x`, in turn.
+    fn takes_whole_rows(&self, x: &DynTensor, axis: usize) -> bool {
+        let length = x.shape()[axis];
+        let most = if self.fills_device(x.layout.len() / length) { MAX_TILES } else { FEW_TILES };
+        length.div_ceil(self.tile()[0]) <= most
+    }
+
     fn steps_across(&self) -> bool {
         self.short_rows && !self.direct
     }
@@ -151,6 +158,10 @@ impl Tiles<'_> {
         length < RAGGED && !length.is_power_of_two() && grid.fills_device(x.layout.len() / length)
     }
 
+    pub fn reads_twice(self, op: &Op, x: &DynTensor) -> bool {
+        !Grid::of(op, x, self.axis).takes_whole_rows(x, self.axis)
+    }
+
     pub fn scan(self, op: &Op, x: &DynTensor, mode: Mode, out: &DynTensor) -> Result<()> {
         self.scan_on(op, Grid::of(op, x, self.axis), x, mode, out)
     }
@@ -166,8 +177,7 @@ impl Tiles<'_> {
         let ([span, _], length) = (grid.tile(), x.shape()[self.axis]);
         // The last tile carries into none.
         let carrying = (length - 1) / span;
-        if carrying < if grid.fills_device(x.layout.len() / length) { MAX_TILES } else { FEW_TILES }
-        {
+        if grid.takes_whole_rows(x, self.axis) {
             let grid = Grid { in_turn: carrying > 0, ..grid };
             return self.dispatch(op, &grid, mode, [Some(x), None, Some(out)]);
         }
@@ -179,11 +189,17 @@ impl Tiles<'_> {
         });
         let carries = self.for_tiles(op, x, carrying)?;
         let keys = last_keys.transpose()?;
-        // The totals are few and in the cache, so a workgroup for each row is quicker than wide loads.
-        let narrow = Grid::for_width(op, &totals, self.axis, 1);
-        let between = Tiles { keys: keys.as_ref(), ..self };
-        between.scan_on(op, narrow, &totals, Mode::Inclusive, &carries)?;
+        Tiles { keys: keys.as_ref(), ..self }.scan_totals(op, &totals, &carries)?;
         self.dispatch(op, &grid, mode, [Some(x), Some(&carries), Some(out)])
+    }
+
+    /// The totals are few and in the cache, so what counts is to scan a row in one tile. Direct
+    /// loads are the least work, and a workgroup for each row holds more.
+    pub fn scan_totals(self, op: &Op, totals: &DynTensor, carries: &DynTensor) -> Result<()> {
+        let direct = Grid::for_width(op, totals, self.axis, FULL_WIDTH);
+        let fits = totals.shape()[self.axis] <= direct.tile()[0];
+        let grid = if fits { direct } else { Grid::for_width(op, totals, self.axis, 1) };
+        self.scan_on(op, grid, totals, Mode::Inclusive, carries)
     }
 
     /// Writes just the last element of the scan. `out` has size 1 along the axis.
