@@ -3,9 +3,9 @@
 //
 // Small tiles are bound by the cache's bandwidth, so the best is the one that gives each compute
 // unit exactly one workgroup. The tile's sides are therefore arguments. It is a grid of cells of
-// TILE_M x TILE_N, a power of two of them each way, which may overhang it. The subgroups of a cell
-// each take a slice of k, and load both operands straight into fragments, with no barrier between
-// them. At the end they add their sums in a fixed order, through shared memory.
+// TILE_M x TILE_N, a power of two of them each way, which may overhang it. A cell has at least
+// two subgroups. Each takes a slice of k, and loads both operands straight into fragments, with no
+// barrier. At the end they add their sums in a fixed order, through shared memory.
 //
 // Of every 32 terms, a lane loads eight neighbours from each operand. Those are not the terms that
 // a fragment wants from that lane, but a sum may take its terms in any order.
@@ -125,7 +125,7 @@ void share(uint fragment_row) {
 vec4 sum_of_slices(uint index) {
 #define SLICE(i) blocks[index + ((i) * BLOCK << CELL_BITS)]
 #define FOUR_SLICES(i) ((SLICE(i) + SLICE(i + 1)) + (SLICE(i + 2) + SLICE(i + 3)))
-    if (SLICES < 4) return SLICES == 1 ? SLICE(0) : SLICE(0) + SLICE(1);
+    if (SLICES == 2) return SLICE(0) + SLICE(1);
     vec4 sum = FOUR_SLICES(0);
     if (SLICES > 4) sum += FOUR_SLICES(4);
     if (SUBGROUPS > 8 && SLICES > 8) sum += FOUR_SLICES(8) + FOUR_SLICES(12);

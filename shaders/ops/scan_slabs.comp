@@ -78,10 +78,13 @@ uvec2 scan_totals(Value own) {
     return uvec2(before, total);
 }
 
-// An invocation stays in its columns, so this needs no tile.
-void write_totals(uint start, uint segment) {
+// An invocation stays in its columns, so this needs no tile. It goes backwards, to leave in the
+// cache what the scan reads first.
+void write_totals(uint first, uint segment) {
     const uint LINES = TOTALS_IN_FLIGHT / COLUMNS;
-    [[dont_unroll]] for (; start < end; start += LINES * runs * width) {
+    uint stride = LINES * runs * width;
+    [[dont_unroll]] for (uint left = div_ceil(end - first, stride); left > 0; left--) {
+        uint start = first + (left - 1) * stride;
         Value values[COLUMNS][LINES];
         EACH(j, COLUMNS) EACH(i, LINES) {
             uint own = column + j * WORKGROUP, at = start + (i * runs + run) * width + own;

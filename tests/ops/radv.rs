@@ -81,7 +81,11 @@ fn run_rows<T: Float>(ctx: &Context) -> Result<()> {
         ops::layer_norm(&x, 1e-5).weight(&vector).bias(&vector).run(ctx)?;
         ops::rms_norm(&x, 1e-5).weight(&vector).run(ctx)?;
     }
-    ops::softmax(&Tensor::<T>::zeros(ctx, &[8192, 300])?).axis(0).run(ctx).map(drop)
+    [3, 21, 101, 167, 300, 1031].into_iter().try_for_each(|width| {
+        let columns = Tensor::<T>::zeros(ctx, &[8192, width])?;
+        ops::prefix_sum(&columns).axis(0).run(ctx)?;
+        ops::softmax(&columns).axis(0).run(ctx).map(drop)
+    })
 }
 
 fn run_images<T: Float>(ctx: &Context) -> Result<()> {
@@ -187,6 +191,7 @@ fn every_kernel_builds_and_none_spills_registers() {
         "normalize",
         "reduce",
         "scan_wide",
+        "scan_slabs",
         "scan_tiles",
         "sort",
         "window",

@@ -38,11 +38,11 @@ const SWAPPED_STORE: f64 = 177e-6;
 const CACHED_BYTES: f64 = 24e6;
 const MEMORY_LATENCY: f64 = 0.1;
 
-/// For the sliced kernel: microseconds to start and to store, and for each fragment of sums that
+/// For the sliced kernel: microseconds more to start, and for each fragment of sums that
 /// goes through shared memory; and the bytes in a microsecond that reach a compute unit.
-const SLICED_START: f64 = 1.5;
-const SHARED_FRAGMENT: f64 = 0.02;
-const SLICED_RATE: f64 = 146e3;
+const SLICED_START: f64 = 0.2;
+const SHARED_FRAGMENT: f64 = 0.018;
+const SLICED_RATE: f64 = 128e3;
 
 pub(super) fn cost(tiling: &Tiling, problem: &Problem) -> Cost {
     tiling.measured.unwrap_or_else(|| estimated_cost(tiling, problem))
@@ -83,7 +83,8 @@ fn work(plan: Plan, problem: &Problem, units: usize, latency: f64) -> f64 {
         let rounds = steps.div_ceil(subgroups / cells);
         let stepping = rounds as f64 * waiting + (steps * cells) as f64 * busy;
         let loaded = (tiling.m + tiling.n) * steps * tiling.k * problem.sizes[0];
-        let fixed = SLICED_START + (shared * subgroups) as f64 * SHARED_FRAGMENT;
+        let sharing = (shared * subgroups) as f64 * SHARED_FRAGMENT;
+        let fixed = SLICED_START + fixed_time(&tiling, parts) + sharing;
         return fixed + stepping.hypot(loaded as f64 / SLICED_RATE);
     }
     let groups = tiles.saturating_mul(parts).div_ceil(units);

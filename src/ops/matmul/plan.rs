@@ -304,6 +304,19 @@ mod tests {
         assert!((3100..3400).contains(&plan.part_length(problem.k)), "{plan:?}");
     }
 
+    /// So the tests on such a device force the slow way of both kernels.
+    #[test]
+    fn without_measurements_the_direct_path_slices_a_small_product_and_not_a_large_one() {
+        let subgroups = FixedSubgroups { size: 8, must_require: false };
+        let subgroup = Some(SubgroupUnits { fragment: 8, subgroups });
+        let units = Units { subgroup, compute_units: 64, is_cpu: true, ..plain() };
+        let is_sliced = |shape| {
+            let plans = plans(&problem(shape), &units, Some(DirectMatrices)).unwrap();
+            matches!(plans[0].0.tiling.method, Method::Sliced { .. })
+        };
+        assert_eq!([[3, 40, 1096], [256, 256, 64]].map(is_sliced), [true, false]);
+    }
+
     /// The tests on a device reach each tile through these shapes.
     #[test]
     fn a_full_batch_of_one_tile_takes_that_tile() {

@@ -43,7 +43,7 @@ pub(super) fn plans(
     });
     let fits = move |it: &Tiling| {
         it.m <= MAX_SIDE * tiling.m
-            && cells(it, cell) <= subgroups
+            && 2 * cells(it, cell) <= subgroups
             && problem.tiles(it) <= units.compute_units
     };
     tilings.filter(fits).flat_map(move |tiling| {

@@ -236,7 +236,7 @@ pub(super) fn tilings(path: MatmulPath, problem: &Problem, units: &Units) -> Vec
         ],
         (MatmulPath::SubgroupMatrices | MatmulPath::DirectMatrices, None) => vec![],
         (MatmulPath::DirectMatrices, Some(units)) => {
-            vec![Tiling::direct(units, [2, 4, 4], 2), Tiling::sliced(units, [1, 2, 2], 4)]
+            vec![Tiling::direct(units, [2, 4, 4], 2), Tiling::sliced(units, [1, 2, 8], 4)]
         }
         (MatmulPath::SubgroupMatrices, Some(units)) => vec![
             Tiling::subgroups(units, [8, 16, 2], [2, 4]),

@@ -95,12 +95,13 @@ impl Grid {
     }
 
     fn of(op: &Op, x: &DynTensor, axis: usize) -> Self {
-        Self::for_width(op, x, axis, x.layout.width(axis))
-    }
-
-    fn for_width(op: &Op, x: &DynTensor, axis: usize, width: usize) -> Self {
+        let width = x.layout.width(axis);
         // Narrow rows pass more barriers, which a smaller workgroup waits less for.
         let wanted = if width < FULL_WIDTH / 2 { WORKGROUP / 2 } else { WORKGROUP };
+        Self::within(op, x, axis, width, wanted)
+    }
+
+    fn within(op: &Op, x: &DynTensor, axis: usize, width: usize, wanted: usize) -> Self {
         let workgroup = workgroup_with_memory(op.device().limits(), wanted, SHARED_BYTES);
         let run = RUN_BYTES / x.storage.widened().size();
         Self::new(workgroup, run, x.shape()[axis], width)
@@ -196,9 +197,10 @@ impl Tiles<'_> {
     /// The totals are few and in the cache, so what counts is to scan a row in one tile. Direct
     /// loads are the least work, and a workgroup for each row holds more.
     pub fn scan_totals(self, op: &Op, totals: &DynTensor, carries: &DynTensor) -> Result<()> {
-        let direct = Grid::for_width(op, totals, self.axis, FULL_WIDTH);
-        let fits = totals.shape()[self.axis] <= direct.tile()[0];
-        let grid = if fits { direct } else { Grid::for_width(op, totals, self.axis, 1) };
+        let grids = [(FULL_WIDTH, WORKGROUP), (FULL_WIDTH, 2 * WORKGROUP), (1, WORKGROUP / 2)]
+            .map(|(width, workgroup)| Grid::within(op, totals, self.axis, width, workgroup));
+        let holds_a_row = |grid: &Grid| totals.shape()[self.axis] <= grid.tile()[0];
+        let grid = grids.into_iter().find(holds_a_row).unwrap_or(grids[2]);
         self.scan_on(op, grid, totals, Mode::Inclusive, carries)
     }
 
