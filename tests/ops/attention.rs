@@ -246,6 +246,12 @@ fn shapes_that_do_not_go_together_are_named() {
             let result = ops::attention(&queries, &zeros(shape)?, &zeros(shape)?).run(ctx);
             assert_error(result, ErrorKind::InvalidArgument, &["[4, 3, 8]", &format!("{shape:?}")]);
         }
+        let by_position = zeros(&[9, 4, 8])?;
+        assert_error(
+            ops::attention(&queries, &by_position, &by_position).run(ctx),
+            ErrorKind::InvalidArgument,
+            &["[heads, positions, size]", "4 query heads are no multiple of 9 key heads"],
+        );
         let attention = || ops::attention(&queries, &keys, &keys);
         assert_error(
             attention().mask(&keys).run(ctx),

@@ -41,7 +41,7 @@ fn shapes_and_options_that_do_not_go_together_are_named() {
         let (image, weight) = (zeros(&[1, 6, 2, 3])?, zeros(&[4, 2, 3, 3])?);
         let conv = || ops::conv2d(&image, &weight);
         let (both, images) = (["[2, 3]", "[4, 5]"], ["[1, 6, 2, 3]", "[4, 2, 3, 3]"]);
-        let cases: [(_, &[&str]); 19] = [
+        let cases: [(_, &[&str]); 20] = [
             (ops::add(&ops::exp(&a), &ops::neg(&b)).run(ctx), &both),
             (ops::concat([&a, &b], 0).run(ctx), &both),
             (ops::concat::<f32>([], 0).run(ctx), &["no tensor"]),
@@ -60,8 +60,9 @@ fn shapes_and_options_that_do_not_go_together_are_named() {
             (ops::sum(&a).axes(&[1, 1]).run(ctx), &["[1, 1]", "twice"]),
             (ops::top_k(&a, 4).run(ctx), &["[2, 3]", "fewer than 4"]),
             (ops::conv2d(&a, &b).run(ctx), &both),
-            (conv().run(ctx), &images),
-            (conv().groups(3).run(ctx), &images),
+            (conv().run(ctx), &[images[0], images[1], "needs 6 channels, but", "has 2"]),
+            (conv().groups(3).run(ctx), &[images[0], images[1], "divide into 3 groups"]),
+            (conv().groups(2).run(ctx), &["needs 3 channels for 2 groups"]),
             (ops::conv2d(&image, &zeros(&[1, 6, 3, 3])?).run(ctx), &["[3, 3]", images[0]]),
             (ops::max_pool2d(&a, [1, 1]).stride([0, 1]).run(ctx), &["stride [0, 1]"]),
             (ops::avg_pool2d(&a, [2, 2]).padding([2, 0]).run(ctx), &["[2, 0]", "[2, 2]"]),

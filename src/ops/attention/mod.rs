@@ -125,10 +125,17 @@ impl<'a, T: Float> Attention<'a, T> {
         else {
             return Err(mismatch("each must be [heads, positions, size], with any leading axes"));
         };
-        if size != key_size || shapes[1] != shapes[2] || !heads.is_multiple_of(*key_heads) {
-            return Err(mismatch(
-                "all need one size, the last two one shape, and each key head a like share of heads",
-            ));
+        if shapes[1] != shapes[2] {
+            return Err(mismatch("the keys and the values must have the same shape"));
+        }
+        if size != key_size {
+            return Err(mismatch("the last axis, a head's size, must be the same in all"));
+        }
+        if !heads.is_multiple_of(*key_heads) {
+            return Err(mismatch(&format!(
+                "each is [heads, positions, size], and {heads} query heads are no multiple of \
+                 {key_heads} key heads"
+            )));
         }
         ensure!(
             *size <= MAX_SIZE && count.saturating_mul(*heads).max(*keys) <= MAX_LENGTH,

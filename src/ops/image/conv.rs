@@ -121,12 +121,18 @@ impl<'a, T: Float> Conv2d<'a, T> {
             ));
         };
         ensure!(
-            groups > 0
-                && inputs.checked_mul(groups) == Some(channels)
-                && outputs.is_multiple_of(groups),
+            groups > 0 && channels.is_multiple_of(groups) && outputs.is_multiple_of(groups),
             InvalidArgument,
-            "in {groups} groups, shape {x:?} does not go with a weight of shape {weight:?}: each \
-             group needs {inputs} of its {channels} channels, and a like share of {outputs} outputs"
+            "the {channels} channels of shape {x:?} and the {outputs} outputs of a weight of shape \
+             {weight:?} do not both divide into {groups} groups"
+        );
+        ensure!(
+            inputs == channels / groups,
+            InvalidArgument,
+            "shape {x:?} is [batch, channels, height, width], so a weight needs {} channels{}, but \
+             one of shape {weight:?} has {inputs}",
+            channels / groups,
+            if groups == 1 { String::new() } else { format!(" for {groups} groups") }
         );
         let bias = self.bias.map_or(&weight[..1], DynTensor::shape);
         ensure!(
