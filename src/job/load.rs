@@ -137,7 +137,8 @@ impl Job {
 
     fn destination(&self, save: &Setting) -> Result<DataFile> {
         self.initial(&save.name)?;
-        DataFile::parse(&save.value, &save.folder)?.ok_or_else(|| {
+        let file = DataFile::parse(&save.value, &save.folder)?;
+        file.filter(|file| !file.is_columns()).ok_or_else(|| {
             invalid!(
                 "`{}` is not FILE.npy, FILE.npz:KEY, FILE.safetensors:KEY, FILE.png, FILE.csv or \
                  raw:TYPE:FILE",

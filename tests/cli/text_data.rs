@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::tool::Tool;
+use crate::tool::{Ended, Tool};
 
 const DOUBLE: &str = "examples/scale.comp --push factor=2 --threads 4";
 
@@ -65,4 +65,22 @@ fn a_column_that_may_have_decimal_commas_names_its_line() {
     run("1,5\n2\n3,5").says(2, "x.csv:2: this line has 1 values");
     let with_header = run("x\n1,5\n2,5");
     assert_eq!((with_header.text(0), &*with_header.stderr), ("x = [3.0, 5.0]\n", ""));
+}
+
+#[test]
+fn columns_are_chosen_by_their_titles() {
+    let tool = Tool::with_examples();
+    tool.write("x.csv", "day,low,\"high, °C\",rain\n2024-05-01,1,10,0.5\n2024-05-02,2,20,0\n");
+    tool.write("one.txt", "low\n3\n4\n");
+    let line = |data: &str| format!("run {DOUBLE} --bind x={data} --print x");
+    assert_eq!(tool.call(&line("x.csv:low")).text(0), "x = [2.0, 4.0]\n");
+    assert_eq!(tool.call(&line("f32:x.csv:rain,low")).text(0), "x = [[1.0, 2.0], [0.0, 4.0]]\n");
+    assert_eq!(tool.call(&line("one.txt:low")).text(0), "x = [6.0, 8.0]\n");
+    let mut with_comma = tool.command(&format!("run {DOUBLE} --print x --bind"));
+    assert_eq!(Ended::of(with_comma.arg("x=x.csv:high, °C")).text(0), "x = [20.0, 40.0]\n");
+    tool.call(&line("x.csv:rian")).says(2, "no column has the title `rian`; did you mean `rain`?");
+
+    let before = tool.read("x.csv");
+    tool.call(&line("x.csv:low --save x=x.csv:low")).says(2, "`x.csv:low` is not FILE.npy");
+    assert_eq!(tool.read("x.csv"), before);
 }

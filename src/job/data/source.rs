@@ -20,7 +20,8 @@ use crate::job::{
 
 /// Every form of source, for messages.
 pub const SYNTAX: &str = "FILE.npy, FILE.npz:KEY, FILE.safetensors:KEY, FILE.png, FILE.csv, \
-    raw:TYPE:FILE, zeros:TYPE:N, uninit:TYPE:N, fill:TYPE:N:VALUE, iota:TYPE:N, random:TYPE:N or list:TYPE:1,2,3";
+    FILE.csv:COLUMN, raw:TYPE:FILE, zeros:TYPE:N, uninit:TYPE:N, fill:TYPE:N:VALUE, iota:TYPE:N, \
+    random:TYPE:N or list:TYPE:1,2,3";
 
 /// Where an array comes from.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,7 +35,7 @@ pub enum ArraySource {
 pub struct DataFile {
     pub path: PathBuf,
     pub(super) format: FileFormat,
-    /// Which array, in a format that holds several.
+    /// Which array, in a format that holds several; or which columns of text.
     pub(super) key: Option<String>,
     /// What its values are, where the file does not say.
     pub(super) named_type: Option<ScalarType>,
@@ -185,10 +186,21 @@ impl DataFile {
             .into_iter()
             .chain(archives)
             .chain(texts);
-        match formats.find(|(extension, _)| has_extension(Path::new(text), extension)) {
-            Some((_, format)) => file(text, format, None),
-            None => Ok(None),
+        if let Some((_, format)) = formats.find(|it| has_extension(Path::new(text), it.0)) {
+            return file(text, format, None);
         }
+        for (extension, format) in texts {
+            if let Some(dot) = lower.find(&format!(".{extension}:")) {
+                let (path, columns) = text.split_at(dot + 1 + extension.len());
+                return file(path, format, Some(&columns[1..]).filter(|it| !it.is_empty()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether it is some columns of a text file, which can be read but not saved.
+    pub fn is_columns(&self) -> bool {
+        matches!(self.format, FileFormat::Text(_)) && self.key.is_some()
     }
 
     pub fn load(&self) -> Result<Array> {
@@ -200,7 +212,7 @@ impl DataFile {
         match self.format {
             FileFormat::Text(_) => {
                 let named = self.named_type.map(|ty| Element::Numbers(ty, 1));
-                return text::read(path, named.as_ref().unwrap_or(element));
+                return text::read(path, self.key.as_deref(), named.as_ref().unwrap_or(element));
             }
             FileFormat::Npy => npy::read(files::open(path)?),
             FileFormat::Png => png::read(files::open(path)?),

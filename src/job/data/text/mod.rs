@@ -18,7 +18,7 @@ use vkrun::{Result, ScalarType};
 use self::table::Table;
 use super::{Array, Element, Record, array::converted_bits};
 use crate::job::{
-    error::{At, invalid, require},
+    error::{At, invalid, require, suggest},
     files,
     report::table::spreadsheet_text,
 };
@@ -26,19 +26,21 @@ use crate::job::{
 /// A value takes up to 16 times the memory of its text while the file is read.
 const MAX_FILE_MIB: u64 = 128;
 
-pub(super) fn read(path: &Path, element: &Element) -> Result<Array> {
+/// `columns` has the titles of the only columns to read, with commas between them.
+pub(super) fn read(path: &Path, columns: Option<&str>, element: &Element) -> Result<Array> {
     let name = path.display();
     let bytes = files::read_at_most(path, MAX_FILE_MIB << 20)?.ok_or_else(|| {
         invalid!("`{name}` is above the limit of {MAX_FILE_MIB} MiB for text; save it as FILE.npy")
     })?;
-    parse(&encoding_rs::UTF_8.decode(&bytes).0, &name.to_string(), element)
+    parse(&encoding_rs::UTF_8.decode(&bytes).0, &name.to_string(), columns, element)
 }
 
-fn parse(text: &str, name: &str, element: &Element) -> Result<Array> {
+fn parse(text: &str, name: &str, columns: Option<&str>, element: &Element) -> Result<Array> {
     // If the header names all of a struct's numbers, any other columns are passed over.
     let names = element.record().map(|record| column_names(record));
-    let table = Table::parse(text, name, |header| {
-        named_columns(header, names.as_ref()?).into_iter().collect()
+    let table = Table::parse(text, name, |header| match columns {
+        Some(titles) => chosen_columns(header, titles).map(Some).at(format_args!("`{name}`")),
+        None => Ok(names.as_ref().and_then(|it| named_columns(header, it).into_iter().collect())),
     })?;
     match *element {
         Element::Unknown => Err(invalid!(
@@ -57,6 +59,17 @@ fn parse(text: &str, name: &str, element: &Element) -> Result<Array> {
             )),
         },
     }
+}
+
+fn chosen_columns(header: &[String], titles: &str) -> Result<Vec<usize>> {
+    let find = |title: &str| {
+        header.iter().position(|it| it == title.trim()).ok_or_else(|| {
+            let advice = suggest(title, "titles", header.iter().filter(|it| !it.is_empty()));
+            invalid!("no column has the title `{title}`; {advice}")
+        })
+    };
+    // A title may have a comma in it.
+    find(titles).map(|only| vec![only]).or_else(|_| titles.split(',').map(find).collect())
 }
 
 /// One row or one column is flat, unless the row is one element of the binding.

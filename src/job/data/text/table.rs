@@ -28,7 +28,7 @@ impl<'a> Table<'a> {
     pub(super) fn parse(
         text: &str,
         name: &'a str,
-        wanted: impl Fn(&[String]) -> Option<Vec<usize>>,
+        wanted: impl Fn(&[String]) -> Result<Option<Vec<usize>>>,
     ) -> Result<Self> {
         let mut delimiter = dialect::delimiter(text);
         let mut lines = dialect::lines(text).peekable();
@@ -54,13 +54,13 @@ impl<'a> Table<'a> {
             // The header shows that there is one column, so a comma is part of a number.
             Some(b',') if header.len() == 1 && width <= Some(2) => delimiter = Some(b'\t'),
             // It is a caption, or its words are not one for each column.
-            _ if header.len() == 1 => header.clear(),
+            _ if header.len() == 1 && width != Some(1) => header.clear(),
             None if width != Some(header.len()) => header.clear(),
             _ => {}
         }
         // pandas and R write the rows' numbers in a column with no title.
         let titled = || (0..header.len()).filter(|&it| !header[it].is_empty()).collect();
-        let kept: Vec<usize> = wanted(&header).unwrap_or_else(titled);
+        let kept: Vec<usize> = wanted(&header)?.unwrap_or_else(titled);
 
         let (values, rows) = Default::default();
         let titles = kept.iter().map(|&it| header[it].clone()).collect();

@@ -4,7 +4,7 @@ use super::*;
 use crate::job::fuzz::fuzz;
 
 fn read_as(text: &str, ty: ScalarType) -> String {
-    let array = parse(text, "t", &Element::Numbers(ty, 1));
+    let array = parse(text, "t", None, &Element::Numbers(ty, 1));
     array.map_or_else(|error| error.to_string(), |it| format!("{:?} {it}", it.shape()))
 }
 
@@ -86,6 +86,6 @@ fn columns_go_to_the_members_that_they_name_and_the_others_stay_in_order() {
 #[test]
 fn damaged_text_never_panics() {
     fuzz(&DIALECTS.map(str::as_bytes), |bytes| {
-        parse(&String::from_utf8_lossy(bytes), "t", &Element::Numbers(F32, 2)).is_ok()
+        parse(&String::from_utf8_lossy(bytes), "t", None, &Element::Numbers(F32, 2)).is_ok()
     });
 }
