@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     device::Version,
-    error::{Error, ErrorKind, Result, ensure},
+    error::{Error, ErrorKind, Result, SourceLocation, ensure},
     spirv::binary::{self, NEWEST_MINOR},
 };
 
@@ -19,6 +19,9 @@ const OTHER_STAGES: [&str; 13] = [
     "vert", "frag", "geom", "tesc", "tese", "mesh", "task", "rgen", "rint", "rahit", "rchit",
     "rmiss", "rcall",
 ];
+
+/// The longest line of source that an error quotes.
+const MAX_QUOTED_BYTES: usize = 240;
 
 /// Settings for compiling GLSL, HLSL, WGSL, Slang and SPIR-V assembly.
 ///
@@ -195,7 +198,7 @@ impl Compiler {
         // naga is about as quick as the cache, and its version cannot be known here.
         let cache_dir = self.cache_dir.as_deref().filter(|_| language != Language::Wgsl);
         let compilation = Compilation::new(source, options, cache_dir);
-        let words = compilation.words().map_err(|error| with_hint(error, compilation.source()))?;
+        let words = compilation.words().map_err(|error| explained(error, compilation.source()))?;
         let origin = match language {
             Language::Assembly => ShaderOrigin::Spirv,
             _ => ShaderOrigin::Source(Box::new(compilation)),
@@ -204,9 +207,37 @@ impl Compiler {
     }
 }
 
-fn with_hint(error: Error, source: &Source) -> Error {
-    let hint = source.language.hint(&source.files[0].text);
-    let Some(hint) = hint.filter(|_| error.kind() == ErrorKind::Compile) else { return error };
-    let hinted = Error::new(ErrorKind::Compile, format!("{error}\nhint: {hint}"));
-    error.location().cloned().into_iter().fold(hinted, Error::at)
+/// A compiler's error, with the source's line below its first line, and any hint at its end.
+fn explained(error: Error, source: &Source) -> Error {
+    if error.kind() != ErrorKind::Compile {
+        return error;
+    }
+    let mut text = error.to_string();
+    // slangc and dxc quote the line themselves.
+    let is_quoted = |line: &str| text.lines().skip(1).any(|it| it.ends_with(line.trim()));
+    if let Some(at) = error.location()
+        && text.starts_with(&format!("{at}:"))
+        && let Some(line) = line_at(at, source).filter(|line| !is_quoted(line))
+    {
+        text.insert_str(
+            text.find('\n').unwrap_or(text.len()),
+            &format!("\n{} | {line}", at.line()),
+        );
+    }
+    if let Some(hint) = source.language.hint(&source.files[0].text) {
+        text += &format!("\nhint: {hint}");
+    }
+    error.location().cloned().into_iter().fold(Error::new(ErrorKind::Compile, text), Error::at)
+}
+
+/// None if the line is not fit to show, or if `#line` may have changed the numbers.
+fn line_at<'a>(at: &SourceLocation, source: &'a Source) -> Option<&'a str> {
+    let renumbers = |line: &str| {
+        line.split_once('#').is_some_and(|(_, rest)| rest.trim_start().starts_with("line"))
+    };
+    let file = source.files.iter().find(|file| file.name == at.file())?;
+    let line = file.text.lines().nth(at.line().checked_sub(1)? as usize)?.trim_end();
+    let is_fit = (1..=MAX_QUOTED_BYTES).contains(&line.len())
+        && !line.contains(|c: char| c.is_control() && c != '\t');
+    (is_fit && !source.files.iter().any(|file| file.text.lines().any(renumbers))).then_some(line)
 }

@@ -28,6 +28,19 @@ fn an_error_in_each_language_has_its_file_and_line() {
 }
 
 #[test]
+fn an_error_quotes_its_line_if_that_is_certain_and_fit_to_show() {
+    let second_line = |body: &str| {
+        let error = Shader::from_glsl(&format!("#version 450\n{body}")).unwrap_err();
+        error.to_string().lines().nth(1).unwrap_or_default().to_owned()
+    };
+    assert_eq!(second_line("void main() {\n  oops();\n}"), "3 |   oops();");
+    let long = format!("void main() {{ oops(); }} // {}", "a".repeat(300));
+    for body in ["#line 1\nvoid main() { oops(); }", "void main() { oops(); } // \x1b[2J", &long] {
+        assert!(!second_line(body).contains(" | "), "{body}");
+    }
+}
+
+#[test]
 fn defines_reach_the_source_as_text() {
     let compiler = Compiler::new().define("X", 1).define("X", "2 * 3").define("TWICE(n)", "(n+n)");
     let source = "layout(local_size_x = X, local_size_y = TWICE(2) EMPTY) in; void main() {}";
