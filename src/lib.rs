@@ -73,6 +73,10 @@ pub use context::{
     Arguments, Bind, Buffer, Context, Dispatch, Graph, Grid, Image, Kernel, KernelBuilder, Mapped,
     Node, RawCommands, Readback, Region, Sampler, TexelBuffer, Timestamp, Value,
 };
+// For the tool.
+#[cfg(feature = "wgsl")]
+#[doc(hidden)]
+pub use self::shader::WgslOverride;
 // For the tool and for Python.
 #[doc(hidden)]
 pub use self::{context::OpenCapture, env::user_cache_dir};

@@ -120,6 +120,6 @@ impl LoadedDispatch {
         if let Some(size) = self.subgroup_size {
             builder = builder.subgroup_size(size);
         }
-        builder.full_subgroups(self.full_subgroups)
+        builder.full_subgroups(self.full_subgroups).allow_overlap(self.allow_overlap)
     }
 }

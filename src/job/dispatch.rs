@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use vkrun::{
     BindingKind, Block, Compiler, EntryPoint, Language, Member, Result, Scalar, ScalarType, Shader,
-    Specialization,
+    Specialization, WgslOverride,
 };
 
 use super::{
@@ -17,7 +17,7 @@ use super::{
 use crate::job::{
     JobSpec, Validator,
     data::{Element, parse_count},
-    error::{At, invalid, quoted_list, require},
+    error::{At, invalid, quoted_list, require, reworded},
     files,
 };
 
@@ -40,6 +40,7 @@ pub(super) struct LoadedDispatch {
     pub constants: Constants,
     pub subgroup_size: Option<u32>,
     pub full_subgroups: bool,
+    pub allow_overlap: bool,
     pub slots: Vec<Slot>,
     pub members: Vec<MemberValue>,
     pub size: Size,
@@ -81,11 +82,11 @@ pub(super) fn compiler_for(settings: &Settings, compiler: &Compiler) -> Result<C
             text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == it.name)
         })
     };
-    for define in settings
-        .all(Key::Define)
-        .filter(is_meant)
-        .chain(settings.all(Key::Spec).filter(|_| is_wgsl))
-    {
+    let overrides = settings.all(Key::Spec).filter(|_| is_wgsl);
+    let mut defines = Vec::from_iter(settings.all(Key::Define).filter(is_meant).chain(overrides));
+    // The last value wins, so `-D` must come after a job file's `spec`.
+    defines.sort_by_key(|define| define.is_flag);
+    for define in defines {
         compiler = compiler.define(&define.name, &define.value);
     }
     for folder in settings.all(Key::Include) {
@@ -99,7 +100,9 @@ pub(super) fn compiler_for(settings: &Settings, compiler: &Compiler) -> Result<C
 
 fn compile(settings: &Settings, compiler: &Compiler) -> Result<Shader> {
     let origin = origin(settings)?;
-    origin.locate(compiler_for(settings, compiler)?.file(origin.path()))
+    let compiled = compiler_for(settings, compiler)?.file(origin.path());
+    let flags = "--spec NAME=VALUE or -D NAME=VALUE";
+    origin.locate(compiled.map_err(|error| reworded(error, "`Compiler::define`", flags)))
 }
 
 fn constants(settings: &Settings) -> Result<Constants> {
@@ -115,6 +118,14 @@ impl JobSpec {
         let settings =
             self.dispatches.first().ok_or_else(|| invalid!("the job has no dispatch"))?;
         Ok((compile(settings, compiler)?, constants(settings)?))
+    }
+
+    /// The overrides of its first dispatch's shader. There are none unless that is WGSL and can be
+    /// parsed; [`compile`](Self::compile) says what is wrong with it.
+    pub fn overrides(&self) -> Vec<WgslOverride> {
+        let wgsl = self.dispatches.first().filter(|it| is_wgsl(it).unwrap_or(false));
+        let path = wgsl.and_then(|settings| settings.one(Key::Shader)).map(Setting::path);
+        path.and_then(|path| WgslOverride::all_in(&path).ok()).unwrap_or_default()
     }
 }
 
@@ -178,6 +189,7 @@ impl LoadedDispatch {
             constants,
             subgroup_size: settings.parse(Key::SubgroupSize, parse_count)?,
             full_subgroups: settings.is_on(Key::FullSubgroups)?,
+            allow_overlap: settings.is_on(Key::AllowOverlap)?,
             slots,
             members,
             size: size(settings, resources)?,
@@ -202,13 +214,10 @@ impl LoadedDispatch {
 
     /// It is equal for the forms of one dispatch of the job file that differ only in their arguments.
     pub fn kernel_key(&self) -> String {
-        let Self { position, name, entry_point, constants, subgroup_size, full_subgroups, .. } =
-            self;
+        let Self { position, name, entry_point, constants, .. } = self;
+        let options = (self.subgroup_size, self.full_subgroups, self.allow_overlap);
         let (shader, slots) = (self.shader.spirv().as_ptr(), self.slots.len());
-        format!(
-            "{:?}",
-            (position, name, shader, entry_point, constants, subgroup_size, full_subgroups, slots)
-        )
+        format!("{:?}", (position, name, shader, entry_point, constants, options, slots))
     }
 
     /// The library would refuse these too, but only on a device, and without naming the flag.

@@ -64,6 +64,16 @@ pub fn io_error(doing: &str, path: &Path, cause: &io::Error) -> Error {
     Error::new(ErrorKind::Io, format!("cannot {doing} `{}`: {cause}", path.display()))
 }
 
+/// The error with a front end's `own` words for a setting, in place of the library's.
+pub fn reworded(error: Error, library: &str, own: &str) -> Error {
+    let text = error.to_string();
+    if text.contains(library) {
+        Error::new(error.kind(), text.replace(library, own))
+    } else {
+        error
+    }
+}
+
 /// Says where an error arose.
 pub trait At<T> {
     /// Puts `place` before the error's text, and keeps its kind.

@@ -73,6 +73,7 @@ keys! {
         Once "once" One,
         SubgroupSize "subgroup_size" One,
         FullSubgroups "full_subgroups" One,
+        AllowOverlap "allow_overlap" One,
         Define "define" Table,
         Spec "spec" Table,
         Bind "bind" Table,

@@ -8,7 +8,7 @@ use super::{Job, dispatch::LoadedDispatch, memory::Memory, resource::Resource};
 use crate::job::{
     Activity, Observer,
     data::{self, Array, Mismatch, Saves, Tolerance},
-    error::quoted_list,
+    error::{quoted_list, reworded},
 };
 
 /// A job whose data and kernels are on a context. It can be recorded any number of times.
@@ -68,7 +68,11 @@ impl Prepared {
     fn dispatch(&self, index: usize, loaded: &LoadedDispatch, context: &Context) -> Result<()> {
         let (kernel, arguments) = (&self.kernels[loaded.kernel], &self.arguments[index]);
         let run = |_| context.dispatch(kernel).arguments(arguments).run();
-        loaded.origin.locate((0..loaded.repeat).try_for_each(run))
+        let ran = (0..loaded.repeat).try_for_each(run).map_err(|error| {
+            let own = "add --allow-overlap, or in a job file `allow_overlap = true`";
+            reworded(error, "build the kernel with `allow_overlap(true)`", own)
+        });
+        loaded.origin.locate(ran)
     }
 
     /// Keeps copies of what the job both reads and writes, for [`restore`](Self::restore).

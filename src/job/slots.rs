@@ -10,7 +10,7 @@ use super::{
 };
 use crate::job::{
     data::{ArraySource, Element, parse_count},
-    error::require,
+    error::{quoted_list, require},
 };
 
 /// The longest array of samplers that is filled with default ones.
@@ -137,7 +137,13 @@ impl Slot {
             resources.bind(&part, &self.binding, self.element)?;
             self.resource.replace(part).is_none()
         };
-        require!(was_empty, "binding `{name}` is given twice, under different names");
+        let (set, number) = key_of(&self.binding);
+        require!(
+            was_empty,
+            "binding {set}.{number} is given twice, under different names: it is called {}; if \
+             those are separate resources, give each its own binding number in the shader",
+            quoted_list(self.binding.names())
+        );
         Ok(())
     }
 }

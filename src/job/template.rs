@@ -1,6 +1,8 @@
 //! A job to start from, made from a shader's interface.
 
-use vkrun::{Binding, BindingKind, Block, EntryPoint, Member, Result, Scalar, ScalarType};
+use vkrun::{
+    Binding, BindingKind, Block, EntryPoint, Member, Result, Scalar, ScalarType, WgslOverride,
+};
 
 use super::{
     JobSpec,
@@ -17,6 +19,21 @@ const LENGTH: u32 = 1024;
 const SIDE: u32 = 8;
 
 impl JobSpec {
+    /// Sets an override of a job of one shader to its default, or to 1 if it has none. Returns
+    /// false and does nothing if it is set already, or if its default follows from others.
+    pub fn complete_override(&mut self, declared: &WgslOverride) -> bool {
+        let names = [Some(declared.name.clone()), declared.id.map(|id| id.to_string())];
+        let sets_it = |it: &Setting| {
+            matches!(it.key, Key::Spec | Key::Define) && names.contains(&Some(it.name.clone()))
+        };
+        let value = declared.default.map(|it| shortest(it, declared.scalar_type));
+        let value = value.or(declared.is_required.then_some(Scalar::Int(1)));
+        let Some(value) = value.filter(|_| !self.all_settings().any(sets_it)) else { return false };
+        let setting = Setting::new(Key::Spec, &declared.name, value.to_string());
+        self.dispatches.iter_mut().for_each(|dispatch| dispatch.0.push(setting.clone()));
+        true
+    }
+
     /// Adds to a job of one shader a setting for each of its bindings and constants, so that it runs.
     pub fn completed(mut self, entry: &EntryPoint, given: &[(String, Scalar)]) -> Result<Self> {
         let mut added = Vec::new();

@@ -10,6 +10,8 @@ mod compiler;
 mod frontend;
 mod language;
 mod origin;
+#[cfg(feature = "wgsl")]
+mod overrides;
 mod source;
 
 use std::{collections::HashMap, fmt, path::Path, sync::Arc};
@@ -17,6 +19,8 @@ use std::{collections::HashMap, fmt, path::Path, sync::Arc};
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_128;
 
+#[cfg(feature = "wgsl")]
+pub use self::overrides::WgslOverride;
 use self::{adapt::Adaptation, origin::ShaderOrigin};
 pub use self::{build::ShaderBuild, compiler::Compiler, language::Language};
 pub(crate) use crate::spirv::interface::WithoutFormat;

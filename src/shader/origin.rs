@@ -50,17 +50,21 @@ impl Compilation {
 
     /// The SPIR-V as it was asked for.
     pub fn words(&self) -> Result<Vec<u32>> {
-        self.words_with(&self.options)
+        let Compiled { words, warnings } = self.compile_with(&self.options)?;
+        warnings.iter().for_each(|warning| log::warn!("{warning}"));
+        Ok(words)
     }
 
-    /// The SPIR-V in an older version, or with debug information added.
+    /// The SPIR-V in an older version, or with debug information added. Its warnings are not
+    /// logged again.
     pub fn words_for(&self, older: Option<Version>, debug_info: bool) -> Result<Vec<u32>> {
         let minor = older.map(Version::minor).or(self.options.minor);
         let debug_info = debug_info || self.options.debug_info;
-        self.words_with(&CompileOptions { minor, debug_info, ..self.options.clone() })
+        Ok(self.compile_with(&CompileOptions { minor, debug_info, ..self.options.clone() })?.words)
     }
 
-    fn words_with(&self, options: &CompileOptions) -> Result<Vec<u32>> {
+    /// What comes from the cache has no warnings.
+    fn compile_with(&self, options: &CompileOptions) -> Result<Compiled> {
         let Some(cache) = &self.cache else { return self.compile(options) };
         let crate_version = env!("CARGO_PKG_VERSION");
         let compiler = frontend::choose(self.source.language, options).identity()?;
@@ -68,17 +72,15 @@ impl Compilation {
         let key =
             xxh3_128(format!("{crate_version} {CACHE_REVISION} {compiler} {source}").as_bytes());
         if let Some(words) = cache.get(key).and_then(|bytes| binary::words(&bytes).ok()) {
-            return Ok(words);
+            return Ok(Compiled { words, warnings: Vec::new() });
         }
-        let words = self.compile(options)?;
-        cache.put(key, &binary::bytes(&words));
-        Ok(words)
+        let compiled = self.compile(options)?;
+        cache.put(key, &binary::bytes(&compiled.words));
+        Ok(compiled)
     }
 
-    fn compile(&self, options: &CompileOptions) -> Result<Vec<u32>> {
+    fn compile(&self, options: &CompileOptions) -> Result<Compiled> {
         log::debug!("compiling `{}`", self.source.files[0].name);
-        let Compiled { words, warnings } = self.source.compile(options)?;
-        warnings.iter().for_each(|warning| log::warn!("{warning}"));
-        Ok(words)
+        self.source.compile(options)
     }
 }

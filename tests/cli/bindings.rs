@@ -150,3 +150,17 @@ fn true_and_false_reach_every_kind_of_constant() {
     assert_eq!(tool.outputs(&format!("flags.toml {flags}"))["o"], json!([0, 7, 0, 0, 7, 0, 0]));
     tool.refuses("flags.toml --push gain=true", "true is a bool, but the type is f32");
 }
+
+#[test]
+fn two_blocks_with_one_number_are_both_named() {
+    let tool = Tool::new();
+    let source = "#version 450
+        layout(binding = 3) buffer A { float a[]; };
+        layout(binding = 3) buffer B { float b[]; };
+        void main() { b[0] = a[0]; }";
+    tool.write("a.comp", source);
+    let ended = tool.call("run a.comp --bind a=iota:f32:1 --bind b=iota:f32:1 --groups 1");
+    for words in ["binding 0.3 is given twice", "`a`", "`b`", "its own binding number"] {
+        ended.says(2, words);
+    }
+}

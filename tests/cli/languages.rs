@@ -38,6 +38,51 @@ fn wgsl_runs_with_its_overrides_set_by_name_or_id() {
     tool.call("inspect a.wgsl --spec WIDTH=2.5").says(2, "override `WIDTH`: 2.5 is a float");
 }
 
+const OVERRIDES: &str = "\
+const TWO = 2u;
+override WIDTH = TWO;
+override STEP = 0.1;
+override TWICE = 2 * STEP;
+@id(7) override FACTOR: i32;
+@group(0) @binding(0) var<storage, read_write> x: array<f32>;
+@compute @workgroup_size(WIDTH * 2) fn main() { x[0] = TWICE * f32(FACTOR); }";
+
+#[test]
+fn inspect_lists_overrides_even_if_one_has_no_value() {
+    let tool = Tool::new();
+    tool.write("a.wgsl", OVERRIDES);
+    let report = tool.call("inspect a.wgsl --json").json(0);
+    assert_eq!(
+        report["overrides"],
+        json!([
+            {"id": null, "name": "WIDTH", "type": "u32", "default": 2, "required": false},
+            {"id": null, "name": "STEP", "type": "f32", "default": 0.1, "required": false},
+            {"id": null, "name": "TWICE", "type": "f32", "default": null, "required": false},
+            {"id": 7, "name": "FACTOR", "type": "i32", "default": null, "required": true},
+        ])
+    );
+    tool.call("inspect a.wgsl").says(0, "override `FACTOR` has no default, and is taken to be 1");
+    let given = tool.call("inspect a.wgsl --spec 7=3");
+    let words = Vec::from_iter(given.text(0).split_whitespace()).join(" ");
+    let rows = "WIDTH u32 2 STEP f32 0.1 TWICE f32 computed FACTOR i32 none 7";
+    assert!(words.contains(rows) && given.stderr.is_empty(), "{words}{}", given.stderr);
+    tool.refuses(
+        &format!("a.wgsl {DATA} --groups 1"),
+        "a.wgsl:5: error: override `FACTOR` has no default; set it with --spec NAME=VALUE",
+    );
+}
+
+#[test]
+fn the_job_of_a_wgsl_shader_has_its_overrides_and_either_flag_changes_them() {
+    let tool = Tool::new();
+    tool.write("a.wgsl", OVERRIDES);
+    tool.call("inspect a.wgsl --job job.toml").text(0);
+    let run = |flags: &str| tool.outputs(&format!("job.toml --set N=1 {flags}"))["x"].clone();
+    assert_eq!(run(""), json!([0.2]));
+    assert_eq!(run("--spec STEP=2 -D FACTOR=3"), json!([12.0]));
+    tool.refuses("job.toml --spec 7=3", "one value by its name, and another by its id");
+}
+
 #[test]
 fn wgsl_errors_and_findings_have_their_lines() {
     let tool = Tool::new();
@@ -175,6 +220,29 @@ fn slang_runs_and_a_change_in_anything_that_it_imports_is_seen() {
 
     tool.write("src/lib/my-math.slang", "\npublic float grow(float v) { return oops; }");
     tool.refuses(&format!("{flags} --threads 2"), "error: src/lib/my-math.slang:2: ");
+}
+
+#[test]
+fn a_compilers_warning_is_printed_once() {
+    let glsl = "#version 450\n#extension GL_none : warn
+        layout(binding = 0) buffer X { int x[]; }; void main() { x[0] = N; }";
+    let slang = "RWStructuredBuffer<int> x;
+        [numthreads(1, 1, 1)] void main() { float f = N; int i = f; x[0] = i; }";
+    for (file, source, words) in [("a.comp", glsl, "GL_none"), ("a.slang", slang, "a.slang:2")] {
+        let tool = Tool::with_empty_cache();
+        if file == "a.slang" && !tool.has_program("slangc") {
+            return;
+        }
+        tool.write(file, source);
+        let job = format!("{file} --bind x=iota:i32:1 --groups 1");
+        let sweep = "--sweep N=2,3 -D N={N} --max-time 1ms --warm-up 1ms --json";
+        for line in [format!("run {job} -D N=1 --sanitize"), format!("bench {job} {sweep}")] {
+            let ended = tool.call(&line);
+            ended.text(0);
+            assert_eq!(ended.stderr.matches(words).count(), 1, "{line}: {}", ended.stderr);
+            assert!(!ended.stderr.contains("warning: warning"), "{}", ended.stderr);
+        }
+    }
 }
 
 #[test]

@@ -34,6 +34,16 @@ fn the_name_of_a_binding_stands_for_the_part_that_it_holds() {
 }
 
 #[test]
+fn parts_overlap_only_if_that_is_allowed() {
+    let tool = Tool::new();
+    let flags = format!("{STEP} --buffer m=iota:u32:66 --bind from=m --bind to=m[64:] --print to");
+    tool.refuses(&flags, "or add --allow-overlap, or in a job file `allow_overlap = true`");
+    assert_eq!(tool.outputs(&format!("{flags} --allow-overlap"))["to"], json!([1, 11]));
+    tool.write("job.toml", "[[dispatch]]\nshader = 'shaders/step.comp'\nallow_overlap = true");
+    assert_eq!(tool.outputs(&flags.replace("shaders/step.comp", "job.toml"))["to"], json!([1, 11]));
+}
+
+#[test]
 fn a_grid_can_come_from_a_part() {
     let flags = "shaders/step.comp --push digit=1 --bind from=iota:u32:3 --bind to=zeros:u32:3 --print to \
                  --buffer grids=list:u32:9,2,1,1 --indirect grids[1:4]";

@@ -141,6 +141,10 @@ struct DispatchArgs {
     /// Require every subgroup to be full
     #[arg(long)]
     full_subgroups: bool,
+
+    /// Let a binding that is written overlap another in part
+    #[arg(long)]
+    allow_overlap: bool,
 }
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -238,6 +242,7 @@ impl JobArgs {
             (Key::Swap, &dispatch.swap),
             (Key::SubgroupSize, dispatch.subgroup_size.as_slice()),
             (Key::FullSubgroups, switch(dispatch.full_subgroups)),
+            (Key::AllowOverlap, switch(dispatch.allow_overlap)),
             (Key::Save, &outputs.save),
             (Key::Print, &prints),
             (Key::SaveFailed, switch(outputs.save_failed)),

@@ -3,6 +3,7 @@
 //! Nothing in the tool uses `println!`, which panics when its stream is closed or full.
 
 use std::{
+    collections::BTreeSet,
     fmt::Display,
     io::{self, BufWriter, Write},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
@@ -11,6 +12,7 @@ use std::{
 pub use crate::job::json::{json_scalar, shortest};
 use comfy_table::{Table, presets};
 use log::{Level, LevelFilter};
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::json;
 use vkrun::{Error, ErrorKind, Result};
@@ -67,8 +69,10 @@ pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> St
     table.trim_fmt()
 }
 
-/// Sends the `log` records of the tool and the library to standard error.
+/// Sends the `log` records of the tool and the library to standard error. A warning is printed
+/// once, though each variant of a sweep may bring it.
 pub fn start_log(verbosity: u8) {
+    static WARNED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     struct Stderr;
 
     impl log::Log for Stderr {
@@ -77,14 +81,18 @@ pub fn start_log(verbosity: u8) {
         }
 
         fn log(&self, record: &log::Record<'_>) {
+            if !self.enabled(record.metadata()) {
+                return;
+            }
+            let text = record.args().to_string();
             let prefix = match record.level() {
                 Level::Error => "error: ",
-                Level::Warn => "warning: ",
+                Level::Warn if !WARNED.lock().insert(text.clone()) => return,
+                // slangc begins with the word itself.
+                Level::Warn if !text.starts_with("warning") => "warning: ",
                 _ => "",
             };
-            if self.enabled(record.metadata()) {
-                note(format_args!("{prefix}{}", record.args()));
-            }
+            note(format_args!("{prefix}{text}"));
         }
 
         fn flush(&self) {}

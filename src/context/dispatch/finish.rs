@@ -197,10 +197,11 @@ impl<'a> Dispatch<'a> {
     #[cold]
     fn overlap(&self, first: usize, second: usize) -> Error {
         let [first, second] = [first, second].map(|operand| self.signature().describe(operand));
+        // The tool and Python replace the last words with their own.
         error!(
             InvalidArgument,
             "{first} and {second} overlap in part, and one is written; bind the same range or \
-             separate ones, or build the kernel with `allow_overlap`"
+             separate ones, or build the kernel with `allow_overlap(true)`"
         )
     }
 }

@@ -22,7 +22,7 @@ mod glslang;
 mod glslc;
 mod includes;
 #[cfg_attr(not(with_naga), path = "no_naga.rs")]
-mod naga;
+pub(super) mod naga;
 #[cfg(feature = "shaderc")]
 mod shaderc;
 mod slangc;

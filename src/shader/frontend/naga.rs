@@ -4,7 +4,11 @@ use std::{error::Error as StdError, iter, path::PathBuf};
 
 use naga::{
     Module, Override, ScalarKind, ShaderStage, Span,
-    back::{PipelineConstants, pipeline_constants::process_overrides, spv},
+    back::{
+        PipelineConstants,
+        pipeline_constants::{PipelineConstantError, process_overrides},
+        spv,
+    },
     valid::{Capabilities, ValidationFlags, Validator},
 };
 
@@ -12,7 +16,7 @@ use spirv::Op;
 
 use super::{CompileOptions, Compiled, Frontend};
 use crate::{
-    error::{Error, Result, SourceLocation, error, list},
+    error::{Error, Result, SourceLocation, ensure, error, list},
     scalar::{Scalar, ScalarType},
     shader::source::{Language, Source, SourceFile},
     spirv::{
@@ -41,14 +45,7 @@ impl Frontend for Naga {
 
     fn compile(&self, source: &Source, options: &CompileOptions) -> Result<Compiled> {
         let file = &source.files[0];
-        // naga has the subgroup functions, but refuses the directive that browsers need for them.
-        let text = file.text.replace(ENABLE_SUBGROUPS, &" ".repeat(ENABLE_SUBGROUPS.len()));
-        let mut module = naga::front::wgsl::parse_str(&text).map_err(|cause| {
-            let labels = cause.labels().map(|(_, label)| label);
-            let details = labels.chain(cause.notes()).filter(|it| !it.is_empty());
-            let text = Vec::from_iter(iter::once(cause.message()).chain(details)).join("; ");
-            compile_error(file, cause.labels().map(|(span, _)| span), &text)
-        })?;
+        let mut module = parse(file)?;
         module.entry_points.retain(|entry| entry.stage == ShaderStage::Compute);
         let mut validator = Validator::new(ValidationFlags::all(), Capabilities::all());
         let info = validator.validate(&module).map_err(|cause| {
@@ -63,9 +60,9 @@ impl Frontend for Naga {
         let chosen = chosen.filter(|name| module.entry_points.iter().any(|it| it.name == *name));
         let chosen = chosen.map(|name| (ShaderStage::Compute, name));
         let (module, info) =
-            process_overrides(&module, &info, chosen, &values).map_err(|cause| {
-                let advice = "an `override` takes its value from a define (-D NAME=VALUE)";
-                compile_error(file, [], &format!("{}; {advice}", with_causes(&cause)))
+            process_overrides(&module, &info, chosen, &values).map_err(|cause| match cause {
+                PipelineConstantError::MissingValue(key) => missing_value(&module, file, &key),
+                _ => unlocated(&cause),
             })?;
         let minor = options.minor.map_or(NEWEST_MINOR, |it| it.min(NEWEST_MINOR));
         let words = spv::write_vec(&module, &info, &writer_options(file, minor), None);
@@ -82,6 +79,17 @@ impl Frontend for Naga {
         }
         Ok(Compiled { words: module.words(), warnings: Vec::new() })
     }
+}
+
+pub(in crate::shader) fn parse(file: &SourceFile) -> Result<Module> {
+    // naga has the subgroup functions, but refuses the directive that browsers need for them.
+    let text = file.text.replace(ENABLE_SUBGROUPS, &" ".repeat(ENABLE_SUBGROUPS.len()));
+    naga::front::wgsl::parse_str(&text).map_err(|cause| {
+        let labels = cause.labels().map(|(_, label)| label);
+        let details = labels.chain(cause.notes()).filter(|it| !it.is_empty());
+        let text = Vec::from_iter(iter::once(cause.message()).chain(details)).join("; ");
+        compile_error(file, cause.labels().map(|(span, _)| span), &text)
+    })
 }
 
 /// WGSL's rules for zeroed variables and for division are kept. Indices are not clamped, as in the
@@ -142,9 +150,27 @@ fn overrides(
                 Scalar::Float(value) => value,
             };
         // One that has an id is known by that alone.
-        values.insert(id(found).unwrap_or_else(|| name.clone()), value);
+        let earlier = values.insert(id(found).unwrap_or_else(|| name.clone()), value);
+        ensure!(
+            earlier.is_none_or(|earlier| earlier == value),
+            InvalidArgument,
+            "override `{name}` is given one value by its name, and another by its id"
+        );
     }
     Ok(values)
+}
+
+/// `key` is the override's id if it has one, and otherwise its name.
+fn missing_value(module: &Module, file: &SourceFile, key: &str) -> Error {
+    let has_key = |it: &Override| match it.id {
+        Some(id) => id.to_string() == key,
+        None => it.name.as_deref() == Some(key),
+    };
+    let found = module.overrides.iter().find(|(_, it)| has_key(it));
+    let name = found.and_then(|(_, it)| it.name.as_deref()).unwrap_or(key);
+    // The tool and Python replace the last words with their own.
+    let text = format!("override `{name}` has no default; set it with `Compiler::define`");
+    compile_error(file, found.map(|(handle, _)| module.overrides.get_span(handle)), &text)
 }
 
 fn with_causes(error: &dyn StdError) -> String {

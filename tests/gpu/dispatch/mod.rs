@@ -197,7 +197,7 @@ fn one_range_may_be_bound_twice_but_a_partial_overlap_needs_leave() {
         };
         ctx.dispatch(&strict).bind("from", &x).bind("to", &x).groups(1).run()?;
         let partial = ctx.dispatch(&strict).bind("from", &x).bind("to", &first).groups(1).run();
-        assert_error(partial, InvalidArgument, &["`from`", "`to`", "overlap"]);
+        assert_error(partial, InvalidArgument, &["`from`", "`to`", "`allow_overlap(true)`"]);
         ctx.dispatch(&lenient).bind("from", &x).bind("to", &first).groups(1).run()?;
         assert_eq!(x.to_vec()?, [14, 0]);
         Ok(())

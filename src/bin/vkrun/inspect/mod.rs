@@ -1,6 +1,7 @@
 //! `vkrun inspect`: a shader's interface, a job for it, or its assembly. Only the last needs a device.
 
 mod interface;
+mod overrides;
 
 use std::path::{Path, PathBuf};
 
@@ -48,7 +49,13 @@ impl Args {
     pub fn run(mut self, global: &Global) -> Result<Status> {
         // In `--job SHADER`, the flag takes the shader for its own argument.
         let path = self.shader.take().or_else(|| self.job.as_mut()?.take());
-        let spec = self.source.job(&path.ok_or_else(|| invalid!("name a shader"))?)?;
+        let mut spec = self.source.job(&path.ok_or_else(|| invalid!("name a shader"))?)?;
+        let overrides = spec.overrides();
+        for declared in overrides.iter().filter(|it| it.is_required || self.job.is_some()) {
+            if spec.complete_override(declared) && self.job.is_none() {
+                log::warn!("override `{}` has no default, and is taken to be 1", declared.name);
+            }
+        }
         let (shader, constants) = spec.compile(&setup::compiler())?;
         let chosen = self.source.entry.as_deref();
         if let Some(destination) = &self.job {
@@ -76,9 +83,13 @@ impl Args {
                 "shader": shader.name(),
                 "spirv_version": shader.version().to_string(),
                 "entry_points": Value::from_iter(interfaces.iter().zip(isa).map(entry)),
+                "overrides": overrides::to_json(&overrides),
             }))?;
         } else {
             output::print(format_args!("{}: SPIR-V {}", shader.name(), shader.version()))?;
+            if !overrides.is_empty() {
+                output::print(overrides::to_text(&overrides))?;
+            }
             for (interface, isa) in interfaces.iter().zip(isa) {
                 output::print(interface.to_text())?;
                 isa.iter()
