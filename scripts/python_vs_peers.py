@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Times small calls from Python in vkrun, CuPy and PyTorch, on one NVIDIA GPU, and prints a table.
 
-A sample is the wall time of a loop of calls and one wait, over the number of calls. The libraries take
-turns, and a figure is the median sample. Every result is checked.
+A sample is the wall time of a loop of calls and one wait, over the number of calls. The libraries
+take turns, and a figure is the median sample. Every result is checked.
 
 Needs: the vkrun wheel, CuPy and PyTorch.
 """
@@ -105,7 +105,8 @@ def main() -> None:
     torch.set_grad_enabled(False)
     device = vkrun.current_device()
     print(
-        f"{device.name}, driver {device.driver_version}; CuPy {cupy.__version__}, PyTorch {torch.__version__}\n"
+        f"{device.name}, driver {device.driver_version}; "
+        f"CuPy {cupy.__version__}, PyTorch {torch.__version__}\n"
     )
     print("| Call | vkrun, µs | Beside it | µs | Ratio |\n| --- | --: | --- | --: | --: |")
     for name, ours, theirs in cases():

@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Writes the picture and the logits that the Python example of ResNet-18 is tested with.
 
-The logits come from timm on PyTorch, in float64, and owe nothing to vkrun. The picture is the middle of
-scikit-image's `chelsea`, which its photographer, Stefan van der Walt, has released under CC0.
+The logits come from timm on PyTorch, in float64, and owe nothing to vkrun. The picture is the
+middle of scikit-image's `chelsea`, which its photographer, Stefan van der Walt, has released under
+CC0.
 
 Needs: pip install scikit-image timm
 """

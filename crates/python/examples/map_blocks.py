@@ -1,6 +1,7 @@
 """Maps a kernel over a `dask.array`: `python map_blocks.py [SCHEDULER]`.
 
-Without a scheduler's address it starts two workers here. Needs: pip install 'dask[array,distributed]'
+Without a scheduler's address it starts two workers here.
+Needs: pip install 'dask[array,distributed]'
 """
 
 import sys

@@ -207,8 +207,8 @@ impl<'k> Arguments<'k> {
         Self { parameters, limits, prepared, has_grid: false, list: SmallVec::new() }
     }
 
-    /// `names` are all the shader's, and among the `keywords` is also the grid. The error is the name
-    /// of an argument that cannot be taken.
+    /// `names` are all the shader's, and among the `keywords` is also the grid. The error is the
+    /// name of an argument that cannot be taken.
     #[inline]
     pub fn add_all(
         &mut self,
@@ -262,6 +262,12 @@ impl<'k> Arguments<'k> {
             return Some(());
         }
         let slot = &slots[*bindings.get(name)?];
+        // Under another of its names, a second argument would replace the first in silence.
+        let fills_it = |it: &Argument<'_>| match it {
+            Argument::Bound(other, ..) => std::ptr::eq(*other, slot),
+            _ => false,
+        };
+        (!self.list.iter().any(fills_it)).then_some(())?;
         match value.cast::<PyList>() {
             Ok(elements) if self.prepared => {
                 (0..).zip(elements).try_for_each(|(index, it)| self.bind(slot, index, &it))
@@ -312,9 +318,9 @@ impl<'k> Arguments<'k> {
                 Argument::Bound(slot, element, resource) => {
                     let (key, element) = (slot.key(), *element);
                     match resource {
-                        Resource::Tensor(it) => {
-                            with_tensor!(&it.get().any, it => dispatch.bind_element(key, element, it))
-                        }
+                        Resource::Tensor(it) => with_tensor!(&it.get().any, it => {
+                            dispatch.bind_element(key, element, it)
+                        }),
                         Resource::Image(it) => dispatch.bind_element(key, element, &it.get().0),
                         Resource::Sampler(it) => dispatch.bind_element(key, element, &it.get().0),
                         Resource::Texels(it) => dispatch.bind_element(key, element, &it.get().view),

@@ -126,8 +126,8 @@ pub fn measure(
     })
 }
 
-/// Gives a row of a comparison, and the warnings of both sides. Without workloads, it judges the rows
-/// as they are.
+/// Gives a row of a comparison, and the warnings of both sides. Without workloads, it judges the
+/// rows as they are.
 #[pyfunction]
 pub fn measure_in_turns(
     py: Python<'_>,

@@ -103,8 +103,10 @@ pub fn configure(
                 && holds(new.validate.map(|it| it == validation))
                 && holds(new.sanitize.map(|it| it == runtime.sanitizer_modes()));
             return is_same.then_some(()).ok_or_else(|| {
-                invalid!("the device is in use already; call `configure` before the first array or kernel \
-                     call, for which a notebook has to be restarted")
+                invalid!(
+                    "the device is in use already; call `configure` before the first array or \
+                     kernel call, for which a notebook has to be restarted"
+                )
             });
         }
         *choices = Choices {

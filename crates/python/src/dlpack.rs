@@ -1,5 +1,5 @@
-//! Changes the labels of a DLPack capsule. NumPy makes and takes the capsules, but knows neither CUDA
-//! nor `bfloat16`.
+//! Changes the labels of a DLPack capsule. NumPy makes and takes the capsules, but knows neither
+//! CUDA nor `bfloat16`.
 
 use std::ffi::c_void;
 
@@ -27,8 +27,8 @@ struct Versioned {
     tensor: Header,
 }
 
-/// Puts the memory on that CUDA device, and replaces the first type code by the second. Says whether
-/// the type had that code.
+/// Puts the memory on that CUDA device, and replaces the first type code by the second. Says
+/// whether the type had that code.
 #[pyfunction]
 pub fn relabel(
     capsule: &Bound<'_, PyCapsule>,

@@ -174,7 +174,8 @@ fn run<T: Element>(
     .map(|()| None)
 }
 
-/// Runs the last step, with the earlier ones nested in it. Gives the result, unless that goes to `out`.
+/// Runs the last step, with the earlier ones nested in it. Gives the result, unless that goes to
+/// `out`.
 #[pyfunction]
 #[pyo3(signature = (last, out=None, earlier=Vec::new()))]
 pub fn elementwise(
@@ -201,7 +202,8 @@ pub fn elementwise(
     })
 }
 
-/// Fills `out` with `value`, with its own indices, or with random numbers of which `value` is the seed.
+/// Fills `out` with `value`, with its own indices, or with random numbers of which `value` is the
+/// seed.
 #[pyfunction]
 pub fn generate(py: Python<'_>, name: &str, value: Input, out: &Tensor) -> PyResult<()> {
     queue(py, [value.tensor(), Some(out)], |context| {
@@ -216,16 +218,22 @@ pub fn generate(py: Python<'_>, name: &str, value: Input, out: &Tensor) -> PyRes
         };
         match (name, &value) {
             ("fill", Input::Number(number)) => {
-                with_type!(any T = ty => ops::fill(T::from_scalar(*number)?, shape).run_into(context, out.typed()?))
+                with_type!(any T = ty => {
+                    ops::fill(T::from_scalar(*number)?, shape).run_into(context, out.typed()?)
+                })
             }
             ("arange", _) => {
                 with_type!(any T = ty => ops::arange::<T>(shape).run_into(context, out.typed()?))
             }
             ("uniform", _) => {
-                with_type!(float T = ty => ops::uniform::<T>(shape, seed()?).run_into(context, out.typed()?))
+                with_type!(float T = ty => {
+                    ops::uniform::<T>(shape, seed()?).run_into(context, out.typed()?)
+                })
             }
             ("normal", _) => {
-                with_type!(float T = ty => ops::normal::<T>(shape, seed()?).run_into(context, out.typed()?))
+                with_type!(float T = ty => {
+                    ops::normal::<T>(shape, seed()?).run_into(context, out.typed()?)
+                })
             }
             _ => Err(invalid!("there is no operation `{name}` of that operand")),
         }

@@ -15,9 +15,12 @@ mod python {
     import_exception!(vkrun._errors, ValidationError);
 }
 
+/// Advice that names a setting gets Python's words for it.
 pub fn exception(error: Error) -> PyErr {
     use ErrorKind::*;
-    let text = error.to_string();
+    let text = (error.to_string())
+        .replace("`Compiler::define`", "`spec={name: value}`")
+        .replace("`allow_overlap(true)`", "`allow_overlap=True`");
     match error.kind() {
         InvalidArgument | LimitExceeded => python::ArgumentError::new_err(text),
         Compile | InvalidShader | NoCompiler => python::CompileError::new_err(text),

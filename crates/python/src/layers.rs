@@ -71,7 +71,8 @@ pub fn matmul(
         macro_rules! run {
             ($T:ty $(, $rounding:ident)?) => {{
                 let op = with_type!(float A = a.ty() => with_type!(float B = b.ty() => {
-                    ops::matmul_mixed::<$T>(a.typed::<A>()?, b.typed::<B>()?)$(.$rounding(round_to_f16))?
+                    ops::matmul_mixed::<$T>(a.typed::<A>()?, b.typed::<B>()?)
+                        $(.$rounding(round_to_f16))?
                 }));
                 option!(op.bias(float bias));
                 option!(op.activation(activation.map(|it| it.0)));
@@ -176,7 +177,9 @@ pub fn pool2d(
         }
         match count_padding {
             Some(count) => {
-                with_type!(float T = x.ty() => run!(ops::avg_pool2d(x.typed::<T>()?, window).count_padding(count)))
+                with_type!(float T = x.ty() => {
+                    run!(ops::avg_pool2d(x.typed::<T>()?, window).count_padding(count))
+                })
             }
             None => with_type!(any T = x.ty() => run!(ops::max_pool2d(x.typed::<T>()?, window))),
         }
@@ -193,10 +196,13 @@ pub fn resize(
 ) -> PyResult<Tensor> {
     queue(py, [Some(x)], |context| match align_corners {
         Some(align) => with_type!(float T = x.ty() => {
-            ops::resize_bilinear(x.typed::<T>()?, size).align_corners(align).run(context).map(Tensor::from)
+            let op = ops::resize_bilinear(x.typed::<T>()?, size).align_corners(align);
+            op.run(context).map(Tensor::from)
         }),
         None => {
-            with_type!(any T = x.ty() => ops::resize_nearest(x.typed::<T>()?, size).run(context).map(Tensor::from))
+            with_type!(any T = x.ty() => {
+                ops::resize_nearest(x.typed::<T>()?, size).run(context).map(Tensor::from)
+            })
         }
     })
 }
@@ -216,7 +222,8 @@ pub fn attention(
     queue(py, [Some(queries), Some(keys), Some(values), mask, length], |context| {
         with_type!(float T = queries.ty() => {
             let op = with_type!(float C = keys.ty() => {
-                ops::attention(queries.typed::<T>()?, keys.typed::<C>()?, values.typed()?).causal(causal)
+                ops::attention(queries.typed::<T>()?, keys.typed::<C>()?, values.typed()?)
+                    .causal(causal)
             });
             option!(op.scale(scale));
             option!(op.window(window));
@@ -257,7 +264,11 @@ pub struct Weights {
 impl Weights {
     #[staticmethod]
     fn of(matrix: Py<Tensor>) -> PyResult<Self> {
-        let view = |matrix: &Tensor| with_type!(float T = matrix.ty() => ops::Weights::new(matrix.typed::<T>()?));
+        let view = |matrix: &Tensor| {
+            with_type!(float T = matrix.ty() => {
+                ops::Weights::new(matrix.typed::<T>()?)
+            })
+        };
         Ok(Self { weights: view(matrix.get()).map_err(exception)?, matrix: Some(matrix) })
     }
 
@@ -311,11 +322,11 @@ impl Rotary {
     }
 
     fn rotate(&self, py: Python<'_>, x: &Tensor) -> PyResult<Tensor> {
-        queue(
-            py,
-            [Some(x)],
-            |context| with_type!(float T = x.ty() => ops::rotate(x.typed::<T>()?, &self.0).run(context).map(Tensor::from)),
-        )
+        queue(py, [Some(x)], |context| {
+            with_type!(float T = x.ty() => {
+                ops::rotate(x.typed::<T>()?, &self.0).run(context).map(Tensor::from)
+            })
+        })
     }
 }
 

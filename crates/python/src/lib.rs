@@ -1,8 +1,8 @@
 //! `vkrun._native`, the part of the Python package that calls the Rust API.
 //!
 //! It is private to the package. The Python code beside it has the public names, NumPy's rules for
-//! types and indices, and the docstrings. What is here either needs Rust, or is on the path of every
-//! kernel call and elementwise operation. `python/vkrun/_native.pyi` declares it.
+//! types and indices, and the docstrings. What is here either needs Rust, or is on the path of
+//! every kernel call and elementwise operation. `python/vkrun/_native.pyi` declares it.
 
 #![allow(missing_debug_implementations, reason = "it has no Rust API")]
 

@@ -53,11 +53,11 @@ pub fn reduce(
 
 #[pyfunction]
 pub fn prefix_sum(py: Python<'_>, x: &Tensor, axis: usize) -> PyResult<Tensor> {
-    queue(
-        py,
-        [Some(x)],
-        |context| with_type!(any T = x.ty() => ops::prefix_sum(x.typed::<T>()?).axis(axis).run(context).map(Tensor::from)),
-    )
+    queue(py, [Some(x)], |context| {
+        with_type!(any T = x.ty() => {
+            ops::prefix_sum(x.typed::<T>()?).axis(axis).run(context).map(Tensor::from)
+        })
+    })
 }
 
 /// Gives the values, and their indices if those are wanted. With `kept`, only the first so many.
@@ -109,7 +109,10 @@ pub fn pad(
                 "constant" => Border::Constant(T::from_scalar(value.0)?),
                 "edge" => Border::Edge,
                 "reflect" => Border::Reflect,
-                _ => return Err(invalid!("the mode is `constant`, `edge` or `reflect`, not `{mode}`")),
+                _ => {
+                    let modes = "`constant`, `edge` or `reflect`";
+                    return Err(invalid!("the mode is {modes}, not `{mode}`"));
+                }
             };
             ops::pad(x.typed::<T>()?, &widths).border(border).run(context).map(Tensor::from)
         })
@@ -128,7 +131,11 @@ pub fn gather(
     queue(py, [Some(x), Some(indices)], |context| {
         with_type!(any T = x.ty() => {
             let (x, indices) = (x.typed::<T>()?, indices.typed()?);
-            let gather = if along { ops::gather_along(x, indices, axis) } else { ops::gather(x, indices).axis(axis) };
+            let gather = if along {
+                ops::gather_along(x, indices, axis)
+            } else {
+                ops::gather(x, indices).axis(axis)
+            };
             gather.run(context).map(Tensor::from)
         })
     })

@@ -70,8 +70,8 @@ fn queue_slowly(
     })
 }
 
-/// A message names the regions that were open when its dispatch was queued or captured, however late
-/// it comes. Regions belong to the context, so threads take turns.
+/// A message names the regions that were open when its dispatch was queued or captured, however
+/// late it comes. Regions belong to the context, so threads take turns.
 fn labelled(context: &Context, caller: &str, work: impl FnOnce() -> Result<()>) -> Result<()> {
     static TURN: ReentrantMutex<()> = ReentrantMutex::new(());
     loop {

@@ -52,7 +52,8 @@ impl Shader {
 
     #[staticmethod]
     fn from_spirv(py: Python<'_>, code: Bytes, name: &str) -> PyResult<Self> {
-        // Parsing reads the words more than once, so it gets a copy that no other thread can change.
+        // Parsing reads the words more than once, so it gets a copy that no other thread can
+        // change.
         let code = code.get().to_vec();
         call(py, || Ok(Self(vkrun::Shader::from_spirv(&code)?.named(name))))
     }

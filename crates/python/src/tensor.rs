@@ -72,7 +72,9 @@ impl Tensor {
         if !self.is_contiguous() {
             return Err(invalid!("the array is not contiguous"));
         }
-        with_tensor!(&self.any, it => it.buffer().slice(it.offset()..it.offset() + it.len())?.cast())
+        with_tensor!(&self.any, it => {
+            it.buffer().slice(it.offset()..it.offset() + it.len())?.cast()
+        })
     }
 
     /// As [`bytes`](Self::bytes), of a copy if need be.
@@ -126,7 +128,9 @@ impl Tensor {
         let context = &device(py)?.context;
         call(py, || {
             let buffer = context.upload(data.get())?;
-            with_type!(any T = ty => vkrun::Tensor::new(buffer.cast::<T>()?, &shape).map(Self::from))
+            with_type!(any T = ty => {
+                vkrun::Tensor::new(buffer.cast::<T>()?, &shape).map(Self::from)
+            })
         })
     }
 

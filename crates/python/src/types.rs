@@ -89,7 +89,9 @@ macro_rules! types {
                 AnyExpression::$variant(expression)
             }
 
-            fn expression<'a>(any: &'a OnceCell<AnyExpression<'a>>) -> Option<&'a Elementwise<'a, Self>> {
+            fn expression<'a>(
+                any: &'a OnceCell<AnyExpression<'a>>,
+            ) -> Option<&'a Elementwise<'a, Self>> {
                 if let AnyExpression::$variant(it) = any.get()? { Some(it) } else { None }
             }
         })*
@@ -118,15 +120,16 @@ types! {
     Bool Bool "bool",
 }
 
-/// Evaluates `$body` with `$T` as the Rust type of a [`Type`], or returns an error if that is not of
-/// the kind.
+/// Evaluates `$body` with `$T` as the Rust type of a [`Type`], or returns an error if that is not
+/// of the kind.
 macro_rules! with_type {
     (any $($rest:tt)*) => {
-        $crate::types::with_type!(@ "number", [F32 f32, F16 vkrun::f16, Bf16 vkrun::bf16, F64 f64, I32 i32,
-            U32 u32, I64 i64, I8 i8, U8 u8, Bool vkrun::ops::Bool] $($rest)*)
+        $crate::types::with_type!(@ "number", [F32 f32, F16 vkrun::f16, Bf16 vkrun::bf16, F64 f64,
+            I32 i32, U32 u32, I64 i64, I8 i8, U8 u8, Bool vkrun::ops::Bool] $($rest)*)
     };
     (float $($rest:tt)*) => {
-        $crate::types::with_type!(@ "float", [F32 f32, F16 vkrun::f16, Bf16 vkrun::bf16, F64 f64] $($rest)*)
+        $crate::types::with_type!(@ "float", [F32 f32, F16 vkrun::f16, Bf16 vkrun::bf16, F64 f64]
+            $($rest)*)
     };
     (integer $($rest:tt)*) => {
         $crate::types::with_type!(@ "integer", [I32 i32, U32 u32, I64 i64, I8 i8, U8 u8,

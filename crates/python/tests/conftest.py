@@ -1,4 +1,4 @@
-"""The tests run under the validation layer, whose findings are exceptions. So do their subprocesses."""
+"""Tests and their subprocesses run under the validation layer, whose findings are exceptions."""
 
 import os
 import subprocess

@@ -288,7 +288,8 @@ def test_a_reference_may_fork_or_run_a_benchmark(script):
             vkrun.bench(lambda x: x + 1, x=x, **QUICK)
             children.append(os.fork() or signal.pause())
             return x + k
-        print(len(vkrun.bench(lambda x, k: x + k, x=vkrun.ones(4), sweep={"k": [1, 2]}, reference=reference, **QUICK)))
+        options = dict(sweep={"k": [1, 2]}, reference=reference, **QUICK)
+        print(len(vkrun.bench(lambda x, k: x + k, x=vkrun.ones(4), **options)))
         for child in children:
             os.kill(child, signal.SIGKILL)
         """

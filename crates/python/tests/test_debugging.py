@@ -1,4 +1,4 @@
-"""Findings, and the choices that are made before first use. Each needs an interpreter of its own."""
+"""Findings, and the choices that are made before first use. Each needs its own interpreter."""
 
 import json
 
@@ -21,7 +21,8 @@ def test_a_race_is_an_exception_with_the_shaders_lines_and_pythons(script):
         + """
     import pickle
     vkrun.configure(sanitize=True)
-    reverse, x = pickle.loads(pickle.dumps(vkrun.kernel(SOURCE, name="reverse"))), vkrun.arange(4, dtype=np.uint32)
+    reverse = pickle.loads(pickle.dumps(vkrun.kernel(SOURCE, name="reverse")))
+    x = vkrun.arange(4, dtype=np.uint32)
     with vkrun.capture() as graph:
         reverse(x=x, groups=1)
     for run in (lambda: reverse(x=x, groups=1), graph.replay):
@@ -34,7 +35,7 @@ def test_a_race_is_an_exception_with_the_shaders_lines_and_pythons(script):
     """
     )
     eager, replayed, after = map(json.loads, printed.splitlines())
-    for (text, [finding]), line in ((eager, 16), (replayed, 15)):
+    for (text, [finding]), line in ((eager, 17), (replayed, 16)):
         assert finding["id"] == "vkrun-race" and finding["caller"].endswith(f"program.py:{line}")
         assert {finding["source"], finding["other_source"]} == {"reverse:6", "reverse:7"}
         assert "tile[3 - gl_LocalInvocationIndex]" in text and f"program.py:{line}" in text
@@ -47,7 +48,8 @@ def test_the_layers_late_finding_names_the_line_of_its_call(script):
         import vkrun
         from support import glsl
         vkrun.configure(validate="gpu")
-        past = vkrun.kernel(glsl("layout(binding = 0) buffer X { float x[]; };", "x[i + 64] = 1;"), name="past")
+        source = glsl("layout(binding = 0) buffer X { float x[]; };", "x[i + 64] = 1;")
+        past = vkrun.kernel(source, name="past")
         x = vkrun.zeros(4)
         try:
             past(x=x, threads=1)
@@ -56,7 +58,7 @@ def test_the_layers_late_finding_names_the_line_of_its_call(script):
             print(error.findings[0].source, error.findings[0].caller[-12:])
         """
     )
-    assert printed == "past:4 program.py:7\n"
+    assert printed == "past:4 program.py:8\n"
 
 
 def test_a_doubt_is_a_warning_at_the_line_and_printf_is_printed(script):

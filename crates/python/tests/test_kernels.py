@@ -17,10 +17,14 @@ override STEP: f32 = 1.0;
 @group(0) @binding(0) var<storage, read_write> x: array<f32>;
 @compute @workgroup_size(1) fn add(@builtin(global_invocation_id) id: vec3u) { x[id.x] += STEP; }
 """
-HLSL = "RWStructuredBuffer<float> x; [numthreads(1, 1, 1)] void main(uint i: SV_DispatchThreadID) { x[i] += 2; }"
+HLSL = """
+RWStructuredBuffer<float> x;
+[numthreads(1, 1, 1)] void main(uint i: SV_DispatchThreadID) { x[i] += 2; }
+"""
 OUT = "layout(binding = 0) buffer Out { float y[]; };"
 PARTICLES = glsl(
-    "struct Particle { float mass; vec3 position; uint id; }; layout(binding = 0) buffer P { Particle p[]; };",
+    "struct Particle { float mass; vec3 position; uint id; }; "
+    "layout(binding = 0) buffer P { Particle p[]; };",
     "p[i].position *= p[i].mass; p[i].id = i;",
 )
 
@@ -63,6 +67,29 @@ def test_errors_of_a_source_say_where():
         vkrun.kernel(b"not SPIR-V")
     with pytest.raises(ValueError, match="ITEMS"):
         vkrun.kernel(SAXPY, define={"WG": 1}, spec={"ITEM": 2})
+
+
+def test_advice_names_the_settings_as_python_has_them():
+    with pytest.raises(vkrun.CompileError, match=r"`STEP` has no default; set it with `spec="):
+        vkrun.kernel(WGSL.replace(" = 1.0", ""))
+    source = glsl(OUT + "layout(binding = 1) readonly buffer X { float x[]; };", "y[i] = x[i] + 5;")
+    a = vkrun.arange(128, dtype=np.float32)
+    with pytest.raises(ValueError, match="`allow_overlap=True`"):
+        vkrun.kernel(source)(x=a, y=a[64:], threads=2)
+    vkrun.kernel(source, allow_overlap=True)(x=a, y=a[64:], threads=2)
+    same(a[64:66], np.float32([5, 6]))
+
+
+@pytest.mark.parametrize("make", [np.array, vkrun.array])
+def test_two_blocks_with_one_number_take_one_array(make):
+    kernel = vkrun.kernel(
+        glsl(OUT + "layout(binding = 0) buffer X { float x[]; };", "y[i] += x[i];")
+    )
+    x, y = make(np.float32([1, 2])), make(np.float32([10, 20]))
+    with pytest.raises(ValueError, match=r"`x` and `y` are both binding 0\.0"):
+        kernel(x=x, y=y, threads=2)
+    kernel(x=x, y=x, threads=2)
+    assert (x.tolist(), y.tolist()) == ([2, 4], [10, 20])
 
 
 def test_numpy_arrays_of_any_strides_are_copied_back_if_written(rng):
@@ -108,7 +135,9 @@ def test_members_go_by_name_whatever_their_block_and_type():
         glsl(
             OUT
             + """struct Light { vec2 place; float power; };
-            layout(push_constant) uniform Push { mat2 turn; int lambda; bool threads; Light light; };
+            layout(push_constant) uniform Push {
+                mat2 turn; int lambda; bool threads; Light light;
+            };
             layout(binding = 1) uniform Scene { Light lights[2]; float gain; } scene;""",
             """y[0] = (turn * light.place).y; y[1] = threads ? lambda : 0;
             y[2] = scene.lights[1].power * scene.gain;""",

@@ -11,8 +11,8 @@ from support import SCALE, same
 
 import vkrun
 
-# `busy(seconds)` queues work that lasts at least so long. Old drivers end a long loop, so it is many
-# dispatches, in one graph.
+# `busy(seconds)` queues work that lasts at least so long. Old drivers end a long loop, so it is
+# many dispatches, in one graph.
 BUSY = """
         import math, os, signal, threading, time, vkrun
         from support import glsl
@@ -72,7 +72,8 @@ def test_the_interpreter_exits_with_work_in_flight_and_threads_in_calls(script):
         def forever(work):
             while True:
                 work()
-        for work in (lambda: (x + 1).numpy(), lambda: spin(x=vkrun.zeros(64), groups=1), vkrun.synchronize):
+        for work in (lambda: (x + 1).numpy(), lambda: spin(x=vkrun.zeros(64), groups=1),
+                     vkrun.synchronize):
             threading.Thread(target=forever, args=[work], daemon=True).start()
         time.sleep(0.3)
         with vkrun.capture() as graph:
@@ -106,7 +107,8 @@ def test_a_child_that_is_forked_after_first_use_gets_a_clear_error(script):
             sys.exit()
         in_child(lambda: vkrun.ones(1).item())
         x = vkrun.ones(1)
-        in_child(x.numpy, lambda: x + x, lambda: vkrun.array([1]), lambda: scale(x=x, factor=2, threads=1))
+        in_child(x.numpy, lambda: x + x, lambda: vkrun.array([1]),
+                 lambda: scale(x=x, factor=2, threads=1))
         print((x + x).item())
         """
     )
@@ -214,7 +216,8 @@ def callables():
 def test_no_argument_crashes_or_panics(seed):
     rng, values, strange = random.Random(seed), wrong_values(), []
     # Work on the huge view would be right, and take for ever, unless its result is as huge.
-    endless = "sum prod min max argmin argmax mean var std any all sample top_k unstack bench compare".split()
+    endless = "sum prod min max argmin argmax mean var std any all".split()
+    endless += "sample top_k unstack bench compare".split()
     for function in callables():
         choices = values[:-1] if function.__name__ in endless else values
         parameters = inspect.signature(function).parameters.values()

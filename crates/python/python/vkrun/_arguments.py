@@ -17,7 +17,7 @@ from ._stand_ins import StandIns
 
 
 class Prepared:
-    """Arguments in the forms that the native module takes, and the copies that stand in for some."""
+    """Arguments as the native module takes them, and the copies that stand in for some."""
 
     def __init__(
         self,
@@ -30,6 +30,7 @@ class Prepared:
         self.names: dict[str, Any] = {}
         self.grid: dict[str, Any] = {}
         self.stand_ins = StandIns(interface)
+        self._bound: dict[Binding, tuple[str, Any]] = {}
         for name, value in names.items():
             self._add(f"0.{name}" if isinstance(name, int) else str(name), value)
         for name, value in keywords.items():
@@ -66,12 +67,23 @@ class Prepared:
                 self._add(part, it)
         elif name not in interface.bindings:
             raise interface.unknown(name)
-        elif (binding := interface.bindings[name]).count == 1:
+        else:
+            self._bind(name, value, interface.bindings[name])
+
+    def _bind(self, name: str, value: Any, binding: Binding) -> None:
+        first, given = self._bound.setdefault(binding, (name, value))
+        if first != name:
+            if given is not value:
+                raise self._interface.error(
+                    f"`{first}` and `{name}` are both binding {binding.names[-1]}, which takes one "
+                    "argument; if they are separate, give each its own binding number in the shader"
+                )
+        elif binding.count == 1:
             self.names[name] = self._resource(name, value, binding)
         elif isinstance(value, list | tuple):
             self.names[name] = [self._resource(name, it, binding) for it in value]
         else:
-            raise interface.error(f"`{name}` is an array of descriptors, and takes a list")
+            raise self._interface.error(f"`{name}` is an array of descriptors, and takes a list")
 
     def _parts(self, name: str, value: Any) -> list[tuple[str, Any]]:
         """A struct or a uniform block may be a dict or a record, and an array of them a list."""

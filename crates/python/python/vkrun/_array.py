@@ -143,7 +143,8 @@ class Array:
 
     def reshape(self, *shape: int | Sequence[int]) -> Array:
         """See `vkrun.reshape`."""
-        return _shapes.reshape(self, shape[0] if len(shape) == 1 else shape)  # type: ignore[arg-type]
+        sizes = shape[0] if len(shape) == 1 else shape
+        return _shapes.reshape(self, sizes)  # type: ignore[arg-type]
 
     def flatten(self) -> Array:
         """A copy with one axis."""
@@ -156,7 +157,8 @@ class Array:
     def transpose(self, *axes: int | Sequence[int] | None) -> Array:
         """A view with the axes in this order, or else reversed."""
         order = axes[0] if len(axes) == 1 else axes or None
-        return _shapes.permute_dims(self, range(self.ndim)[::-1] if order is None else order)  # type: ignore[arg-type]
+        chosen = range(self.ndim)[::-1] if order is None else order
+        return _shapes.permute_dims(self, chosen)  # type: ignore[arg-type]
 
     # NumPy's functions of these names call the methods, and pass them `out=None`.
 

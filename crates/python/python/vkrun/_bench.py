@@ -97,7 +97,8 @@ def _check_used(variables: Variables, job: Job, *subjects: _Subject) -> None:
             raise ArgumentError(f"both the sweep and an argument give `{name}` a value")
         if name not in used:
             raise ArgumentError(
-                f"nothing uses the sweep's `{name}`: it is no macro, specialisation constant, push constant or uniform, and no function has it as a parameter"
+                f"nothing uses the sweep's `{name}`: it is no macro, specialisation constant, "
+                "push constant or uniform, and no function has it as a parameter"
             )
 
 
@@ -161,15 +162,15 @@ def bench(
 ) -> Results:
     """Checks and times a kernel, a shader's source or a function of arrays, on the device's clock.
 
-    The arguments are those of the call itself, and are never changed. `names` holds those that cannot
-    be keywords here. Each may be a function of some of the sweep's variables, as in `groups=lambda WG:
-    n // WG`; so may `bytes` and `flops`, which are the work of one run.
+    The arguments are those of the call itself, and are never changed. `names` holds those that
+    cannot be keywords here. Each may be a function of some of the sweep's variables, as in
+    `groups=lambda WG: n // WG`; so may `bytes` and `flops`, which are the work of one run.
 
-    `sweep` has the values of each variable, and every combination is a row. `reference` takes any of
-    the arguments as NumPy arrays, and returns the right output, or a dict of several, or writes them.
-    A variant that is wrong by more than `rtol` and `atol` gets no time. `tune` gives up early on slow
-    variants, `lines` counts what each line does, and an `executor` runs the variants on its workers.
-    `warm_up`, `min_time` and `max_time` are in seconds.
+    `sweep` has the values of each variable, and every combination is a row. `reference` takes any
+    of the arguments as NumPy arrays, and returns the right output, or a dict of several, or writes
+    them. A variant that is wrong by more than `rtol` and `atol` gets no time. `tune` gives up early
+    on slow variants, `lines` counts what each line does, and an `executor` runs the variants on its
+    workers. `warm_up`, `min_time` and `max_time` are in seconds.
     """
     variants = variants_of(sweep)
     settings = _settings(cache, warm_up, min_time, max_time, precision)
@@ -204,7 +205,8 @@ def bench(
     _raise_common_error([it.error for it in outcomes])
     if wrong := [it.row for it in outcomes if it.row["check"] == "failed"]:
         warn(
-            f"`{subject.name}` is wrong in {len(wrong)} of {len(outcomes)} rows: {wrong[0]['reason']}"
+            f"`{subject.name}` is wrong in {len(wrong)} of {len(outcomes)} rows: "
+            f"{wrong[0]['reason']}"
         )
     kernels = [
         it.work if isinstance(it, Task) and isinstance(it.work, Kernel) else None for it in made
@@ -259,10 +261,11 @@ def compare(
     precision: float = 0.005,
     **arguments: Any,
 ) -> Comparison:
-    """Holds B against A: two results or their JSON files, or two kernels or functions timed in turns.
+    """Compares B with A: two results or their files, or two kernels or functions timed in turns.
 
-    Both get the same arguments, which are as for `bench`. Without a `reference`, B's outputs must be
-    A's. With `fail_above`, such as 0.05, the rows that are surely slower by more are in `failures`.
+    Both get the same arguments, which are as for `bench`. Without a `reference`, B's outputs must
+    be A's. With `fail_above`, such as 0.05, the rows that are surely slower by more are in
+    `failures`.
     """
     limit = None if fail_above is None else real(fail_above, "fail_above")
     blank: dict[str, Any] = {

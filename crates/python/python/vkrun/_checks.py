@@ -16,8 +16,8 @@ from ._interface import npy
 
 # The relative tolerance of each type of output, unless one is given. Records get the first.
 _RTOL = {"float32": 1e-5, "float64": 1e-12, "float16": 2e-3, "bfloat16": 2e-2}
-# A sum that cancels is wrong by a share of its terms, and not of itself. Unless `atol` is given, it is
-# `rtol` of so many times the root mean square of the right values.
+# A sum that cancels is wrong by a share of its terms, and not of itself. Unless `atol` is given, it
+# is `rtol` of so many times the root mean square of the right values.
 _TERMS = 4
 
 

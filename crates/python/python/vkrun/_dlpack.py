@@ -34,7 +34,7 @@ def cuda_interface(x: Array) -> dict[str, Any]:
 
 
 class _Disguised:
-    """Shows CUDA's memory to NumPy as the host's. NumPy only wraps it, and keeps the array alive."""
+    """Shows CUDA's memory to NumPy as the host's. NumPy only wraps it and keeps it alive."""
 
     def __init__(self, x: Array) -> None:
         self.array = x

@@ -1,4 +1,4 @@
-"""The elementwise functions. Operands broadcast, and may be numbers or anything that NumPy takes."""
+"""The elementwise functions. Operands broadcast, and may be anything that NumPy takes."""
 
 from __future__ import annotations
 

@@ -97,8 +97,8 @@ def writable(x: Array) -> Array:
     compute_pending()
     if x._tensor.is_read_only:
         raise ArgumentError(
-            "a reversed slice or an unaligned field is a read-only copy; assign to the array itself, "
-            "as in `x[::-1] = y`, or change a `.copy()`"
+            "a reversed slice or an unaligned field is a read-only copy; assign to the array "
+            "itself, as in `x[::-1] = y`, or change a `.copy()`"
         )
     return x
 
@@ -124,7 +124,7 @@ def finished(result: Array, *terms: Term) -> Array:
 
 
 def fuse(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """A decorator, with which the elementwise operations on a function's arrays become one dispatch.
+    """A decorator that makes the elementwise operations on a function's arrays one dispatch.
 
     The bits are the same as without it, and the function may do anything else too.
 

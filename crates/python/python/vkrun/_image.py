@@ -34,7 +34,8 @@ def natural_format(dtype: DType, channels: int) -> str:
     )
     if layout is None or kind is None or dtype.name == "float64":
         raise ArgumentError(
-            f"no format has {channels} channels of {dtype}; an image has 1, 2 or 4, of integers, float16 or float32"
+            f"no format has {channels} channels of {dtype}; an image has 1, 2 or 4, "
+            "of integers, float16 or float32"
         )
     return f"{layout}{8 * dtype.itemsize}{kind}"
 
@@ -48,7 +49,8 @@ class Image:
         axes = dimensions + bool(arrayed)
         if source.ndim not in (axes, axes + 1):
             raise ArgumentError(
-                f"the data must have {axes} axes, and perhaps one for channels, not the shape {source.shape}"
+                f"the data must have {axes} axes, and perhaps one for channels, "
+                f"not the shape {source.shape}"
             )
         channels = source.shape[axes] if source.ndim > axes else 1
         name = natural_format(source.dtype, channels) if format is None else text(format, "format")
@@ -70,7 +72,8 @@ class Image:
         source = data if isinstance(data, Array) else on_host(data, None)
         if source.shape != self.shape or (source.dtype.kind == "f") != (self.dtype.kind == "f"):
             raise ArgumentError(
-                f"an image of {self.format} takes {self.dtype} {self.shape}, not {source.dtype} {source.shape}"
+                f"an image of {self.format} takes {self.dtype} {self.shape}, "
+                f"not {source.dtype} {source.shape}"
             )
         texels = asarray(source, self.dtype)
         is_whole = texels._tensor.is_contiguous and not texels._tensor.offset
@@ -105,15 +108,16 @@ def image(
 ) -> Image:
     """A new image with the texels of an array of `(height, width)` or `(height, width, channels)`.
 
-    The format is a name such as `"rgba8"` or `"r32f"`, and by default follows from the data. With other
-    `dimensions` there is no height, or a depth before it. If it is `arrayed`, the layers come first.
+    The format is a name such as `"rgba8"` or `"r32f"`, and by default follows from the data. With
+    other `dimensions` there is no height, or a depth before it. If it is `arrayed`, the layers come
+    first.
     """
     return Image(data, format, dimensions, arrayed)
 
 
 @dataclass(frozen=True)
 class Sampler:
-    """How a shader reads an image. Pass it as `(image, sampler)`, or alone to a separate binding."""
+    """How a shader reads an image. Pass `(image, sampler)`, or it alone to a separate binding."""
 
     filter: str = "nearest"
     """`nearest` or `linear`."""

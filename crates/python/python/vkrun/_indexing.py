@@ -22,7 +22,7 @@ _NOWHERE = 2**32 - 1
 
 
 def positions(indices: Any, size: int) -> Array:
-    """Indices along an axis of `size`, as the operations take them. Those on the host are checked."""
+    """Indices along an axis of `size`, as operations take them. Those on the host are checked."""
     if not isinstance(indices, Array) or indices.dtype not in CODES:
         indices = _index_array(indices)
     if indices.dtype.kind not in "iu":
@@ -149,7 +149,9 @@ def _picks(item: Any, sizes: list[int]) -> tuple[Any, ...]:
 
 
 def _flatten(x: Array, selection: _Selection) -> tuple[Array, Array, Array]:
-    """A view with the picked axes side by side, the same with those as one, and the indices along it."""
+    """A view with the picked axes side by side, the same with those as one, and the indices
+    along it.
+    """
     picks, place, shape = selection.picks, selection.place, x.shape
     broadcast_shapes(*(it.shape for it in picks.values()))
     others = [axis for axis in range(x.ndim) if axis not in picks]

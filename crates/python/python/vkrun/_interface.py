@@ -56,7 +56,10 @@ def npy(data: NDArray[Any]) -> bytes:
 
 
 def _sample_shape(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
-    """A small shape that fits the same layouts. Only the last axes tell, and of a long one its rest."""
+    """A small shape that fits the same layouts.
+
+    Only the last axes matter, and of a long axis only its remainder.
+    """
     kept: list[int] = []
     for size in reversed(shape):
         is_large = math.prod(kept) * itemsize > 4096

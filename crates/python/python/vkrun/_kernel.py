@@ -149,7 +149,8 @@ class Kernel:
         return Kernel, (self._shader, self._blueprint.options)
 
     def __repr__(self) -> str:
-        return f"Kernel({self.name!r}, takes={self._interface.parameters()}, local_size={self.local_size})"
+        takes = self._interface.parameters()
+        return f"Kernel({self.name!r}, takes={takes}, local_size={self.local_size})"
 
 
 def kernel(
@@ -169,10 +170,10 @@ def kernel(
 ) -> Kernel:
     """Compiles a path, source text or SPIR-V bytes. The device is not used until the first call.
 
-    `language` is `glsl`, `hlsl`, `wgsl`, `slang` or `spvasm`, and by default follows from the file's
-    extension. `define` has macros, and `spec` has specialisation constants, by name or id. With
-    `allow_overlap`, a binding that is written may overlap another in part. `array_len` gives the
-    lengths of descriptor arrays that the shader leaves open.
+    `language` is `glsl`, `hlsl`, `wgsl`, `slang` or `spvasm`, and by default follows from the
+    file's extension. `define` has macros, and `spec` has specialisation constants, by name or id.
+    With `allow_overlap`, a binding that is written may overlap another in part. `array_len` gives
+    the lengths of descriptor arrays that the shader leaves open.
 
     A shader is native code: one that runs outside its buffers, or for ever, can end the process.
     """

@@ -66,7 +66,8 @@ def matmul(
     dtype = promote([a.dtype, b.dtype], [])
     if dtype not in FLOATS or not a.ndim or not b.ndim:
         raise ArgumentError(
-            f"a matrix product takes vectors or matrices of floats, not {a.dtype} {a.shape} and {b.dtype} {b.shape}"
+            "a matrix product takes vectors or matrices of floats, "
+            f"not {a.dtype} {a.shape} and {b.dtype} {b.shape}"
         )
     a, b = (it if it.dtype in FLOATS and dtype != FLOAT64 else floats(it, dtype) for it in (a, b))
     added = [axis for axis, it in ((-2, a), (-1, b)) if it.ndim == 1]
@@ -140,7 +141,7 @@ def group_norm(
     *,
     epsilon: float = 1e-5,
 ) -> Array:
-    """Normalises `(batch, channels, ...)` over each of `groups` runs of channels and all later axes."""
+    """Normalises `(batch, channels, ...)` over each group of channels and all later axes."""
     return _normalize("group_norm", x, weight, bias, epsilon, groups)
 
 
@@ -176,7 +177,7 @@ def _pool(
 def max_pool2d(
     x: Operand, /, window: Shape, *, stride: Shape | None = None, padding: Shape = 0
 ) -> Array:
-    """The greatest element in each window of the last two axes. By default, windows do not overlap."""
+    """The maximum of each window of the last two axes. By default, windows do not overlap."""
     return _pool(asarray(x), window, stride, padding, None)
 
 

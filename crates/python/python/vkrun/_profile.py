@@ -11,7 +11,7 @@ from ._results import FilePath, Rows, write_text
 
 
 class Profile(Rows):
-    """A row for each kernel or operation, the most costly first. It is filled when its block ends."""
+    """A row for each kernel or operation, the costliest first. It is filled when its block ends."""
 
     def __init__(self) -> None:
         self.rows: list[dict[str, Any]] = []

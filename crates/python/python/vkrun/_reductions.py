@@ -131,7 +131,7 @@ def cumulative_sum(
     dtype: DTypeLike | None = None,
     include_initial: bool = False,
 ) -> Array:
-    """The prefix sums along `axis`, which only a vector may leave out. Integers are as for `sum`."""
+    """Prefix sums along `axis`, which only a vector may leave out. Integers are as for `sum`."""
     source = _summable(x, dtype)
     if axis is None and source.ndim > 1:
         raise ArgumentError(f"an array of shape {source.shape} needs an axis")

@@ -66,7 +66,7 @@ class Report(Rows):
         return _native.render(json.dumps(self._data), isinstance(self, Comparison), path_of(path))
 
     def save(self, path: FilePath) -> None:
-        """Writes it as the tool does, in the format of the extension: json, csv, md, html or txt."""
+        """Writes it as the tool does, by the file's extension: json, csv, md, html or txt."""
         write_text(path, self._render(path) + "\n")
 
     def __repr__(self) -> str:
@@ -79,10 +79,12 @@ class Report(Rows):
         return "\n".join([self._render("table.txt"), *notes])
 
     def _repr_html_(self) -> str:
-        # The report is a whole page with styles of its own, which a frame keeps from the notebook's.
+        # The report is a whole page with styles of its own, which a frame keeps from the
+        # notebook's.
         page = html.escape(self._render("report.html"))
         height = 220 + 40 * len(self.rows) if isinstance(self, Comparison) else 900
-        return f'<iframe sandbox srcdoc="{page}" style="width: 100%; height: {height}px; border: 0"></iframe>'
+        style = f"width: 100%; height: {height}px; border: 0"
+        return f'<iframe sandbox srcdoc="{page}" style="{style}"></iframe>'
 
 
 def _median(interval: Row | None) -> float | None:
@@ -128,7 +130,7 @@ class Results(Report):
 
     @property
     def winner(self) -> Row:
-        """The fastest row that was not found wrong, if all rows have one input and model of device."""
+        """The fastest row not found wrong, if all rows have one input and model of device."""
         return self.rows[self._winner_index()]
 
     @property

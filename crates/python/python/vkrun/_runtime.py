@@ -88,8 +88,8 @@ def configure(
     """Chooses the device and the checks, before the first array or kernel call.
 
     `device` is one of `devices()`, its index, or a selector such as `"gpu:1"` or `"name:amd"`.
-    `validate` turns on Vulkan's validation layer, and `sanitize` the shader sanitizer. Each is `True`,
-    or names its modes, as in `"memory,race"`. What is not given is left to `VKRUN_DEVICE`,
+    `validate` turns on Vulkan's validation layer, and `sanitize` the shader sanitizer. Each is
+    `True`, or names its modes, as in `"memory,race"`. What is not given is left to `VKRUN_DEVICE`,
     `VKRUN_VALIDATE` and `VKRUN_SANITIZE`.
     """
     chosen = device.index if isinstance(device, Device) else device

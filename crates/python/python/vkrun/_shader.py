@@ -114,7 +114,7 @@ class Recipe:
 
 
 class Shader:
-    """Compiled SPIR-V. It needs no device, and its pickle needs neither the source nor a compiler."""
+    """Compiled SPIR-V. It needs no device, and its pickle needs no source or compiler."""
 
     def __init__(
         self,

@@ -18,7 +18,7 @@ from ._fusion import term
 
 
 def reshape(x: Operand, /, shape: Shape, *, copy: bool | None = None) -> Array:
-    """The same elements with another shape, in which one size may be -1. It is a view if it can be."""
+    """The same elements in another shape, where one size may be -1. It is a view if it can be."""
     source, sizes = asarray(x), [integer(size, "a size") for size in several(shape)]
     known = math.prod(size for size in sizes if size != -1)
     if sizes.count(-1) == 1 and known > 0:
@@ -149,7 +149,7 @@ def flip(x: Operand, /, axis: Axes = None) -> Array:
 
 
 def roll(x: Operand, /, shift: int | Sequence[int], axis: Axes = None) -> Array:
-    """A copy whose elements have moved on by `shift`. Those that leave the end come in at the start."""
+    """A copy with its elements moved on by `shift`, wrapping around from the end to the start."""
     result = asarray(x)
     if axis is None:
         return reshape(roll(reshape(result, -1), shift, 0), result.shape)

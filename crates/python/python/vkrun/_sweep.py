@@ -61,7 +61,8 @@ def call_with(function: Callable[..., Any], available: Variables) -> Any:
         ):
             own = getattr(function, "__name__", "a function")
             raise ArgumentError(
-                f"`{own}` takes `{name}`, which is none of {', '.join(available) or 'the arguments'}"
+                f"`{own}` takes `{name}`, "
+                f"which is none of {', '.join(available) or 'the arguments'}"
             )
         if it.kind == it.POSITIONAL_ONLY:
             positional.append(keywords.pop(name, it.default))
@@ -75,8 +76,8 @@ def resolved(value: Any, variables: Variables) -> Any:
 class Kernels:
     """Makes the kernel of each variant.
 
-    A variable is a specialisation constant, a push constant or a uniform if the shader has one of its
-    name, and otherwise a macro if the source has the word.
+    A variable is a specialisation constant, a push constant or a uniform if the shader has one of
+    its name, and otherwise a macro if the source has the word.
     """
 
     def __init__(
@@ -112,7 +113,10 @@ class Kernels:
         return self._blueprint.given(define, spec).build()
 
     def _find_macros(self, variants: list[Variables]) -> tuple[tuple[str, ...], Kernel]:
-        """The most of the variables with which it compiles: a declaration breaks if its name is a macro."""
+        """The most of the variables with which it compiles.
+
+        A declaration breaks if its name is a macro.
+        """
         words = self._blueprint.recipe.words() if variants[0] else set()
         names = [name for name in variants[0] if name in words]
         try:

@@ -101,8 +101,8 @@ def linear(
     """`x @ weights.T`. For a few rows, it is one dispatch with all of these, in their order:
 
     `x` is normalised with the weight `rms_norm`; the `bias` is added; the `activation` is applied;
-    the result is multiplied by a second product, with the weights `times`; its heads are rotated; and
-    the `residual` is added. `round_to_f16` trades the digits beyond `float16` for speed.
+    the result is multiplied by a second product, with the weights `times`; its heads are rotated;
+    and the `residual` is added. `round_to_f16` trades the digits beyond `float16` for speed.
     """
     value = floats(x)
     result = _native.linear(
@@ -134,9 +134,9 @@ def attention(
 ) -> Array:
     """`softmax(queries @ keys.mT * scale + mask) @ values`, on `(..., heads, tokens, size)`.
 
-    The keys may have fewer heads. With `causal`, the last query is at the last key, as with a cache.
-    A query sees only the keys less than `window` places away, and only the first `length` of all.
-    That is one number, or one for each sequence, and may be an array.
+    The keys may have fewer heads. With `causal`, the last query is at the last key, as with a
+    cache. A query sees only the keys less than `window` places away, and only the first `length` of
+    all. That is one number, or one for each sequence, and may be an array.
     """
     value, cache = floats(queries), floats(keys)
     if isinstance(length, Array) and length.size == 1:
@@ -166,8 +166,8 @@ def sample(
 ) -> Array:
     """Draws an index along the last axis, with the probabilities `softmax(logits / temperature)`.
 
-    The same `seed` and `counter` give the same draw. The counter is read on the device, so each replay
-    of a graph can have its own.
+    The same `seed` and `counter` give the same draw. The counter is read on the device, so each
+    replay of a graph can have its own.
     """
     result = _native.sample(
         floats(logits)._tensor,

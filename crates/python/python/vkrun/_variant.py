@@ -29,7 +29,7 @@ Outputs = dict[str, NDArray[Any]]
 
 @dataclass(frozen=True)
 class Job:
-    """What all variants share. An argument, `bytes` or `flops` may be a function of the variables."""
+    """What all variants share. An argument, `bytes` or `flops` may be a function of variables."""
 
     arguments: dict[str, Any]
     grid: dict[str, Any]

@@ -74,7 +74,8 @@ impl Mapping {
             reserved: [0; 16],
         };
         let Self { context, memory, address, .. } = &mut mapping;
-        // SAFETY: the file is an allocation of this size on this device, and the pointers are valid.
+        // SAFETY: the file is an allocation of this size on this device, and the pointers are
+        // valid.
         in_context(*context, || unsafe {
             check(sys::cuImportExternalMemory(memory, &handle))?;
             mem::forget(fd); // CUDA owns it now.

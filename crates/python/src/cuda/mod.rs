@@ -1,9 +1,9 @@
 //! Memory that CUDA can map, and the turns that the two take with it.
 //!
-//! Once CUDA has mapped it, it is CUDA's between vkrun's calls. A call that uses it first waits for all
-//! of CUDA's work, and then for its own. Semaphores would spare the host those waits, but they order
-//! only one stream, and a framework may use the memory on any of its streams, or destroy the one that
-//! it named.
+//! Once CUDA has mapped it, it is CUDA's between vkrun's calls. A call that uses it first waits for
+//! all of CUDA's work, and then for its own. Semaphores would spare the host those waits, but they
+//! order only one stream, and a framework may use the memory on any of its streams, or destroy the
+//! one that it named.
 
 mod driver;
 
