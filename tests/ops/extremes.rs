@@ -214,6 +214,22 @@ fn a_prefix_sum_is_accurate_on_long_constant_and_offset_rows() {
     });
 }
 
+#[test]
+fn a_prefix_sum_is_accurate_down_long_constant_columns() {
+    with_context(|ctx| {
+        let value = 100.1f32;
+        for [length, width] in [[300_000, 3], [20_000, 167], [2500, 1500]] {
+            let x = ops::fill(value, &[length, width]).run(ctx)?;
+            let sums = ops::prefix_sum(&x).axis(0).run(ctx)?.select(1, width - 1)?.to_vec()?;
+            for (count, sum) in (1..).map(f64::from).zip(sums) {
+                let error = f64::from(sum) / (count * f64::from(value)) - 1.0;
+                assert!(error.abs() <= 2e-6 + 3e-11 * count, "{width}, {count}: {error}");
+            }
+        }
+        Ok(())
+    });
+}
+
 /// A product with 1 leaves each value as it is for the activation.
 fn check_fused_activations(ctx: &Context) -> Result<()> {
     let activations: [(Activation, Of); 6] = [
