@@ -95,12 +95,13 @@ impl Grid {
     }
 
     fn of(op: &Op, x: &DynTensor, axis: usize) -> Self {
-        Self::for_width(op, x, axis, x.layout.width(axis))
-    }
-
-    fn for_width(op: &Op, x: &DynTensor, axis: usize, width: usize) -> Self {
+        let width = x.layout.width(axis);
         // Narrow rows pass more barriers, which a smaller workgroup waits less for.
         let wanted = if width < FULL_WIDTH / 2 { WORKGROUP / 2 } else { WORKGROUP };
+        Self::within(op, x, axis, width, wanted)
+    }
+
+    fn within(op: &Op, x: &DynTensor, axis: usize, width: usize, wanted: usize) -> Self {
         let workgroup = workgroup_with_memory(op.device().limits(), wanted, SHARED_BYTES);
         let run = RUN_BYTES / x.storage.widened().size();
         Self::new(workgroup, run, x.shape()[axis], width)
@@ -109,6 +110,13 @@ impl Grid {
     /// Whether so many rows keep a large GPU busy with one workgroup along each.
     fn fills_device(&self, rows: usize) -> bool {
         rows.div_ceil(self.tile()[1]) * self.workgroup >= ENOUGH_INVOCATIONS
+    }
+
+    /// Whether one workgroup takes all the tiles of a row of `x`, in turn.
+    fn takes_whole_rows(&self, x: &DynTensor, axis: usize) -> bool {
+        let length = x.shape()[axis];
+        let most = if self.fills_device(x.layout.len() / length) { MAX_TILES } else { FEW_TILES };
+        length.div_ceil(self.tile()[0]) <= most
     }
 
     fn steps_across(&self) -> bool {
@@ -151,6 +159,10 @@ impl Tiles<'_> {
         length < RAGGED && !length.is_power_of_two() && grid.fills_device(x.layout.len() / length)
     }
 
+    pub fn reads_twice(self, op: &Op, x: &DynTensor) -> bool {
+        !Grid::of(op, x, self.axis).takes_whole_rows(x, self.axis)
+    }
+
     pub fn scan(self, op: &Op, x: &DynTensor, mode: Mode, out: &DynTensor) -> Result<()> {
         self.scan_on(op, Grid::of(op, x, self.axis), x, mode, out)
     }
@@ -166,8 +178,7 @@ impl Tiles<'_> {
         let ([span, _], length) = (grid.tile(), x.shape()[self.axis]);
         // The last tile carries into none.
         let carrying = (length - 1) / span;
-        if carrying < if grid.fills_device(x.layout.len() / length) { MAX_TILES } else { FEW_TILES }
-        {
+        if grid.takes_whole_rows(x, self.axis) {
             let grid = Grid { in_turn: carrying > 0, ..grid };
             return self.dispatch(op, &grid, mode, [Some(x), None, Some(out)]);
         }
@@ -179,11 +190,18 @@ impl Tiles<'_> {
         });
         let carries = self.for_tiles(op, x, carrying)?;
         let keys = last_keys.transpose()?;
-        // The totals are few and in the cache, so a workgroup for each row is quicker than wide loads.
-        let narrow = Grid::for_width(op, &totals, self.axis, 1);
-        let between = Tiles { keys: keys.as_ref(), ..self };
-        between.scan_on(op, narrow, &totals, Mode::Inclusive, &carries)?;
+        Tiles { keys: keys.as_ref(), ..self }.scan_totals(op, &totals, &carries)?;
         self.dispatch(op, &grid, mode, [Some(x), Some(&carries), Some(out)])
+    }
+
+    /// The totals are few and in the cache, so what counts is to scan a row in one tile. Direct
+    /// loads are the least work, and a workgroup for each row holds more.
+    pub fn scan_totals(self, op: &Op, totals: &DynTensor, carries: &DynTensor) -> Result<()> {
+        let grids = [(FULL_WIDTH, WORKGROUP), (FULL_WIDTH, 2 * WORKGROUP), (1, WORKGROUP / 2)]
+            .map(|(width, workgroup)| Grid::within(op, totals, self.axis, width, workgroup));
+        let holds_a_row = |grid: &Grid| totals.shape()[self.axis] <= grid.tile()[0];
+        let grid = grids.into_iter().find(holds_a_row).unwrap_or(grids[2]);
+        self.scan_on(op, grid, totals, Mode::Inclusive, carries)
     }
 
     /// Writes just the last element of the scan. `out` has size 1 along the axis.
