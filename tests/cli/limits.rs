@@ -145,7 +145,9 @@ fn rounds_variables_swaps_and_parts_have_limits() {
     });
     let (names, swaps): (String, String) = rings.into_iter().unzip();
     let rings = format!("rounds = 1e6\nswap = [{swaps}]\nbuffers = {{ {names} }}\n");
+    tool.write("a.csv", format!("a,b\n{}", "1,2\n".repeat(10_000)));
     let cases = [
+        (format!("buffers.b = 'a.csv:a{}'\n{dispatch}", ",a".repeat(20_000)), "16 more columns"),
         (format!("rounds = 1000001\n{dispatch}"), "limit of 1000000"),
         (format!("rounds = 1e6\n{}", dispatch.repeat(11)), "limit of 10000000 dispatches in all"),
         (format!("rounds = 100001\n{dispatch}name = '{{round}}'"), "100000 dispatches that differ"),

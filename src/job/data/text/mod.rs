@@ -25,6 +25,8 @@ use crate::job::{
 
 /// A value takes up to 24 times the memory of its text while the file is read.
 const MAX_FILE_MIB: u64 = 128;
+/// A column may be chosen again, to fill a vector, and each time takes its memory again.
+const MAX_EXTRA_COLUMNS: usize = 16;
 
 /// `columns` has the titles of the only columns to read, with commas between them.
 pub(super) fn read(path: &Path, columns: Option<&str>, element: &Element) -> Result<Array> {
@@ -61,9 +63,19 @@ fn parse(text: &str, name: &str, columns: Option<&str>, element: &Element) -> Re
     }
 }
 
+/// Of columns with the same title, the first counts.
+fn columns_by_title(header: &[String]) -> HashMap<&str, usize> {
+    header.iter().enumerate().rev().map(|(column, title)| (&**title, column)).collect()
+}
+
 fn chosen_columns(header: &[String], titles: &str) -> Result<Vec<usize>> {
+    require!(
+        titles.split(',').count() <= header.len() + MAX_EXTRA_COLUMNS,
+        "the choice is above the limit of {MAX_EXTRA_COLUMNS} more columns than the header has"
+    );
+    let columns = columns_by_title(header);
     let find = |title: &str| {
-        header.iter().position(|it| it == title.trim()).ok_or_else(|| {
+        columns.get(title.trim()).copied().ok_or_else(|| {
             let advice = suggest(title, "titles", header.iter().filter(|it| !it.is_empty()));
             invalid!("no column has the title `{title}`; {advice}")
         })
@@ -151,9 +163,8 @@ fn named_columns(header: &[String], names: &[String]) -> Vec<Option<usize>> {
             .map(|axis| [&stem, &initial, ""].map(|it| format!("{it}{axis}")));
         [format!("{stem}{number}")].into_iter().chain(by_axis.into_iter().flatten()).collect()
     };
-    let exact: HashMap<&String, usize> =
-        header.iter().enumerate().rev().map(|(column, title)| (title, column)).collect();
-    let mut columns = Vec::from_iter(names.iter().map(|name| exact.get(name).copied()));
+    let exact = columns_by_title(header);
+    let mut columns = Vec::from_iter(names.iter().map(|name| exact.get(&**name).copied()));
     let taken: HashSet<usize> = columns.iter().flatten().copied().collect();
     let titles = header.iter().enumerate().filter(|(column, _)| !taken.contains(column));
     let mut free: HashMap<String, usize> =

@@ -111,11 +111,25 @@ fn damaged_columns_of_structs_that_still_read_are_the_same_after_saving() {
     ];
     fuzz(&samples.map(str::as_bytes), |bytes| {
         let text = String::from_utf8_lossy(bytes);
-        let Ok(array) = parse(&text, "t", &element) else { return false };
+        let Ok(array) = parse(&text, "t", None, &element) else { return false };
         let mut saved = Vec::new();
         write(&array, b',', &mut saved).unwrap();
-        let again = parse(str::from_utf8(&saved).unwrap(), "t", &element).unwrap();
+        let again = parse(str::from_utf8(&saved).unwrap(), "t", None, &element).unwrap();
         assert_eq!(again.to_string(), array.to_string(), "{text:?}");
+        true
+    });
+}
+
+#[test]
+fn a_damaged_choice_of_columns_gives_whole_columns_or_an_error() {
+    let text = "a,\"b,c\",,d\n1,2,3,4\n5,6,7,8";
+    fuzz(&[b"d,a", b"b,c"], |titles| {
+        let titles = String::from_utf8_lossy(titles);
+        let Ok(array) = parse(text, "t", Some(&titles), &Element::Numbers(U8, 1)) else {
+            return false;
+        };
+        let (first, second) = array.bytes().split_at(array.len() / 2);
+        assert!(first.iter().map(|it| it + 4).eq(second.iter().copied()), "{titles:?}");
         true
     });
 }
