@@ -52,7 +52,8 @@ pub fn doctor(config: RuntimeConfig) -> Diagnosis {
 }
 
 fn loader(log: &StartLog, failure: Option<&Error>) -> Vec<Finding> {
-    // Most programs ship no loader, so a line for each name in a missing folder would be noise.
+    // Most programs ship no loader. So a missing folder gets one line and not one for each name,
+    // and only if no loader opened.
     let (mut absent, mut findings) = (Vec::new(), Vec::new());
     for (path, failure) in
         log.attempts.iter().filter_map(|it| Some((&it.path, it.failure.as_ref()?)))
@@ -64,9 +65,11 @@ fn loader(log: &StartLog, failure: Option<&Error>) -> Vec<Finding> {
             }
         }
     }
-    absent.dedup();
-    findings
-        .splice(0..0, absent.iter().map(|it| Finding::note("loader", format!("no folder {it}"))));
+    if log.loader_version.is_none() {
+        absent.dedup();
+        let notes = absent.iter().map(|it| Finding::note("loader", format!("no folder {it}")));
+        findings.splice(0..0, notes);
+    }
     findings.push(match (log.loader_version, failure) {
         (Some(version), _) => {
             let path = log.attempts.last().map(|attempt| attempt.path.display().to_string());

@@ -149,6 +149,7 @@ fn assert_has(report: &str, lines: &[&str]) {
 #[test]
 fn the_doctor_goes_from_the_loader_to_a_kernel() {
     let report = doctor(&[], 0);
+    assert!(!report.contains("no folder"), "{report}");
     assert_has(&report, &["ok loader", "ok driver", "ok device", "chosen by `", "ok compiler"]);
     assert_has(&report, &["modes at once: core,sync,gpu", "ok kernel"]);
     let info = Tool::new().call("info --json").json(0);
@@ -176,6 +177,8 @@ fn the_doctor_warns_if_and_only_if_the_driver_ends_long_loops() {
 fn the_doctor_exits_3_with_the_cause_when_no_kernel_can_run() {
     let no_loader = doctor(&[("VKRUN_LOADER", "./none.so")], 3);
     assert_has(&no_loader, &["note loader: ./none.so: ", "problem loader", "(VKRUN_LOADER)"]);
+    let no_folder = doctor(&[("VKRUN_LOADER", "/nowhere/none.so")], 3);
+    assert_has(&no_folder, &["note loader: no folder /nowhere", "problem loader"]);
     let no_driver = doctor(&[("VK_DRIVER_FILES", "none.json")], 3);
     assert_has(&no_driver, &["problem driver", "VK_DRIVER_FILES=none.json hides every other"]);
     let no_match = doctor(&[("VKRUN_DEVICE", "name:nobody")], 3);
