@@ -71,6 +71,12 @@ fn is_wgsl(settings: &Settings) -> Result<bool> {
     Ok(named.or(Language::from_path(&origin(settings)?.value)) == Some(Language::Wgsl))
 }
 
+/// There are none unless the shader is WGSL and can be parsed.
+fn overrides(settings: &Settings) -> Vec<WgslOverride> {
+    let shader = settings.one(Key::Shader).filter(|_| is_wgsl(settings).unwrap_or(false));
+    shader.and_then(|it| WgslOverride::all_in(&it.path()).ok()).unwrap_or_default()
+}
+
 /// The compiler, set up for a dispatch.
 pub(super) fn compiler_for(settings: &Settings, compiler: &Compiler) -> Result<Compiler> {
     let mut compiler = compiler.clone().dxc(settings.is_on(Key::Dxc)?);
@@ -123,9 +129,7 @@ impl JobSpec {
     /// The overrides of its first dispatch's shader. There are none unless that is WGSL and can be
     /// parsed; [`compile`](Self::compile) says what is wrong with it.
     pub fn overrides(&self) -> Vec<WgslOverride> {
-        let wgsl = self.dispatches.first().filter(|it| is_wgsl(it).unwrap_or(false));
-        let path = wgsl.and_then(|settings| settings.one(Key::Shader)).map(Setting::path);
-        path.and_then(|path| WgslOverride::all_in(&path).ok()).unwrap_or_default()
+        self.dispatches.first().map(overrides).unwrap_or_default()
     }
 }
 
@@ -175,6 +179,9 @@ impl LoadedDispatch {
         let interface = located.locate(specialize(entry, &constants))?;
 
         let slots = slots(settings, entry, &interface, resources)?;
+        for push in settings.all(Key::Push) {
+            push.locate(check_is_not_for_spec(&push.name, settings, entry, &interface))?;
+        }
         let mut members = Vec::new();
         for setting in settings.all(Key::Push).chain(settings.all(Key::Uniform)) {
             members.push(setting.locate(member_value(setting, entry, &interface, resources))?);
@@ -251,6 +258,29 @@ impl LoadedDispatch {
         );
         Ok(())
     }
+}
+
+/// Refuses a `--push` that names a specialisation constant or an override, and no push constant.
+fn check_is_not_for_spec(
+    name: &str,
+    settings: &Settings,
+    entry: &EntryPoint,
+    interface: &Specialization,
+) -> Result<()> {
+    let members = interface.push_constants().map_or(&[][..], Block::members);
+    let kind = if members.iter().any(|member| member.name() == name) {
+        return Ok(());
+    } else if entry.spec_constants().iter().any(|constant| constant.name() == name) {
+        "a specialisation constant"
+    } else if overrides(settings).iter().any(|it| it.name == name) {
+        "an override"
+    } else {
+        return Ok(());
+    };
+    Err(invalid!(
+        "`{name}` is {kind}, not a push constant; use `--spec {name}=VALUE`, or in a job file \
+         `spec`"
+    ))
 }
 
 fn size(settings: &Settings, resources: &mut Resources<'_>) -> Result<Size> {

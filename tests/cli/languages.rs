@@ -73,6 +73,26 @@ fn inspect_lists_overrides_even_if_one_has_no_value() {
 }
 
 #[test]
+fn pushing_an_override_or_a_specialisation_constant_points_to_spec() {
+    let tool = Tool::new();
+    tool.write("a.wgsl", OVERRIDES);
+    let push = |name| format!("a.wgsl {DATA} --groups 1 --spec 7=1 --push {name}=2");
+    tool.refuses(&push("STEP"), "`STEP` is an override, not a push constant; use `--spec STEP=");
+    tool.refuses(&push("OTHER"), "no push constant `OTHER`");
+    tool.write(
+        "a.comp",
+        "#version 450
+        layout(constant_id = 0) const float STEP = 1;
+        layout(binding = 0) buffer B { float x[]; };
+        void main() { x[0] = STEP; }",
+    );
+    tool.refuses(
+        &format!("a.comp {DATA} --groups 1 --push STEP=2"),
+        "`STEP` is a specialisation constant, not a push constant; use `--spec STEP=VALUE`",
+    );
+}
+
+#[test]
 fn the_job_of_a_wgsl_shader_has_its_overrides_and_either_flag_changes_them() {
     let tool = Tool::new();
     tool.write("a.wgsl", OVERRIDES);
