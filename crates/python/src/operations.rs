@@ -21,7 +21,7 @@ pub fn reduce(
     name: &str,
     x: &Tensor,
     axes: Vec<usize>,
-    keepdim: bool,
+    keepdims: bool,
     correction: usize,
 ) -> PyResult<Tensor> {
     queue(py, [Some(x)], |context| {
@@ -29,10 +29,10 @@ pub fn reduce(
             reduce: Reduce<'_, T>,
             how: (&vkrun::Context, &[usize], bool),
         ) -> Result<Tensor> {
-            let (context, axes, keepdim) = how;
-            reduce.axes(axes).keepdim(keepdim).run(context).map(Tensor::from)
+            let (context, axes, keepdims) = how;
+            reduce.axes(axes).keepdims(keepdims).run(context).map(Tensor::from)
         }
-        let (how, ty) = ((context, &axes[..], keepdim), x.ty());
+        let (how, ty) = ((context, &axes[..], keepdims), x.ty());
         match name {
             "sum" => with_type!(any T = ty => run(ops::sum(x.typed::<T>()?), how)),
             "prod" => with_type!(any T = ty => run(ops::prod(x.typed::<T>()?), how)),
