@@ -65,6 +65,8 @@ pub fn io_error(doing: &str, path: &Path, cause: &io::Error) -> Error {
 }
 
 /// The error with a front end's `own` words for a setting, in place of the library's.
+///
+/// An error that lacks those words passes unchanged, so each use needs a test that expects `own`.
 pub fn reworded(error: Error, library: &str, own: &str) -> Error {
     let text = error.to_string();
     if text.contains(library) {
@@ -82,7 +84,7 @@ pub trait At<T> {
 
 impl<T> At<T> for Result<T> {
     fn at(self, place: impl Display) -> Result<T> {
-        self.map_err(|error| Error::new(error.kind(), format!("{place}: {error}")))
+        self.map_err(|error| error.context(place))
     }
 }
 

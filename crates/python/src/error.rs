@@ -15,7 +15,8 @@ mod python {
     import_exception!(vkrun._errors, ValidationError);
 }
 
-/// Advice that names a setting gets Python's words for it.
+/// Advice that names a setting gets Python's words for it. `tests/test_kernels.py` expects each of
+/// them, and so fails if the library's text changes.
 pub fn exception(error: Error) -> PyErr {
     use ErrorKind::*;
     let text = (error.to_string())

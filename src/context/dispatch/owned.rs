@@ -10,8 +10,9 @@ use crate::{context::Buffer, plan::grid::Size, scalar::Scalar, shader::BindingKe
 /// A list of arguments that borrows nothing, for programs that build a dispatch at run time or keep
 /// one in a struct.
 ///
-/// Its methods are those of [`Dispatch`], but take their resources by value. Nothing is checked
-/// until it is given to a dispatch, which then acts as if the same calls had been made on it.
+/// Its methods work as those of [`Dispatch`] do, but take their resources by value. Nothing is
+/// checked until it is given to a dispatch, which then acts as if the same calls had been made on
+/// it.
 ///
 /// ```
 /// # let shader = vkrun::Shader::from_file("examples/scale.comp")?;

@@ -80,7 +80,7 @@ fn check_pair(image: Arg<'_>, sampler: Arg<'_>) -> Result<()> {
     ensure!(
         !filters.contains(&Filter::Linear) || image.abilities().filter,
         Unsupported,
-        "the device cannot filter {} linearly; use `Filter::Nearest`",
+        "the device cannot filter {} linearly; use the nearest filter",
         image.format
     );
     ensure!(
