@@ -288,15 +288,15 @@ impl<'a, const N: usize> Call<'a, N> {
     pub fn run(&self, groups: usize, arguments: &[usize]) -> Result<()> {
         let kernel = self.key.kernel(self.op.ctx.adapter(), &self.names[..self.constants])?;
         // A binding that this specialisation leaves alone must still be valid.
-        let stand_in = self.bindings[..N].iter().flatten().last();
-        let stand_in = stand_in.map(|binding| Binding::unchecked(&binding.bytes));
+        let placeholder = self.bindings[..N].iter().flatten().last();
+        let placeholder = placeholder.map(|binding| Binding::unchecked(&binding.bytes));
         // The device's last binding also serves those that it has no room for.
         let last = max_bindings(self.op.device()) - 1;
         let bindings = kernel.bindings().iter().filter_map(|binding| {
             let slot = binding.binding() as usize;
             let end = if slot == last { MAX_BINDINGS } else { slot + 1 };
             let own = self.bindings[slot..end].iter().flatten().next();
-            Some((binding.binding(), own.or(stand_in.as_ref())?))
+            Some((binding.binding(), own.or(placeholder.as_ref())?))
         });
         let mut words = [0; MAX_PUSH_WORDS];
         let count = self.pack(arguments, &mut words);

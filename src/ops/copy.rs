@@ -3,7 +3,7 @@
 use super::{
     call::{Item, for_each_piece},
     dyn_tensor::DynTensor,
-    formula::{Builder, Formula, Held, Store},
+    formula::{Builder, Formula, Store, TensorRef},
     op::Op,
     storage::Storage,
     transpose::Transpose,
@@ -34,7 +34,7 @@ pub(super) fn copy_into(op: &Op, x: &DynTensor, out: &DynTensor) -> Result<()> {
 
 fn copy_elements(op: &Op, x: &DynTensor, out: &DynTensor) -> Result<()> {
     let mut formula = Formula::default();
-    let value = formula.read(Held::Borrowed(x));
+    let value = formula.read(TensorRef::Borrowed(x));
     formula.run(op, Store::of(value), out)
 }
 

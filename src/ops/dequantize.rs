@@ -70,7 +70,7 @@ impl<'a, T: Float> Dequantize<'a, T> {
         let is_readable = weights.format().is_some() && all_rows > 0;
         match self.rows {
             None if weights.quantization().is_none() => copy_into(op, &weights.data, out),
-            None => dequantize_into(op, weights, Picked::Range(0..all_rows), out),
+            None => dequantize_into(op, weights, RowSelection::Range(0..all_rows), out),
             Some(_) if all_rows == 0 => fill_with(op, 0, out),
             Some(indices) if !is_readable => {
                 write_as(op, weights.data.storage, out, |out| gathers(indices, out))
@@ -79,10 +79,10 @@ impl<'a, T: Float> Dequantize<'a, T> {
                 let indices = contiguous(op, indices)?.reshape(&shape[..1])?;
                 let Ok(rows) = out.reshape(&shape) else {
                     let dense = op.temporary(out.storage, &shape)?;
-                    dequantize_into(op, weights, Picked::Indices(&indices), &dense)?;
+                    dequantize_into(op, weights, RowSelection::Indices(&indices), &dense)?;
                     return copy_into(op, &dense.reshape(out.shape())?, out);
                 };
-                dequantize_into(op, weights, Picked::Indices(&indices), &rows)
+                dequantize_into(op, weights, RowSelection::Indices(&indices), &rows)
             }
         }
     }
@@ -90,7 +90,7 @@ impl<'a, T: Float> Dequantize<'a, T> {
 
 /// Which rows of some weights to take.
 #[derive(Clone)]
-pub(super) enum Picked<'a> {
+pub(super) enum RowSelection<'a> {
     Range(Range<usize>),
     /// The same, once this tensor has been computed. A graph would otherwise dequantise the weights
     /// of all its layers at once, and hold them all.
@@ -103,7 +103,7 @@ pub(super) enum Picked<'a> {
 pub(super) fn dequantize_into(
     op: &Op,
     weights: &Weights,
-    picked: Picked,
+    selection: RowSelection,
     out: &DynTensor,
 ) -> Result<()> {
     let ([all_rows, columns], rows) = (weights.shape(), out.shape()[0]);
@@ -111,7 +111,7 @@ pub(super) fn dequantize_into(
     if out.layout.stride(1) != 1 || out.storage == Storage::F64 {
         let storage = if out.storage == Storage::F64 { Storage::F32 } else { out.storage };
         let dense = op.temporary(storage, out.shape())?;
-        dequantize_into(op, weights, picked, &dense)?;
+        dequantize_into(op, weights, selection, &dense)?;
         return copy_into(op, &dense, out);
     }
     let (pitch, room) = (out.layout.stride(0), room(op, out.storage).min(MAX_ELEMENTS));
@@ -126,10 +126,10 @@ pub(super) fn dequantize_into(
     let dispatch = |written: Range<usize>, bound: Range<usize>| {
         let out = out.slice(0, written.clone())?;
         let mut call: Call = Call::without_walk(op, Source::Dequantize);
-        let indices_origin = match picked {
-            Picked::Range(_) => 0,
-            Picked::RangeAfter(_, earlier) => call.wait_for(0, earlier).map(|()| 0)?,
-            Picked::Indices(it) => {
+        let indices_origin = match selection {
+            RowSelection::Range(_) => 0,
+            RowSelection::RangeAfter(_, earlier) => call.wait_for(0, earlier).map(|()| 0)?,
+            RowSelection::Indices(it) => {
                 call.bind(0, it, it.layout.offset + written.start, written.len())?
             }
         };
@@ -140,17 +140,17 @@ pub(super) fn dequantize_into(
         ];
         (format.specialize(&mut call))
             .constant("WORKGROUP", workgroup)
-            .constant("GATHERS", matches!(picked, Picked::Indices(_)));
+            .constant("GATHERS", matches!(selection, RowSelection::Indices(_)));
         let units = columns / UNIT;
         let sizes = [format.pitch, pitch, units, written.len(), bound.start, bound.len(), all_rows];
         call.run((written.len() * units).div_ceil(workgroup), &[&origins[..], &sizes].concat())
     };
 
     let most = (room - columns) / pitch.max(1) + 1;
-    match &picked {
-        Picked::Range(all) | Picked::RangeAfter(all, _) => chunks(rows, most.min(slab))
+    match &selection {
+        RowSelection::Range(all) | RowSelection::RangeAfter(all, _) => chunks(rows, most.min(slab))
             .try_for_each(|it| dispatch(it.clone(), all.start + it.start..all.start + it.end)),
-        Picked::Indices(_) => chunks(rows, most).try_for_each(|written| {
+        RowSelection::Indices(_) => chunks(rows, most).try_for_each(|written| {
             chunks(all_rows, slab).try_for_each(|bound| dispatch(written.clone(), bound))
         }),
     }

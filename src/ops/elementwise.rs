@@ -9,7 +9,7 @@ use super::{
     Element, Float,
     copy::copy_into,
     dyn_tensor::DynTensor,
-    formula::{Formula, Function, Held, StepId, Store},
+    formula::{Formula, Function, StepId, Store, TensorRef},
     layout::{Dims, Layout, common_shape},
     op::Op,
     storage::Storage,
@@ -264,7 +264,7 @@ impl<'a> Flattened<'a> {
                 Input::Tensor(tensor) => {
                     self.broadcast_with(tensor.shape())?;
                     self.tensors.push(Some(tensor));
-                    self.formula.read(Held::Borrowed(tensor))
+                    self.formula.read(TensorRef::Borrowed(tensor))
                 }
                 Input::Number(storage, register) => self.formula.number(storage, register),
                 Input::Index => self.formula.index(indices(node.shape)?),

@@ -155,7 +155,8 @@ fn nothing_sums_to_zero_and_has_no_mean() {
 fn over(x: &Array, axes: &[usize], keepdims: bool, f: impl Fn(&[f64]) -> f64) -> Array {
     let (reduced, kept): (Vec<_>, Vec<_>) = (0..x.shape.len()).partition(|it| axes.contains(it));
     let length = reduced.iter().map(|&axis| x.shape[axis]).product();
-    let size = |axis| if kept.contains(&axis) { Some(x.shape[axis]) } else { keepdims.then_some(1) };
+    let size =
+        |axis| if kept.contains(&axis) { Some(x.shape[axis]) } else { keepdims.then_some(1) };
     let rows = x.permute(&[&kept[..], &reduced].concat());
     Array::new(
         &Vec::from_iter((0..x.shape.len()).filter_map(size)),

@@ -1,6 +1,7 @@
 //! Compares two result files, or times two jobs alternately.
 
 mod jobs;
+mod matching;
 mod outcome;
 
 pub use self::{

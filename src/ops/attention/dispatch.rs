@@ -2,7 +2,7 @@
 
 use std::{f32::consts::LOG2_E, ops::Range};
 
-use super::plan::{Method, Offer, Plan, Sizes};
+use super::plan::{Capabilities, Method, Plan, Sizes};
 use crate::{
     DeviceKind,
     error::{Result, ensure},
@@ -148,7 +148,7 @@ impl Problem {
     fn plan(&self, op: &Op) -> Plan {
         let (device, storage) = (op.device(), self.keys.storage);
         let has_vectors = self.keys.has_octets() && self.values.has_octets();
-        let offer = Offer {
+        let capabilities = Capabilities {
             subgroups: FixedSubgroups::of(device),
             units: SubgroupUnits::of(device, storage)
                 .filter(|_| has_vectors && self.result.storage == storage),
@@ -159,7 +159,7 @@ impl Problem {
             confuses_barriers: device.confuses_barriers(),
             takes_largest_tiles: takes_largest_tiles(device),
         };
-        Plan::new(self.sizes(), &offer)
+        Plan::new(self.sizes(), &capabilities)
     }
 
     fn dispatch(&self, op: &Op, is_packed: bool) -> Result<()> {

@@ -16,9 +16,9 @@ const MAX_PARTS: usize = 32;
 /// On AMD's chips, the fragments of a larger head do not fit the registers.
 const PORTABLE_MATRIX_HEAD: usize = 192;
 
-/// What a device offers.
+/// The limits and features of a device that decide the plan.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Offer {
+pub(super) struct Capabilities {
     pub subgroups: Option<FixedSubgroups>,
     /// For the type of the operands, if they have one type and can be loaded in vectors.
     pub units: Option<SubgroupUnits>,
@@ -66,11 +66,11 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub fn new(sizes: Sizes, offer: &Offer) -> Self {
-        let matrices = Self::for_matrices(sizes, offer).filter(|_| sizes.rows > FEW_ROWS);
+    pub fn new(sizes: Sizes, device: &Capabilities) -> Self {
+        let matrices = Self::for_matrices(sizes, device).filter(|_| sizes.rows > FEW_ROWS);
         let resident = if matrices.is_some() { 1 } else { RESIDENT };
-        let plan = matrices.unwrap_or_else(|| Self::for_rows(sizes, offer));
-        let room = resident * offer.compute_units / plan.blocks(sizes);
+        let plan = matrices.unwrap_or_else(|| Self::for_rows(sizes, device));
+        let room = resident * device.compute_units / plan.blocks(sizes);
         let least = if matrices.is_some() { 4 * LEAST_PART } else { LEAST_PART };
         Self { parts: room.min(sizes.keys / least).clamp(1, MAX_PARTS), least_part: least, ..plan }
     }
@@ -79,19 +79,19 @@ impl Plan {
         sizes.problems * sizes.rows.div_ceil(self.rows)
     }
 
-    fn for_rows(sizes: Sizes, offer: &Offer) -> Self {
+    fn for_rows(sizes: Sizes, device: &Capabilities) -> Self {
         let workgroup = ROWS_WORKGROUP;
-        let subgroups = offer.subgroups.filter(|it| it.size <= workgroup && sizes.head > OCTET);
+        let subgroups = device.subgroups.filter(|it| it.size <= workgroup && sizes.head > OCTET);
         let octets = sizes.head.div_ceil(OCTET).next_power_of_two();
         let lanes = subgroups.map_or(1, |it| it.size.min(octets));
         let rows =
             (HELD / OCTET * lanes / octets).clamp(1, sizes.rows.next_power_of_two().min(lanes));
         // Where even all the parts leave the device partly empty, each workgroup takes one row.
-        let is_sparse =
-            sizes.problems * sizes.rows.div_ceil(rows) * MAX_PARTS < RESIDENT * offer.compute_units;
+        let is_sparse = sizes.problems * sizes.rows.div_ceil(rows) * MAX_PARTS
+            < RESIDENT * device.compute_units;
         let rows = if is_sparse { 1 } else { rows };
         // Unrolled code costs a CPU driver seconds to compile.
-        let keys = if offer.is_cpu || lanes < octets { 1 } else { 4 };
+        let keys = if device.is_cpu || lanes < octets { 1 } else { 4 };
         Self {
             method: Method::Rows { lanes, subgroups },
             workgroup,
@@ -103,23 +103,23 @@ impl Plan {
     }
 
     /// The largest workgroup that fits, and that the rows fill at least half of.
-    fn for_matrices(sizes: Sizes, offer: &Offer) -> Option<Self> {
-        let units @ SubgroupUnits { fragment, subgroups } = offer.units?;
-        if sizes.head > PORTABLE_MATRIX_HEAD && !offer.takes_largest_tiles && !offer.is_cpu {
+    fn for_matrices(sizes: Sizes, device: &Capabilities) -> Option<Self> {
+        let units @ SubgroupUnits { fragment, subgroups } = device.units?;
+        if sizes.head > PORTABLE_MATRIX_HEAD && !device.takes_largest_tiles && !device.is_cpu {
             return None;
         }
         let line = 2 * (sizes.head.next_multiple_of(fragment) + OCTET);
         // More keys would not fit shared memory, or on AMD's chips the registers.
-        let fragments = if offer.takes_largest_tiles && !offer.is_cpu { 4 } else { 2 };
+        let fragments = if device.takes_largest_tiles && !device.is_cpu { 4 } else { 2 };
         let fragments = if sizes.head > 128 { fragments / 2 } else { fragments };
         let keys = fragments * fragment;
         let plan = |count: usize| {
             let (workgroup, rows) = (count * subgroups.size, count * fragment);
             let shared_bytes = rows.max(2 * keys) * line + rows * (6 * fragment + 8);
             let is_filled = count <= 4
-                || sizes.problems * sizes.rows.div_ceil(rows) >= offer.compute_units / 2
+                || sizes.problems * sizes.rows.div_ceil(rows) >= device.compute_units / 2
                     && sizes.rows > rows / 2;
-            (is_filled && workgroup <= offer.max_workgroup && shared_bytes <= offer.shared_bytes)
+            (is_filled && workgroup <= device.max_workgroup && shared_bytes <= device.shared_bytes)
                 .then_some(Self {
                     method: Method::Matrices { units },
                     workgroup,
@@ -131,7 +131,7 @@ impl Plan {
         };
         [8, 4]
             .into_iter()
-            .find_map(|count| plan(if offer.confuses_barriers { 1 } else { count }))
+            .find_map(|count| plan(if device.confuses_barriers { 1 } else { count }))
             .filter(|_| subgroups.size >= fragment)
     }
 }

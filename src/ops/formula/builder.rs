@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, ops};
 
-use super::{Action, Formula, Function, Held, Offsets, Source, StepId, Store};
+use super::{Action, Formula, Function, Offsets, Source, StepId, Store, TensorRef};
 use crate::{
     Result,
     ops::{dyn_tensor::DynTensor, layout::Layout, op::Op, storage::Storage},
@@ -24,7 +24,7 @@ impl Builder {
     }
 
     pub fn read(&self, tensor: &DynTensor) -> Term<'_> {
-        self.term(|formula| formula.read(Held::Owned(tensor.clone().into())))
+        self.term(|formula| formula.read(TensorRef::Owned(tensor.clone().into())))
     }
 
     /// Gives the elements of `first`'s buffer at an offset from its own, which is among `offsets`.
@@ -34,7 +34,7 @@ impl Builder {
         offsets: Offsets,
     ) -> impl Fn(Term<'b>) -> Term<'b> + use<'b> {
         let storage = first.storage;
-        let source = Source::Tensor(Held::Owned(first.clone().into()), offsets);
+        let source = Source::Tensor(TensorRef::Owned(first.clone().into()), offsets);
         let source = self.0.borrow_mut().add_source(source);
         move |offset| {
             self.term(|it| it.push(Action::Read { source, offset: Some(offset.step) }, storage))

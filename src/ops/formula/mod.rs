@@ -35,12 +35,12 @@ pub(super) struct Offsets {
 
 /// A tensor behind a pointer, so that a formula is small to move.
 #[derive(Clone, Debug)]
-pub(super) enum Held<'a> {
+pub(super) enum TensorRef<'a> {
     Borrowed(&'a DynTensor),
     Owned(Rc<DynTensor>),
 }
 
-impl Deref for Held<'_> {
+impl Deref for TensorRef<'_> {
     type Target = DynTensor;
 
     fn deref(&self) -> &DynTensor {
@@ -53,7 +53,7 @@ impl Deref for Held<'_> {
 
 #[derive(Clone, Debug)]
 enum Source<'a> {
-    Tensor(Held<'a>, Offsets),
+    Tensor(TensorRef<'a>, Offsets),
     /// A `u32` tensor without memory, in which each element is its own place in the layout.
     Index(Rc<Layout>),
 }
@@ -164,7 +164,7 @@ impl<'a> Formula<'a> {
     /// A view that a recent step has read is not read again. An earlier one could not be in the
     /// same dispatch.
     #[inline]
-    pub fn read(&mut self, tensor: Held<'a>) -> StepId {
+    pub fn read(&mut self, tensor: TensorRef<'a>) -> StepId {
         let is_it = |step: &Step| match step.action {
             Action::Read { source, offset: None } if step.storage == tensor.storage => {
                 self.sources[source as usize].tensor().is_some_and(|other| {

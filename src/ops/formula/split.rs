@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Action, Formula, Held, Offsets, Source, Step, StepId, Store};
+use super::{Action, Formula, Offsets, Source, Step, StepId, Store, TensorRef};
 use crate::{
     Result,
     ops::{
@@ -95,8 +95,8 @@ impl Formula<'_> {
             let storage = self.storage(id);
             let temporary = op.temporary(storage, &part.shape()?)?;
             part.dispatch_any(op, store, &temporary)?;
-            let source =
-                self.add_source(Source::Tensor(Held::Owned(temporary.into()), Offsets::default()));
+            let source = self
+                .add_source(Source::Tensor(TensorRef::Owned(temporary.into()), Offsets::default()));
             self.steps[id as usize] =
                 Step { action: Action::Read { source, offset: None }, storage };
         }

@@ -6,7 +6,7 @@ use crate::{
     ops::{
         Weights,
         copy::as_type,
-        dequantize::{Picked, chunks, dequantize_into},
+        dequantize::{RowSelection, chunks, dequantize_into},
         dyn_tensor::DynTensor,
         formula::Builder,
         indexing::Selection,
@@ -139,7 +139,7 @@ fn multiply(
     let floats = op.temporary(x.storage, &[slab, inputs])?;
     chunks(outputs, slab).try_for_each(|rows| {
         let floats = floats.slice(0, 0..rows.len())?;
-        dequantize_into(op, weights, Picked::RangeAfter(rows.clone(), x), &floats)?;
+        dequantize_into(op, weights, RowSelection::RangeAfter(rows.clone(), x), &floats)?;
         product(&floats, &epilogue.slice(out.rank(), axis, rows.clone())?, &out.slice(axis, rows)?)
     })
 }

@@ -17,7 +17,7 @@ use crate::{Result, files};
 
 /// What `config.json` says of the network. The defaults are those of `transformers`.
 #[derive(Deserialize)]
-struct Described {
+struct ConfigJson {
     num_hidden_layers: usize,
     hidden_size: usize,
     num_attention_heads: usize,
@@ -87,31 +87,31 @@ fn parse_config(json: &Value) -> Result<Config> {
     if let Some(method) = json["quantization_config"]["quant_method"].as_str() {
         return Err(format!("weights quantised by {method} are not supported; use GGUF").into());
     }
-    let described = Described::deserialize(json)?;
-    if let Some(other) = described.hidden_act.filter(|name| name != "silu") {
+    let parsed = ConfigJson::deserialize(json)?;
+    if let Some(other) = parsed.hidden_act.filter(|name| name != "silu") {
         return Err(format!("the activation `{other}` is not supported; only silu is").into());
     }
-    if architecture == "qwen2" && described.use_sliding_window == Some(true) {
+    if architecture == "qwen2" && parsed.use_sliding_window == Some(true) {
         return Err("`use_sliding_window`, a window in only some layers, is not supported".into());
     }
-    let (width, heads) = (described.hidden_size, described.num_attention_heads);
+    let (width, heads) = (parsed.hidden_size, parsed.num_attention_heads);
     let config = Config {
-        layers: described.num_hidden_layers,
+        layers: parsed.num_hidden_layers,
         width,
         heads,
-        kv_heads: described.num_key_value_heads.unwrap_or(heads),
-        head_size: described.head_dim.unwrap_or(width / heads.max(1)),
-        hidden: described.intermediate_size,
-        vocabulary: described.vocab_size,
-        context: described.max_position_embeddings,
-        rms_epsilon: described.rms_norm_eps.unwrap_or(1e-6),
-        tied_output: described.tie_word_embeddings.unwrap_or(false),
+        kv_heads: parsed.num_key_value_heads.unwrap_or(heads),
+        head_size: parsed.head_dim.unwrap_or(width / heads.max(1)),
+        hidden: parsed.intermediate_size,
+        vocabulary: parsed.vocab_size,
+        context: parsed.max_position_embeddings,
+        rms_epsilon: parsed.rms_norm_eps.unwrap_or(1e-6),
+        tied_output: parsed.tie_word_embeddings.unwrap_or(false),
         rotary_frequencies: Vec::new(),
         rotary_layout: RotaryLayout::Halves,
-        sliding_window: described.sliding_window.filter(|_| architecture == "mistral"),
+        sliding_window: parsed.sliding_window.filter(|_| architecture == "mistral"),
     };
-    let rotary = described.rope_scaling.or(described.rope_parameters).unwrap_or_default();
-    rotary.apply(config, rotary.rope_theta.or(described.rope_theta).unwrap_or(10_000.0))
+    let rotary = parsed.rope_scaling.or(parsed.rope_parameters).unwrap_or_default();
+    rotary.apply(config, rotary.rope_theta.or(parsed.rope_theta).unwrap_or(10_000.0))
 }
 
 pub fn read_config(path: &Path) -> Result<Config> {
