@@ -11,6 +11,9 @@ from typing import Any
 
 import vkrun
 
+# The package's functions make these. Their constructors are not public.
+MADE_BY_FUNCTIONS = ("Array", "Comparison", "Graph", "Image", "Kernel", "Profile", "Results")
+
 
 def signature(function: Callable[..., Any]) -> str:
     """Without the annotations, whose text differs between versions of Python and NumPy."""
@@ -27,6 +30,8 @@ def members(kind: type) -> Iterator[str]:
     for name in sorted(
         {name for base in own for name in (*vars(base), *inspect.get_annotations(base))}
     ):
+        if name == "__init__" and kind.__name__ in MADE_BY_FUNCTIONS:
+            continue
         member = getattr(kind, name, None)
         is_special = name.endswith("__") and (
             inspect.isfunction(member) or isinstance(member, property)

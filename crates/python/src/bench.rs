@@ -49,6 +49,8 @@ pub struct Workload {
     counter: Option<Py<Kernel>>,
     bytes: Option<f64>,
     flops: Option<f64>,
+    /// The name of the ceiling for `flops`.
+    arithmetic: Option<String>,
     data_bytes: u64,
 }
 
@@ -80,6 +82,7 @@ impl Workload {
                 }
             }
         }
+        let arithmetic = self.arithmetic.as_deref().map_or(Ok(arithmetic), str::parse)?;
         let bytes = self.bytes.unwrap_or(row.listing.bytes() as f64);
         let flops = self.flops.unwrap_or(row.listing.flops() as f64);
         let work = [(Ceiling::Memory, bytes), (arithmetic, flops)];

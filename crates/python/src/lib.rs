@@ -27,6 +27,7 @@ mod profile;
 mod queue;
 mod shader;
 mod tensor;
+mod transformer;
 mod types;
 
 #[pyo3::pymodule]
@@ -44,14 +45,12 @@ mod _native {
         graph::{Graph, begin_capture, end_capture, is_capturing},
         image::{Image, Sampler, Texels, describe_format},
         kernel::Kernel,
-        layers::{
-            Rotary, Weights, attention, conv2d, linear, matmul, normalize, pool2d, resize, sample,
-            softmax,
-        },
+        layers::{conv2d, matmul, normalize, pool2d, resize, softmax},
         operations::{concat, gather, pad, prefix_sum, reduce, scatter, sort},
         profile::{finish_profile, start_profile},
         shader::Shader,
         tensor::Tensor,
+        transformer::{Rotary, Weights, attention, linear, sample},
     };
 
     #[pymodule_init]

@@ -14,6 +14,7 @@ struct Options {
     entry: Option<String>,
     define: Vec<(String, String)>,
     include: Vec<PathBuf>,
+    dxc: bool,
 }
 
 impl Options {
@@ -23,7 +24,7 @@ impl Options {
 
     /// The SPIR-V always has its source, so that findings quote it after it has been pickled.
     fn compiler(&self) -> Result<Compiler> {
-        let mut compiler = Compiler::new().debug_info(true);
+        let mut compiler = Compiler::new().debug_info(true).dxc(self.dxc);
         compiler = vkrun::user_cache_dir().into_iter().fold(compiler, Compiler::cache_dir);
         compiler = self.language()?.into_iter().fold(compiler, Compiler::language);
         compiler = self.entry.iter().fold(compiler, Compiler::entry_point);

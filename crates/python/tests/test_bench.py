@@ -295,3 +295,14 @@ def test_a_reference_may_fork_or_run_a_benchmark(script):
         """
     )
     assert printed == "2\n"
+
+
+def test_arithmetic_names_the_ceiling_for_flops(tmp_path):
+    def ceiling(**options):
+        path = tmp_path / "results.json"
+        vkrun.bench(lambda x: x * x, x=vkrun.arange(N), flops=N, **options, **QUICK).save(path)
+        return json.loads(path.read_text())["results"][0]["ceiling"]["name"]
+
+    assert (ceiling(), ceiling(arithmetic="integer")) == ("f32", "integer")
+    with pytest.raises(vkrun.ArgumentError, match="arithmetic is one of .*, not 'memory'"):
+        ceiling(arithmetic="memory")

@@ -30,7 +30,7 @@ def test_a_race_is_an_exception_with_the_shaders_lines_and_pythons(script):
             run()
         except vkrun.ValidationError as error:
             error = pickle.loads(pickle.dumps(error))
-            print(json.dumps([str(error), [vars(it) for it in error.findings]]))
+            print(json.dumps([str(error), [vars(it) for it in error.messages]]))
     print(json.dumps((x * 0).tolist()))
     """
     )
@@ -55,7 +55,7 @@ def test_the_layers_late_finding_names_the_line_of_its_call(script):
             past(x=x, threads=1)
             vkrun.synchronize()
         except vkrun.ValidationError as error:
-            print(error.findings[0].source, error.findings[0].caller[-12:])
+            print(error.messages[0].source, error.messages[0].caller[-12:])
         """
     )
     assert printed == "past:4 program.py:8\n"

@@ -69,6 +69,16 @@ def test_errors_of_a_source_say_where():
         vkrun.kernel(SAXPY, define={"WG": 1}, spec={"ITEM": 2})
 
 
+def test_dxc_compiles_hlsl_only_when_it_is_asked_for(monkeypatch, tmp_path):
+    source = """RWStructuredBuffer<float> y;
+    [numthreads(2, 1, 1)] void main() { y[0] = 1; }"""
+    assert vkrun.kernel(source, language="hlsl").local_size == (2, 1, 1)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    for make in (vkrun.kernel, vkrun.Shader):
+        with pytest.raises(vkrun.CompileError, match="cannot run `dxc`"):
+            make(source, language="hlsl", dxc=True)
+
+
 def test_advice_names_the_settings_as_python_has_them():
     with pytest.raises(vkrun.CompileError, match=r"`STEP` has no default; set it with `spec="):
         vkrun.kernel(WGSL.replace(" = 1.0", ""))

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 from . import _native
 from ._checks import Tolerance
@@ -22,6 +22,7 @@ from ._worker import Outcome, device_turn, failed, measure_here, measure_on, not
 
 Work: TypeAlias = Kernel | Shader | Source | Callable[..., Any]
 Amount: TypeAlias = float | Callable[..., float] | None
+Arithmetic: TypeAlias = Literal["f32", "f16", "integer", "matrix"]
 
 
 class _Subject:
@@ -148,6 +149,7 @@ def bench(
     spec: Mapping[Any, Any] | None = None,
     bytes: Amount = None,
     flops: Amount = None,
+    arithmetic: Arithmetic | None = None,
     lines: bool = False,
     ceilings: bool = True,
     rtol: float | None = None,
@@ -165,6 +167,8 @@ def bench(
     The arguments are those of the call itself, and are never changed. `names` holds those that
     cannot be keywords here. Each may be a function of some of the sweep's variables, as in
     `groups=lambda WG: n // WG`; so may `bytes` and `flops`, which are the work of one run.
+    `arithmetic` names the ceiling for `flops`. By default it follows from a kernel's features, and
+    is `f32` for a function.
 
     `sweep` has the values of each variable, and every combination is a row. `reference` takes any
     of the arguments as NumPy arrays, and returns the right output, or a dict of several, or writes
@@ -172,6 +176,8 @@ def bench(
     on slow variants, `lines` counts what each line does, and an `executor` runs the variants on its
     workers. `warm_up`, `min_time` and `max_time` are in seconds.
     """
+    if arithmetic is not None and text(arithmetic, "arithmetic") not in get_args(Arithmetic):
+        raise ArgumentError(f"arithmetic is one of {get_args(Arithmetic)}, not {arithmetic!r}")
     variants = variants_of(sweep)
     settings = _settings(cache, warm_up, min_time, max_time, precision)
     job = _job(
@@ -182,6 +188,7 @@ def bench(
         settings,
         bytes=bytes,
         flops=flops,
+        arithmetic=arithmetic,
         lines=bool(lines),
         ceilings=bool(ceilings),
     )

@@ -36,7 +36,7 @@ class FileError(Error, OSError):
 
 
 @dataclass(frozen=True)
-class Finding:
+class Message:
     """What the sanitizer or the validation layer has found."""
 
     id: str
@@ -56,9 +56,12 @@ class Finding:
 class ValidationError(Error):
     """The sanitizer or the validation layer has found a bug. The call itself has run."""
 
-    def __init__(self, text: str, findings: Sequence[Finding] = ()) -> None:
+    messages: list[Message]
+    """The errors that its text shows, as data."""
+
+    def __init__(self, text: str, messages: Sequence[Message] = ()) -> None:
         super().__init__(text)
-        self.findings = list(findings)
+        self.messages = list(messages)
 
 
 class ValidationWarning(UserWarning):

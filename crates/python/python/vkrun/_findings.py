@@ -6,7 +6,7 @@ import json
 import re
 import warnings
 
-from ._errors import Finding, ValidationError, ValidationWarning
+from ._errors import Message, ValidationError, ValidationWarning
 
 
 def caller() -> str:
@@ -49,8 +49,8 @@ def report(messages: str, notes: list[str]) -> None:
     for note in notes:
         warn(note)
     if errors:
-        names = [field.name for field in dataclasses.fields(Finding)]
+        names = [field.name for field in dataclasses.fields(Message)]
         raise ValidationError(
             "\n\n".join(map(_shown_with_caller, errors)),
-            [Finding(**{name: it[name] for name in names}) for it in errors],
+            [Message(**{name: it[name] for name in names}) for it in errors],
         )

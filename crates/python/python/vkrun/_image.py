@@ -43,6 +43,13 @@ def natural_format(dtype: DType, channels: int) -> str:
 class Image:
     """An image on the device, for a shader's `image2D`, `sampler2D` and their like. See `image`."""
 
+    format: str
+    """The name of its format."""
+    dtype: DType
+    """The type of a texel's numbers."""
+    shape: tuple[int, ...]
+    """The shape of the array that it was made from."""
+
     def __init__(self, data: Any, format: str | None, dimensions: int, arrayed: bool) -> None:
         source = data if isinstance(data, Array) else on_host(data, None)
         self._options = count(dimensions, "dimensions"), bool(arrayed)
@@ -56,7 +63,7 @@ class Image:
         name = natural_format(source.dtype, channels) if format is None else text(format, "format")
         self.format = _native.describe_format(name)[0]
         self.dtype, wanted = texel_of(name)
-        self.shape: tuple[int, ...] = source.shape
+        self.shape = source.shape
         if channels != wanted:
             raise ArgumentError(
                 f"a texel of {self.format} is {wanted} of {self.dtype}, but the data has {channels}"

@@ -47,13 +47,14 @@ class Blueprint:
         entry: str | None = None,
         include: Sequence[str | os.PathLike[str]] = (),
         name: str | None = None,
+        dxc: bool = False,
     ) -> Blueprint:
         if not isinstance(source, Shader):
-            recipe = Recipe.of(source, language, entry, include, name)
+            recipe = Recipe.of(source, language, entry, include, name, dxc)
             return Blueprint(recipe, Options(entry, [], [], None, False, False))
-        if language or include or name:
+        if language or include or name or dxc:
             raise ArgumentError(
-                "that shader is compiled already, so it has its language, includes and name"
+                "that shader is compiled already, so it has its language, compiler, includes and name"
             )
         chosen = source._recipe.options.entry if entry is None else str(entry)
         return Blueprint(source._recipe, Options(chosen, [], [], None, False, False), source)
@@ -158,6 +159,7 @@ def kernel(
     /,
     *,
     language: str | None = None,
+    dxc: bool = False,
     entry: str | None = None,
     define: Mapping[str, Any] | None = None,
     spec: Mapping[Any, Any] | None = None,
@@ -171,13 +173,14 @@ def kernel(
     """Compiles a path, source text or SPIR-V bytes. The device is not used until the first call.
 
     `language` is `glsl`, `hlsl`, `wgsl`, `slang` or `spvasm`, and by default follows from the
-    file's extension. `define` has macros, and `spec` has specialisation constants, by name or id.
-    With `allow_overlap`, a binding that is written may overlap another in part. `array_len` gives
-    the lengths of descriptor arrays that the shader leaves open.
+    file's extension. With `dxc`, the program of that name compiles HLSL. `define` has macros, and
+    `spec` has specialisation constants, by name or id. With `allow_overlap`, a binding that is
+    written may overlap another in part. `array_len` gives the lengths of descriptor arrays that
+    the shader leaves open.
 
     A shader is native code: one that runs outside its buffers, or for ever, can end the process.
     """
-    blueprint = Blueprint.of(source, language, entry, include, name).given(define, spec)
+    blueprint = Blueprint.of(source, language, entry, include, name, dxc).given(define, spec)
     return blueprint.build(
         array_len=[
             (key, count(it, "a length", 32)) for key, it in items_of(array_len, "array_len")

@@ -32,6 +32,7 @@ class Options:
     entry: str | None
     define: list[tuple[str, str]]
     include: list[Path]
+    dxc: bool
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Recipe:
         entry: str | None,
         include: Sequence[str | os.PathLike[str]],
         name: str | None,
+        dxc: bool,
     ) -> "Recipe":
         given: Path | str | bytes
         if isinstance(source, bytes | bytearray | memoryview):
@@ -72,6 +74,7 @@ class Recipe:
             None if entry is None else text(entry, "entry"),
             [],
             [Path(it).absolute() for it in folders],
+            bool(dxc),
         )
         own = given.stem if isinstance(given, Path) else "shader"
         return Recipe(given, own if name is None else text(name, "name"), options)
@@ -122,13 +125,14 @@ class Shader:
         /,
         *,
         language: str | None = None,
+        dxc: bool = False,
         entry: str | None = None,
         define: Mapping[str, Any] | None = None,
         include: Sequence[str | os.PathLike[str]] = (),
         name: str | None = None,
     ) -> None:
         """The arguments are those of `kernel`."""
-        self._recipe = Recipe.of(source, language, entry, include, name).defining(define)
+        self._recipe = Recipe.of(source, language, entry, include, name, dxc).defining(define)
         self._native = self._recipe.compile()
 
     @staticmethod

@@ -18,6 +18,9 @@ from ._layers import Activation, as_mask, beside, counts, floats
 class Weights:
     """The `(outputs, inputs)` matrix of a `linear` layer, as floats or quantised."""
 
+    shape: tuple[int, ...]
+    """Its outputs and its inputs."""
+
     def __init__(self, matrix: Operand, /) -> None:
         """A view of a matrix of floats."""
         value = floats(matrix)

@@ -39,6 +39,7 @@ class Job:
     settings: str
     bytes: Any = None
     flops: Any = None
+    arithmetic: str | None = None
     lines: bool = False
     ceilings: bool = False
 
@@ -64,6 +65,7 @@ class Workload:
     counter: _native.Kernel | None
     bytes: float | None
     flops: float | None
+    arithmetic: str | None
     data_bytes: int
 
 
@@ -318,5 +320,6 @@ class Variant:
             counter=counter._native if counter else None,
             bytes=self._amount("bytes"),
             flops=self._amount("flops"),
+            arithmetic=self._job.arithmetic,
             data_bytes=sum(it.nbytes for it in self._before.values()),
         )
