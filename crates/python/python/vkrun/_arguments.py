@@ -13,7 +13,7 @@ from ._dtypes import UINT32
 from ._errors import count, several
 from ._image import Image, Sampler, natural_format, texel_of
 from ._interface import Binding, Interface
-from ._stand_ins import StandIns
+from ._temporaries import Temporaries
 
 
 class Prepared:
@@ -29,7 +29,7 @@ class Prepared:
         self._kernel, self._interface = kernel, interface
         self.names: dict[str, Any] = {}
         self.grid: dict[str, Any] = {}
-        self.stand_ins = StandIns(interface)
+        self.temporaries = Temporaries(interface)
         self._bound: dict[Binding, tuple[str, Any]] = {}
         for name, value in names.items():
             self._add(f"0.{name}" if isinstance(name, int) else str(name), value)
@@ -38,7 +38,7 @@ class Prepared:
                 self._add_grid(name, value)
             else:
                 self._add(name, value)
-        self.stand_ins.check_apart()
+        self.temporaries.check_apart()
 
     def _add_grid(self, name: str, value: Any) -> None:
         if self.grid:
@@ -140,10 +140,10 @@ class Prepared:
             tensor = value._tensor
             has_address = tensor.is_contiguous and not tensor.is_read_only
             if self._kernel.can_bind(name, tensor) if binding else has_address:
-                return self.stand_ins.note(name, value, is_written)
+                return self.temporaries.note(name, value, is_written)
         elif not isinstance(value, np.ndarray):
             value = self._constant(name, value, binding)
-        return self.stand_ins.copy(name, value, is_written)
+        return self.temporaries.copy(name, value, is_written)
 
     def _constant(self, name: str, value: Any, binding: Binding | None) -> NDArray[Any]:
         """For data that nothing can be copied back to."""

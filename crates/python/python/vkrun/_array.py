@@ -171,7 +171,7 @@ class Array:
         out: None = None,
     ) -> Array:
         """See `vkrun.sum`."""
-        return _reductions.sum(_alone(self, out), axis, dtype=dtype, keepdims=keepdims)
+        return _reductions.sum(_checked(self, out), axis, dtype=dtype, keepdims=keepdims)
 
     def mean(
         self,
@@ -183,7 +183,7 @@ class Array:
     ) -> Array:
         """See `vkrun.mean`."""
         x = self if dtype is None else self.astype(dtype, copy=False)
-        return _reductions.mean(_alone(x, out), axis, keepdims=keepdims)
+        return _reductions.mean(_checked(x, out), axis, keepdims=keepdims)
 
     def var(
         self,
@@ -195,7 +195,7 @@ class Array:
         out: None = None,
     ) -> Array:
         """See `vkrun.var`. `ddof` is NumPy's name for its correction."""
-        return _reductions.var(_alone(self, out, dtype), axis, correction=ddof, keepdims=keepdims)
+        return _reductions.var(_checked(self, out, dtype), axis, correction=ddof, keepdims=keepdims)
 
     def std(
         self,
@@ -207,31 +207,31 @@ class Array:
         out: None = None,
     ) -> Array:
         """See `vkrun.std`."""
-        return _reductions.std(_alone(self, out, dtype), axis, correction=ddof, keepdims=keepdims)
+        return _reductions.std(_checked(self, out, dtype), axis, correction=ddof, keepdims=keepdims)
 
     def min(self, axis: Axes = None, *, keepdims: bool = False, out: None = None) -> Array:
         """See `vkrun.min`."""
-        return _reductions.min(_alone(self, out), axis, keepdims=keepdims)
+        return _reductions.min(_checked(self, out), axis, keepdims=keepdims)
 
     def max(self, axis: Axes = None, *, keepdims: bool = False, out: None = None) -> Array:
         """See `vkrun.max`."""
-        return _reductions.max(_alone(self, out), axis, keepdims=keepdims)
+        return _reductions.max(_checked(self, out), axis, keepdims=keepdims)
 
     def argmin(self, axis: int | None = None, *, keepdims: bool = False, out: None = None) -> Array:
         """See `vkrun.argmin`."""
-        return _reductions.argmin(_alone(self, out), axis, keepdims=keepdims)
+        return _reductions.argmin(_checked(self, out), axis, keepdims=keepdims)
 
     def argmax(self, axis: int | None = None, *, keepdims: bool = False, out: None = None) -> Array:
         """See `vkrun.argmax`."""
-        return _reductions.argmax(_alone(self, out), axis, keepdims=keepdims)
+        return _reductions.argmax(_checked(self, out), axis, keepdims=keepdims)
 
     def any(self, axis: Axes = None, *, keepdims: bool = False, out: None = None) -> Array:
         """See `vkrun.any`."""
-        return _reductions.any(_alone(self, out), axis, keepdims=keepdims)
+        return _reductions.any(_checked(self, out), axis, keepdims=keepdims)
 
     def all(self, axis: Axes = None, *, keepdims: bool = False, out: None = None) -> Array:
         """See `vkrun.all`."""
-        return _reductions.all(_alone(self, out), axis, keepdims=keepdims)
+        return _reductions.all(_checked(self, out), axis, keepdims=keepdims)
 
     def __getitem__(self, key: Any) -> Array:
         return _indexing.get(self, key)
@@ -370,7 +370,8 @@ Operand: TypeAlias = Array | NDArray[Any] | np.generic | Sequence[Any] | bool | 
 _OPERAND_TYPES = (Array, int, float, np.ndarray, np.generic, list, tuple)
 
 
-def _alone(x: Array, *unsupported: None) -> Array:
+def _checked(x: Array, *unsupported: None) -> Array:
+    """`x`, if none of NumPy's options that vkrun lacks is given."""
     if any(it is not None for it in unsupported):
         raise ArgumentError("that option of NumPy's is not supported; convert or assign the result")
     return x
@@ -378,6 +379,7 @@ def _alone(x: Array, *unsupported: None) -> Array:
 
 # These modules import `Array` themselves, so they come after it.
 from . import (
+    _composed,
     _creation,
     _dlpack,
     _elementwise,
@@ -389,7 +391,7 @@ from . import (
     _shapes,
 )
 
-_OPERATORS = {**vars(_elementwise), "matmul": _layers.matmul}
+_OPERATORS = {**vars(_elementwise), **vars(_composed), "matmul": _layers.matmul}
 # NumPy's own names, where they are not the standard's.
 _UFUNCS = {
     "absolute": "abs",

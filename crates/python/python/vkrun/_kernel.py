@@ -54,7 +54,7 @@ class Blueprint:
             return Blueprint(recipe, Options(entry, [], [], None, False, False))
         if language or include or name or dxc:
             raise ArgumentError(
-                "that shader is compiled already, so it has its language, compiler, includes and name"
+                "that shader is compiled already, so it takes no language, dxc, include or name"
             )
         chosen = source._recipe.options.entry if entry is None else str(entry)
         return Blueprint(source._recipe, Options(chosen, [], [], None, False, False), source)
@@ -109,9 +109,9 @@ class Kernel:
         except ValidationError:
             # It has run all the same.
             with contextlib.suppress(Error):
-                prepared.stand_ins.copy_back()
+                prepared.temporaries.copy_back()
             raise
-        prepared.stand_ins.copy_back()
+        prepared.temporaries.copy_back()
 
     @property
     def shader(self) -> Shader:

@@ -21,7 +21,7 @@ def floats(x: Operand, dtype: DType | None = None) -> Array:
     return value.astype(as_float(value.dtype) if dtype is None else dtype, copy=False)
 
 
-def beside(option: Operand | None, x: Array) -> Any:
+def optional_tensor(option: Operand | None, x: Array) -> Any:
     """The tensor of a bias, a mask or their like. It keeps its type unless just one has 64 bits."""
     if option is None:
         return None
@@ -43,7 +43,7 @@ def as_mask(mask: Operand | None, x: Array) -> Any:
     value = None if mask is None else asarray(mask)
     if value is not None and value.dtype.kind == "b":
         value = where(value, 0.0, float("-inf"))
-    return beside(value, x)
+    return optional_tensor(value, x)
 
 
 def matmul(
@@ -76,7 +76,13 @@ def matmul(
     elif a.ndim == 1 and residual is not None and (given := asarray(residual)).ndim > 1:
         residual = given[..., None, :]
     a = a[None] if a.ndim == 1 else a
-    options = beside(bias, a), activation, beside(residual, a), bool(round_to_f16), bool(tune)
+    options = (
+        optional_tensor(bias, a),
+        activation,
+        optional_tensor(residual, a),
+        bool(round_to_f16),
+        bool(tune),
+    )
     product = Array(_native.matmul(code_of(dtype), a._tensor, b._tensor, *options), dtype)
     return squeeze(product, added) if added else product
 
@@ -102,7 +108,7 @@ def _normalize(
     groups: int = 1,
 ) -> Array:
     value = floats(x)
-    options = beside(weight, value), beside(bias, value), real(epsilon, "epsilon")
+    options = optional_tensor(weight, value), optional_tensor(bias, value), real(epsilon, "epsilon")
     return Array(
         _native.normalize(name, value._tensor, *options, count(groups, "groups")), value.dtype
     )
@@ -162,7 +168,7 @@ def conv2d(
     dtype = promote([image.dtype, window.dtype], [])
     image, window = floats(image, dtype), floats(window, dtype)
     steps = pair(stride, "stride"), pair(padding, "padding"), pair(dilation, "dilation")
-    options = beside(bias, image), *steps, count(groups, "groups"), activation
+    options = optional_tensor(bias, image), *steps, count(groups, "groups"), activation
     return Array(_native.conv2d(image._tensor, window._tensor, *options), dtype)
 
 

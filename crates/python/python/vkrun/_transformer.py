@@ -12,7 +12,7 @@ from . import _native
 from ._array import Array, Operand, host_bytes
 from ._dtypes import FLOAT32, INT32, UINT32, code_of, dtype_of
 from ._errors import ArgumentError, count, real, shape_of, text
-from ._layers import Activation, as_mask, beside, counts, floats
+from ._layers import Activation, as_mask, counts, floats, optional_tensor
 
 
 class Weights:
@@ -111,13 +111,13 @@ def linear(
     result = _native.linear(
         value._tensor,
         _weights(weights),
-        beside(rms_norm, value),
+        optional_tensor(rms_norm, value),
         real(epsilon, "epsilon"),
-        beside(bias, value),
+        optional_tensor(bias, value),
         activation,
         None if times is None else _weights(times),
         None if rotate is None else _angles(rotate),
-        beside(residual, value),
+        optional_tensor(residual, value),
         bool(round_to_f16),
     )
     return Array(result, value.dtype)

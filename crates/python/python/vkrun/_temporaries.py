@@ -63,7 +63,7 @@ def _is_read_only(x: Array | NDArray[Any]) -> bool:
     return repeats or x._tensor.is_read_only
 
 
-class StandIns:
+class Temporaries:
     def __init__(self, interface: Interface) -> None:
         self._interface = interface
         self._uses: list[_Use] = []
