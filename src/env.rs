@@ -35,8 +35,8 @@ impl Environment {
     }
 }
 
-/// Where the tool and Python keep compiled shaders, pipelines and measurements: `VKRUN_CACHE_DIR`, or
-/// else `vkrun` in the user's cache folder. It is no part of the stable API.
+/// Where the tool and Python keep compiled shaders, pipelines and measurements: `VKRUN_CACHE_DIR`,
+/// or else `vkrun` in the user's cache folder. It is no part of the stable API.
 pub fn user_cache_dir() -> Option<PathBuf> {
     let path = |name| variable(name).map(PathBuf::from);
     let of_user = || {

@@ -123,7 +123,8 @@ impl Error {
     /// use std::num::ParseIntError;
     ///
     /// let ctx = vkrun::Context::new()?;
-    /// let error = ctx.capture(|_| "many".parse::<u32>().map_err(vkrun::Error::other)).unwrap_err();
+    /// let captured = ctx.capture(|_| "many".parse::<u32>().map_err(vkrun::Error::other));
+    /// let error = captured.unwrap_err();
     /// assert!(error.downcast_ref::<ParseIntError>().is_some());
     /// # Ok::<(), vkrun::Error>(())
     /// ```

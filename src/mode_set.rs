@@ -4,7 +4,8 @@
 /// constant that is given as `on`, and `all` for the one that is given as `all`.
 macro_rules! mode_set {
     (
-        $(#[$set_doc:meta])* $set:ident of $mode:ident, $noun:literal, on = $on:ident, all = $all:ident;
+        $(#[$set_doc:meta])* $set:ident of $mode:ident, $noun:literal,
+        on = $on:ident, all = $all:ident;
         $(#[$name_doc:meta])* $($variant:ident = $name:literal),+
     ) => {
         impl $mode {

@@ -1,5 +1,5 @@
-//! Temporary files and folders, and replacing a file in one step. The build script and jobs use this
-//! too. It is no part of the stable API.
+//! Temporary files and folders, and replacing a file in one step. The build script and jobs use
+//! this too. It is no part of the stable API.
 
 use std::{
     ffi::OsStr,

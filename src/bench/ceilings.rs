@@ -92,8 +92,8 @@ impl Ceilings {
         universal.iter().all(|ceiling| stored.0.contains_key(ceiling)).then_some(stored)
     }
 
-    /// The best rate among `figures` for each ceiling, for a program that runs the [`Case`]s itself,
-    /// to show their progress or to choose its own [`Bench`].
+    /// The best rate among `figures` for each ceiling, for a program that runs the [`Case`]s
+    /// itself, to show their progress or to choose its own [`Bench`].
     pub fn from_figures(figures: &[Figure]) -> Self {
         let mut rates = BTreeMap::new();
         for figure in figures {

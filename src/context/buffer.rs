@@ -299,8 +299,8 @@ impl<T: Pod> Buffer<T> {
         ensure!(
             self.handle.domain.is_some() || end <= self.handle.size,
             Unsupported,
-            "the device lacks storageBuffer8BitAccess, so it accesses bytes in words of four, but {} \
-             ends within one; make its size a multiple of four",
+            "the device lacks storageBuffer8BitAccess, so it accesses bytes in words of four, but \
+             {} ends within one; make its size a multiple of four",
             self.handle
         );
         Ok((self.view(start, (end - start) as usize), (self.offset - start) as usize))
@@ -385,7 +385,8 @@ impl<T: Pod> Buffer<T> {
         let count: u64 = runs.iter().map(|run| run.end - run.start).sum();
         let (start, buffer, len) = (first.start, &self.handle, self.len);
         let text = format!(
-            "element {start} of {buffer} is read back, but was never written ({count} of {len} were not)"
+            "element {start} of {buffer} is read back, but was never written ({count} of {len} \
+             were not)"
         );
         let message = Message {
             buffers: self.name().into_iter().collect(),

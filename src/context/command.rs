@@ -193,7 +193,8 @@ impl<'a> Arg<'a> {
         ensure!(
             handle.core.adapter == core.adapter,
             InvalidArgument,
-            "{handle} belongs to a context of another adapter; bring its contents over with `copy_from`"
+            "{handle} belongs to a context of another adapter; bring its contents over with \
+             `copy_from`"
         );
         ensure!(
             handle.sharing != Sharing::Owned,
@@ -203,7 +204,8 @@ impl<'a> Arg<'a> {
         ensure!(
             handle.sharing == Sharing::Shared || !self.write,
             InvalidArgument,
-            "{handle} is frozen, so it cannot be written; declare the binding `readonly`, or use a copy"
+            "{handle} is frozen, so it cannot be written; declare the binding `readonly`, or use a \
+             copy"
         );
         Ok(())
     }

@@ -50,8 +50,8 @@ impl KernelBuilder {
     /// As for [`build`](Self::build).
     ///
     /// # Errors
-    /// As for [`build`](Self::build), with one more storage buffer; and if the device lacks subgroup
-    /// ballots, shuffles or arithmetic.
+    /// As for [`build`](Self::build), with one more storage buffer; and if the device lacks
+    /// subgroup ballots, shuffles or arithmetic.
     pub unsafe fn count_lines(self, context: &Context) -> Result<LineCounter> {
         let Self { adapter, shader, options } = self;
         let device = adapter.physical_device();
@@ -82,7 +82,8 @@ impl KernelBuilder {
         let (words, counters) = add_counters(shader.spirv(), &request).map_err(context_of_error)?;
         let shader = Shader::from_spirv(bytemuck::cast_slice(&words))?.named(shader.name());
         let options = KernelOptions { name: Some(name.clone()), skips_sanitizer: true, ..options };
-        // SAFETY: the caller's promise. The added code stays inside the buffer that `dispatch` binds.
+        // SAFETY: the caller's promise. The added code stays inside the buffer that `dispatch`
+        // binds.
         let kernel =
             unsafe { Self { adapter, shader, options }.build() }.map_err(context_of_error)?;
         let words = context.zeros(counters.words())?.named("line counters");

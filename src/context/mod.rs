@@ -141,8 +141,8 @@ impl Context {
         self.wait_unless(timeout, &mut || false)
     }
 
-    /// As [`wait`](Self::wait), but gives up once `is_interrupted` says so, as after Ctrl-C. That is
-    /// called on this thread, about ten times a second, with no lock held.
+    /// As [`wait`](Self::wait), but gives up once `is_interrupted` says so, as after Ctrl-C. That
+    /// is called on this thread, about ten times a second, with no lock held.
     ///
     /// A read that follows a successful wait has no earlier work left to wait for.
     ///

@@ -1,8 +1,8 @@
 //! Holds messages from the Vulkan callback until it is safe to run the user's sinks.
 //!
-//! The layer calls back from inside Vulkan calls, where vkrun may hold locks and a sink must not call
-//! Vulkan ([`PFN_vkDebugUtilsMessengerCallbackEXT`]). So messages wait here until the end of a call
-//! into vkrun.
+//! The layer calls back from inside Vulkan calls, where vkrun may hold locks and a sink must not
+//! call Vulkan ([`PFN_vkDebugUtilsMessengerCallbackEXT`]). So messages wait here until the end of a
+//! call into vkrun.
 //!
 //! [`PFN_vkDebugUtilsMessengerCallbackEXT`]: https://registry.khronos.org/vulkan/specs/latest/man/html/PFN_vkDebugUtilsMessengerCallbackEXT.html
 
@@ -152,8 +152,9 @@ impl MessageQueue {
         ));
     }
 
-    /// Runs `work`, and attributes to a call site whatever the layer finds on this thread meanwhile.
-    /// Returns the first error among those findings. `site` is called only if there is a finding.
+    /// Runs `work`, and attributes to a call site whatever the layer finds on this thread
+    /// meanwhile. Returns the first error among those findings. `site` is called only if there is a
+    /// finding.
     pub(crate) fn with_call_site<R>(
         &self,
         site: impl FnOnce() -> CallSite,

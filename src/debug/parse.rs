@@ -350,17 +350,19 @@ mod tests {
         }
     }
 
-    const NEW_BOUNDS: &str = "[ Debug region: a ] vkCmdDispatch(): (set = 0, binding = 1, index 2)  \
-        access out of bounds. The descriptor buffer (VkBuffer 0xe[weights]) size is 4096 bytes, 256 \
-        bytes were bound, and the highest out of bounds access was at [259] bytes\nStage = Compute.  \
-        Global invocation ID (x, y, z) = (3, 0, 1)\nCommand buffer (batch)(0x7f0)\n\tCompute Dispatch \
-        Index 5\nShader validation error occurred at C:\\a.comp:11:3\n\n  x[i] = 1.0;\nThe Vulkan spec";
+    const NEW_BOUNDS: &str = "[ Debug region: a ] vkCmdDispatch(): (set = 0, binding = 1, index \
+        2)  access out of bounds. The descriptor buffer (VkBuffer 0xe[weights]) size is 4096 \
+        bytes, 256 bytes were bound, and the highest out of bounds access was at [259] \
+        bytes\nStage = Compute.  Global invocation ID (x, y, z) = (3, 0, 1)\nCommand buffer \
+        (batch)(0x7f0)\n\tCompute Dispatch Index 5\nShader validation error occurred at \
+        C:\\a.comp:11:3\n\n  x[i] = 1.0;\nThe Vulkan spec";
 
     const OLD_INDEX: &str = "Validation Error: [ UNASSIGNED-Descriptor index ] Object 0: handle = \
         0x7f, type = VK_OBJECT_TYPE_QUEUE; | MessageID = 0x68698324 | Index of 2 used to index \
         descriptor array of length 2.  Command buffer (0x7f0). Compute Dispatch Index 0. Pipeline \
-        (blur)(0x8). Stage = Compute.  Global invocation ID (x, y, z) = (0, 7, 0 ) Shader validation \
-        error occurred in file a.comp at line 11.Unable to find suitable #line directive";
+        (blur)(0x8). Stage = Compute.  Global invocation ID (x, y, z) = (0, 7, 0 ) Shader \
+        validation error occurred in file a.comp at line 11.Unable to find suitable #line \
+        directive";
 
     #[test]
     fn a_new_layers_finding_gives_its_line_and_binding() {
@@ -412,7 +414,11 @@ mod tests {
 
     proptest! {
         #[test]
-        fn spliced_reports_keep_their_text(cut in 0..400usize, rest in 0..400usize, odd in ".{0,4}") {
+        fn spliced_reports_keep_their_text(
+            cut in 0..400usize,
+            rest in 0..400usize,
+            odd in ".{0,4}",
+        ) {
             for text in [NEW_BOUNDS, OLD_INDEX] {
                 let text = format!("{}{odd}{}", &text[..cut], &text[rest..]);
                 let (message, _) = finding("id", Severity::Error, &text);

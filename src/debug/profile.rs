@@ -109,8 +109,9 @@ impl Profile {
             let (start, duration) = (micros(span.start), micros(span.duration));
             let caller = span.caller.map(|at| format!("{}:{}", at.file(), at.line()));
             let args = caller.map(|caller| format!(r#""caller":{}"#, Json(&caller)));
+            let place = format!(r#""pid":1,"tid":{id},"ts":{start:.3},"dur":{duration:.3}"#);
             format!(
-                r#"{{"ph":"X","name":{},"cat":"{:?}","pid":1,"tid":{id},"ts":{start:.3},"dur":{duration:.3},"args":{{{}}}}}"#,
+                r#"{{"ph":"X","name":{},"cat":"{:?}",{place},"args":{{{}}}}}"#,
                 Json(&span.name),
                 span.kind,
                 args.unwrap_or_default(),

@@ -85,7 +85,8 @@ features! {
     /// Blocks in shared memory, which may alias.
     WorkgroupMemoryExplicitLayout = "workgroupMemoryExplicitLayout",
     /// The scalar layout for blocks in shared memory.
-    WorkgroupMemoryExplicitLayoutScalarBlockLayout = "workgroupMemoryExplicitLayoutScalarBlockLayout",
+    WorkgroupMemoryExplicitLayoutScalarBlockLayout =
+        "workgroupMemoryExplicitLayoutScalarBlockLayout",
     /// 8-bit values in blocks in shared memory.
     WorkgroupMemoryExplicitLayout8BitAccess = "workgroupMemoryExplicitLayout8BitAccess",
     /// 16-bit values in blocks in shared memory.
@@ -191,11 +192,13 @@ features! {
     /// Computed indices into arrays of uniform texel buffers.
     ShaderUniformTexelBufferArrayDynamicIndexing = "shaderUniformTexelBufferArrayDynamicIndexing",
     /// Divergent indices into arrays of uniform texel buffers.
-    ShaderUniformTexelBufferArrayNonUniformIndexing = "shaderUniformTexelBufferArrayNonUniformIndexing",
+    ShaderUniformTexelBufferArrayNonUniformIndexing =
+        "shaderUniformTexelBufferArrayNonUniformIndexing",
     /// Computed indices into arrays of storage texel buffers.
     ShaderStorageTexelBufferArrayDynamicIndexing = "shaderStorageTexelBufferArrayDynamicIndexing",
     /// Divergent indices into arrays of storage texel buffers.
-    ShaderStorageTexelBufferArrayNonUniformIndexing = "shaderStorageTexelBufferArrayNonUniformIndexing",
+    ShaderStorageTexelBufferArrayNonUniformIndexing =
+        "shaderStorageTexelBufferArrayNonUniformIndexing",
 
     // Images
     /// Storage images in more formats.

@@ -53,8 +53,8 @@ impl MemoryInfo {
         self.total
     }
 
-    /// The bytes of the [total](Self::total_bytes) in use by this process, as the driver estimates them.
-    /// `None` without `VK_EXT_memory_budget`.
+    /// The bytes of the [total](Self::total_bytes) in use by this process, as the driver estimates
+    /// them. `None` without `VK_EXT_memory_budget`.
     pub fn used_bytes(&self) -> Option<u64> {
         self.used
     }

@@ -1,7 +1,8 @@
 //! The faults of drivers and of the validation layer that vkrun works around.
 //!
 //! This file is the only place that tests for a driver or for a version of the layer.
-//! Each field of [`Workarounds`] says which versions have the fault, what it is, and what vkrun does about it.
+//! Each field of [`Workarounds`] says which versions have the fault, what it is, and what vkrun
+//! does about it.
 //!
 //! These need no switch, because they apply to every version or cost next to nothing:
 //!
@@ -72,9 +73,9 @@ pub(crate) struct Workarounds {
     /// headers is moved into the loops' bodies.
     pub empty_loop_headers: bool,
 
-    /// **Layer 1.3.239; applied before 1.4.304, with `gpu`.** It miscounts `OpLine`s when it numbers
-    /// a shader's instructions, so its findings name a nearby line. Its count is right where each
-    /// `OpLine` covers one instruction, so the shader is rewritten in that form.
+    /// **Layer 1.3.239; applied before 1.4.304, with `gpu`.** It miscounts `OpLine`s when it
+    /// numbers a shader's instructions, so its findings name a nearby line. Its count is right
+    /// where each `OpLine` covers one instruction, so the shader is rewritten in that form.
     pub repeat_lines: bool,
 
     /// **Layer 1.4.341; applied to all versions with `gpu` or `printf`.** It instruments the
@@ -116,7 +117,8 @@ pub(crate) struct Workarounds {
     /// The most dispatches in one batch, where there is a limit.
     ///
     /// **Layers before 1.4.304, with `gpu` or `printf`:** one. They do not say which dispatch
-    /// printed, and they report only one faulty dispatch of a command buffer, and name the wrong one.
+    /// printed, and they report only one faulty dispatch of a command buffer, and name the wrong
+    /// one.
     ///
     /// **Later layers with `printf`:** a few. Layer 1.4.341 gives every dispatch an output buffer,
     /// whether or not its shader prints, so full batches would hold gigabytes.
@@ -151,9 +153,9 @@ impl Workarounds {
 }
 
 impl PhysicalDevice {
-    /// **lavapipe 26.2; applied to all versions.** It takes a subgroup's barrier for one of the whole
-    /// workgroup, and drops the work of subgroups that reach more of them than others do. So a
-    /// built-in kernel that has such barriers in branches gets one subgroup a workgroup.
+    /// **lavapipe 26.2; applied to all versions.** It takes a subgroup's barrier for one of the
+    /// whole workgroup, and drops the work of subgroups that reach more of them than others do. So
+    /// a built-in kernel that has such barriers in branches gets one subgroup a workgroup.
     pub(crate) fn confuses_barriers(&self) -> bool {
         self.driver_id == LAVAPIPE
     }

@@ -1,4 +1,5 @@
-//! Reading files within limits, and writing any file so that it is either whole or as it was before.
+//! Reading files within limits, and writing any file so that it is either whole or as it was
+//! before.
 
 use std::{
     fs::{self, File},
@@ -65,8 +66,8 @@ pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     Staged::new(path, |out| out.write_all(contents.as_ref()))?.commit()
 }
 
-/// The file that writing to `path` makes or replaces. A symbolic link stays, and stands for the file
-/// that it points to, which need not exist.
+/// The file that writing to `path` makes or replaces. A symbolic link stays, and stands for the
+/// file that it points to, which need not exist.
 pub fn destination(path: &Path) -> io::Result<PathBuf> {
     /// As on Linux.
     const MAX_LINKS: usize = 40;

@@ -4,7 +4,11 @@ use serde_json::{Value, json};
 use vkrun::{CooperativeMatrix, DeviceMapping, KernelTime, MatrixScope, MemoryInfo, Profile};
 
 pub fn memory_json(memory: MemoryInfo) -> Value {
-    json!({ "total": memory.total_bytes(), "used": memory.used_bytes(), "unified": memory.unified_bytes() })
+    json!({
+        "total": memory.total_bytes(),
+        "used": memory.used_bytes(),
+        "unified": memory.unified_bytes(),
+    })
 }
 
 pub fn device_json(mapping: &DeviceMapping) -> Value {

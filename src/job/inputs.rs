@@ -8,7 +8,8 @@ use super::{JobSpec, data::DataFile, dispatch::compiler_for, key::Key, spec::Set
 
 impl JobSpec {
     /// Its shaders with all that they include, and its data files, except those that it saves. Its
-    /// variables must be filled in. What cannot be read is passed over, since it may be half written.
+    /// variables must be filled in. What cannot be read is passed over, since it may be half
+    /// written.
     pub fn input_files(&self, compiler: &Compiler) -> BTreeSet<PathBuf> {
         use Key::{Bind, Buffers, Expect, Indirect, Push, Save, Uniform};
         let mut files = BTreeSet::new();

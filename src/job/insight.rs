@@ -15,7 +15,8 @@ use super::{
 const PROFILED_RUNS: usize = 7;
 
 impl Prepared {
-    /// Runs the job once more from its first data, in buffers of its own, with counters on its lines.
+    /// Runs the job once more from its first data, in buffers of its own, with counters on its
+    /// lines.
     pub fn count_lines(&self, observer: &dyn Observer) -> Result<Listing> {
         let Self { job, context, .. } = self;
         observer.activity(Activity::Other("counting the lines"))?;
@@ -35,8 +36,8 @@ impl Prepared {
         Listing::new(&counters)
     }
 
-    /// The time in each dispatch of the job file, over all rounds and repeats. It is empty for a job
-    /// of one dispatch, and where the device cannot time them all.
+    /// The time in each dispatch of the job file, over all rounds and repeats. It is empty for a
+    /// job of one dispatch, and where the device cannot time them all.
     pub fn pass_times(&self, observer: &dyn Observer) -> Result<Vec<Pass>> {
         let schedule = &self.job.schedule;
         let with_work = || schedule.in_order().map(|(_, it)| it).filter(|it| !it.size.is_empty());

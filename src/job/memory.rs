@@ -29,7 +29,8 @@ impl Memory {
         else {
             // The padding of converted data is never written, and is read back all the same.
             let buffer = match resource.is_uninit && resource.packed.is_none() {
-                // SAFETY: any bytes will do for the host, and the user has asked that the shader get them.
+                // SAFETY: any bytes will do for the host, and the user has asked that the shader
+                // get them.
                 true => unsafe { context.uninit(bytes.len()) }?,
                 false => context.upload(bytes)?,
             };

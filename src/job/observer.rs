@@ -48,7 +48,8 @@ pub trait Observer: Send + Sync {
     /// Runs one unit of work, such as a variant.
     ///
     /// A front end may survive a crash or a timeout by starting the command again. It then gives an
-    /// error for the key of the unit that was stopped, and [recalls](Self::recall) those that finished.
+    /// error for the key of the unit that was stopped, and [recalls](Self::recall) those that
+    /// finished.
     fn run_unit(&self, _key: &str, work: &mut dyn FnMut()) -> Result<()> {
         work();
         Ok(())

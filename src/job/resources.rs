@@ -1,6 +1,7 @@
 //! Loading a job's buffers and images.
 //!
-//! Named data is loaded when it is first used, since text and structs take their type from that use.
+//! Named data is loaded when it is first used, since text and structs take their type from that
+//! use.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -137,7 +138,8 @@ impl<'a> Resources<'a> {
         self.waiting.iter().any(|setting| member_name(setting, name).is_some())
     }
 
-    /// Structs with the members that are given as `NAME.MEMBER`. Without `structs`, the others are 0.
+    /// Structs with the members that are given as `NAME.MEMBER`. Without `structs`, the others are
+    /// 0.
     fn with_members(
         &mut self,
         name: &str,
@@ -323,12 +325,14 @@ impl<'a> Resources<'a> {
             .for_each(|index| *index = map(*index));
     }
 
-    /// Loads what no dispatch uses. Every name in the job's settings must then be that of a resource.
+    /// Loads what no dispatch uses. Every name in the job's settings must then be that of a
+    /// resource.
     pub fn finish(&mut self) -> Result<()> {
         for setting in std::mem::take(&mut self.waiting) {
             require!(
                 setting.key == Key::Buffers,
-                "{}: members go only with data that takes the shader's struct, such as zeros:struct:N",
+                "{}: members go only with data that takes the shader's struct, such as \
+                 zeros:struct:N",
                 setting.place
             );
             setting.locate(self.define(

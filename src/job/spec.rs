@@ -30,8 +30,8 @@ pub(super) struct Setting {
     /// Where a relative path in the value starts.
     pub folder: PathBuf,
     pub is_flag: bool,
-    /// Whether its `{EXPRESSION}`s are left in a job whose others have been filled in, as those that
-    /// depend on the round are.
+    /// Whether its `{EXPRESSION}`s are left in a job whose others have been filled in, as those
+    /// that depend on the round are.
     pub is_unfilled: bool,
 }
 
@@ -138,7 +138,8 @@ impl JobSpec {
     }
 
     /// Lets flags override the job. A flag for a dispatch goes to each one that has that setting,
-    /// or else to all. `--bind` with the name of a shared buffer, or of its member, replaces that data.
+    /// or else to all. `--bind` with the name of a shared buffer, or of its member, replaces that
+    /// data.
     pub(super) fn overlay(&mut self, flags: Settings) {
         let mut for_job = Settings::default();
         for mut flag in flags.0 {

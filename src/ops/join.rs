@@ -143,8 +143,8 @@ impl<T: Element> Pad<'_, T> {
             ensure!(
                 old[axis] >= least,
                 InvalidArgument,
-                "the border {:?} with widths {widths:?} needs {least} elements along axis {axis} of \
-                 shape {old:?}",
+                "the border {:?} with widths {widths:?} needs {least} elements along axis {axis} \
+                 of shape {old:?}",
                 self.border
             );
             shape[axis] = old[axis].saturating_add(before).saturating_add(after);

@@ -39,7 +39,10 @@ macro_rules! runnable {
     ($operation:ident<$bound:ident>) => {
         runnable!(impl<T: $bound> $operation<'_, T> => T);
     };
-    (impl $(<$parameter:ident: $bound:ident>)? $operation:ident<'_ $(, $argument:ident)?> => $T:ty) => {
+    (
+        impl $(<$parameter:ident: $bound:ident>)?
+        $operation:ident<'_ $(, $argument:ident)?> => $T:ty
+    ) => {
         impl$(<$parameter: $bound>)? $operation<'_ $(, $argument)?> {
             /// Queues the operation on `ctx`, and returns its result as a new, contiguous tensor.
             ///

@@ -99,7 +99,8 @@ impl Storage {
         };
         let number = |it: &Self| format!("const uint {} = {};\n", name(it), *it as u32);
         [
-            "// The element types. scripts/refresh-shaders writes this from src/ops/storage.rs.\n\n",
+            "// The element types. scripts/refresh-shaders writes this from \
+             src/ops/storage.rs.\n\n",
             &Self::ALL.iter().map(number).collect::<String>(),
             "\n",
             &test("IS_FLOAT", |it| it.is_float()),

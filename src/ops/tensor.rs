@@ -200,7 +200,8 @@ impl<T: Element> Tensor<T> {
     /// Waits for the elements, and returns them in row-major order.
     ///
     /// # Errors
-    /// As [`Buffer::to_vec`]. A view that is not contiguous is first copied on its buffer's context.
+    /// As [`Buffer::to_vec`]. A view that is not contiguous is first copied on its buffer's
+    /// context.
     #[track_caller]
     pub fn to_vec(&self) -> Result<Vec<T>> {
         if !self.is_contiguous() {

@@ -163,10 +163,12 @@ mod tests {
         ) {
             let result = Layout::contiguous(&input.shape).unwrap();
             let mut pairs = Vec::new();
-            for piece in Walk::new(&input.shape, [Some(&input), None, Some(&result)]).split(max_axes, max_reach) {
+            let walk = Walk::new(&input.shape, [Some(&input), None, Some(&result)]);
+            for piece in walk.split(max_axes, max_reach) {
                 prop_assert!(piece.axes.len() <= max_axes);
                 prop_assert!((0..3).all(|tensor| piece.reach(tensor) <= max_reach[tensor]));
-                pairs.extend(places(&piece.layout(RESULT)).into_iter().zip(places(&piece.layout(FIRST))));
+                let [to, from] = [RESULT, FIRST].map(|tensor| places(&piece.layout(tensor)));
+                pairs.extend(to.into_iter().zip(from));
             }
             pairs.sort();
             prop_assert!(pairs.into_iter().eq(places(&input).into_iter().enumerate()));

@@ -127,7 +127,8 @@ impl Weights {
         ensure!(
             columns.is_multiple_of(block_len),
             InvalidArgument,
-            "the rows of shape {shape:?} are not whole blocks of {quantization}, which hold {block_len}"
+            "the rows of shape {shape:?} are not whole blocks of {quantization}, which hold \
+             {block_len}"
         );
         let needed = [rows, columns / block_len, quantization.block_bytes()];
         let needed = needed.into_iter().fold(1, usize::saturating_mul);

@@ -113,7 +113,8 @@ mod tests {
 
     use super::*;
 
-    /// Types from letters: Device-local, Visible, cOherent, Cached, Special, and a digit for the heap.
+    /// Types from letters: Device-local, Visible, cOherent, Cached, Special, and a digit for the
+    /// heap.
     fn types(letters: &[&str]) -> Vec<MemoryType> {
         let ty = |flags: &&str| MemoryType {
             heap: flags.chars().find_map(|it| it.to_digit(10)).unwrap_or(0) as usize,

@@ -18,8 +18,8 @@ impl Ring {
         Self { capacity, head: 0, tail: 0, in_flight: VecDeque::new() }
     }
 
-    /// Reserves `size` contiguous bytes, at most half the capacity, for the batch `batch`, and gives
-    /// their offset. If there is no room, the error is the batch to wait for.
+    /// Reserves `size` contiguous bytes, at most half the capacity, for the batch `batch`, and
+    /// gives their offset. If there is no room, the error is the batch to wait for.
     pub(crate) fn reserve(&mut self, size: u64, batch: u64, completed: u64) -> Result<u64, u64> {
         while let Some((_, end)) = self.in_flight.pop_front_if(|&mut (value, _)| value <= completed)
         {

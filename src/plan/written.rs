@@ -66,14 +66,18 @@ mod tests {
 
     proptest! {
         #[test]
-        fn it_agrees_with_a_list_of_flags(changes in vec((0..=100u64, 0..=100u64, any::<bool>()), 0..8), from in 0..100u64) {
+        fn it_agrees_with_a_list_of_flags(
+            changes in vec((0..=100u64, 0..=100u64, any::<bool>()), 0..8),
+            from in 0..100u64,
+        ) {
             let (mut bytes, mut flags) = (WrittenBytes::new(100), [true; 100]);
             for (start, end, is_written) in changes {
                 bytes.set(start..end, is_written);
                 (start..end).for_each(|at| flags[at as usize] = is_written);
             }
             let runs = bytes.unwritten(from..100);
-            prop_assert!(runs.iter().cloned().flatten().eq((from..100).filter(|&at| !flags[at as usize])));
+            let unset = (from..100).filter(|&at| !flags[at as usize]);
+            prop_assert!(runs.iter().cloned().flatten().eq(unset));
             prop_assert!(runs.windows(2).all(|pair| pair[0].end < pair[1].start));
             prop_assert_eq!(bytes.is_complete(), flags == [true; 100]);
         }

@@ -34,8 +34,9 @@ impl<'a> Operand<'a> {
 /// What a command does with its operands.
 #[derive(Clone)]
 pub(crate) enum Action<'a> {
-    /// The operands are the descriptors in the signature's order, then the sanitizer's buffer if the
-    /// kernel has one, then any buffers reached by address, then the arguments of an indirect grid.
+    /// The operands are the descriptors in the signature's order, then the sanitizer's buffer if
+    /// the kernel has one, then any buffers reached by address, then the arguments of an indirect
+    /// grid.
     Dispatch(DispatchCall<'a>),
     /// From the first buffer to the second.
     Copy,

@@ -28,7 +28,8 @@ impl Pipeline {
         let device = &self.layout.device;
         let api = pipeline_executable_properties::Device::new(&device.instance.ash, &device.ash);
         let pipeline = vk::PipelineInfoKHR::default().pipeline(self.handle);
-        // SAFETY: both callers have checked that the feature is on, and the pipeline is this device's.
+        // SAFETY: both callers have checked that the feature is on, and the pipeline is this
+        // device's.
         let executables = unsafe { api.get_pipeline_executable_properties(&pipeline) };
         let executables = device.check("vkGetPipelineExecutablePropertiesKHR", executables)?;
         let first = vk::PipelineExecutableInfoKHR::default().pipeline(self.handle);
@@ -50,7 +51,8 @@ impl Pipeline {
         Ok(found.iter().map(statistic).collect())
     }
 
-    /// The last of the driver's forms of the code that is text. They come in the order of compilation.
+    /// The last of the driver's forms of the code that is text. They come in the order of
+    /// compilation.
     pub(crate) fn isa(&self) -> Result<Option<String>> {
         const CALL: &str = "vkGetPipelineExecutableInternalRepresentationsKHR";
         let executable = if self.has_isa { self.executable()? } else { None };

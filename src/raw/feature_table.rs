@@ -84,10 +84,14 @@ pub(super) const GROUPS: &[Group] = &[
         ShaderStorageImageMultisample: features.shader_storage_image_multisample,
         ShaderStorageImageReadWithoutFormat: features.shader_storage_image_read_without_format,
         ShaderStorageImageWriteWithoutFormat: features.shader_storage_image_write_without_format,
-        ShaderUniformBufferArrayDynamicIndexing: features.shader_uniform_buffer_array_dynamic_indexing,
-        ShaderSampledImageArrayDynamicIndexing: features.shader_sampled_image_array_dynamic_indexing,
-        ShaderStorageBufferArrayDynamicIndexing: features.shader_storage_buffer_array_dynamic_indexing,
-        ShaderStorageImageArrayDynamicIndexing: features.shader_storage_image_array_dynamic_indexing,
+        ShaderUniformBufferArrayDynamicIndexing:
+            features.shader_uniform_buffer_array_dynamic_indexing,
+        ShaderSampledImageArrayDynamicIndexing:
+            features.shader_sampled_image_array_dynamic_indexing,
+        ShaderStorageBufferArrayDynamicIndexing:
+            features.shader_storage_buffer_array_dynamic_indexing,
+        ShaderStorageImageArrayDynamicIndexing:
+            features.shader_storage_image_array_dynamic_indexing,
         ShaderFloat64: features.shader_float64,
         ShaderInt64: features.shader_int64,
         ShaderInt16: features.shader_int16,
@@ -110,14 +114,20 @@ pub(super) const GROUPS: &[Group] = &[
         ShaderSharedInt64Atomics: shader_shared_int64_atomics,
         ShaderFloat16: shader_float16,
         ShaderInt8: shader_int8,
-        ShaderUniformTexelBufferArrayDynamicIndexing: shader_uniform_texel_buffer_array_dynamic_indexing,
-        ShaderStorageTexelBufferArrayDynamicIndexing: shader_storage_texel_buffer_array_dynamic_indexing,
-        ShaderUniformBufferArrayNonUniformIndexing: shader_uniform_buffer_array_non_uniform_indexing,
+        ShaderUniformTexelBufferArrayDynamicIndexing:
+            shader_uniform_texel_buffer_array_dynamic_indexing,
+        ShaderStorageTexelBufferArrayDynamicIndexing:
+            shader_storage_texel_buffer_array_dynamic_indexing,
+        ShaderUniformBufferArrayNonUniformIndexing:
+            shader_uniform_buffer_array_non_uniform_indexing,
         ShaderSampledImageArrayNonUniformIndexing: shader_sampled_image_array_non_uniform_indexing,
-        ShaderStorageBufferArrayNonUniformIndexing: shader_storage_buffer_array_non_uniform_indexing,
+        ShaderStorageBufferArrayNonUniformIndexing:
+            shader_storage_buffer_array_non_uniform_indexing,
         ShaderStorageImageArrayNonUniformIndexing: shader_storage_image_array_non_uniform_indexing,
-        ShaderUniformTexelBufferArrayNonUniformIndexing: shader_uniform_texel_buffer_array_non_uniform_indexing,
-        ShaderStorageTexelBufferArrayNonUniformIndexing: shader_storage_texel_buffer_array_non_uniform_indexing,
+        ShaderUniformTexelBufferArrayNonUniformIndexing:
+            shader_uniform_texel_buffer_array_non_uniform_indexing,
+        ShaderStorageTexelBufferArrayNonUniformIndexing:
+            shader_storage_texel_buffer_array_non_uniform_indexing,
         DescriptorBindingPartiallyBound: descriptor_binding_partially_bound,
         DescriptorBindingVariableDescriptorCount: descriptor_binding_variable_descriptor_count,
         RuntimeDescriptorArray: runtime_descriptor_array,
@@ -129,7 +139,8 @@ pub(super) const GROUPS: &[Group] = &[
         BufferDeviceAddress: buffer_device_address,
         VulkanMemoryModel: vulkan_memory_model,
         VulkanMemoryModelDeviceScope: vulkan_memory_model_device_scope,
-        VulkanMemoryModelAvailabilityVisibilityChains: vulkan_memory_model_availability_visibility_chains,
+        VulkanMemoryModelAvailabilityVisibilityChains:
+            vulkan_memory_model_availability_visibility_chains,
         SubgroupBroadcastDynamicId: subgroup_broadcast_dynamic_id,
     }),
     group!(promoted("VK_EXT_subgroup_size_control"), PhysicalDeviceSubgroupSizeControlFeatures {
@@ -142,10 +153,12 @@ pub(super) const GROUPS: &[Group] = &[
     group!(promoted("VK_KHR_synchronization2"), PhysicalDeviceSynchronization2Features {
         Synchronization2: synchronization2,
     }),
-    group!(promoted("VK_KHR_shader_integer_dot_product"), PhysicalDeviceShaderIntegerDotProductFeatures {
+    group!(promoted("VK_KHR_shader_integer_dot_product"),
+        PhysicalDeviceShaderIntegerDotProductFeatures {
         ShaderIntegerDotProduct: shader_integer_dot_product,
     }),
-    group!(promoted("VK_KHR_zero_initialize_workgroup_memory"), PhysicalDeviceZeroInitializeWorkgroupMemoryFeatures {
+    group!(promoted("VK_KHR_zero_initialize_workgroup_memory"),
+        PhysicalDeviceZeroInitializeWorkgroupMemoryFeatures {
         ShaderZeroInitializeWorkgroupMemory: shader_zero_initialize_workgroup_memory,
     }),
     group!(extension("VK_EXT_shader_atomic_float"), PhysicalDeviceShaderAtomicFloatFeaturesEXT {
@@ -173,23 +186,28 @@ pub(super) const GROUPS: &[Group] = &[
         ShaderSharedFloat64AtomicMinMax: shader_shared_float64_atomic_min_max,
         ShaderImageFloat32AtomicMinMax: shader_image_float32_atomic_min_max,
     }),
-    group!(extension("VK_EXT_shader_image_atomic_int64"), PhysicalDeviceShaderImageAtomicInt64FeaturesEXT {
+    group!(extension("VK_EXT_shader_image_atomic_int64"),
+        PhysicalDeviceShaderImageAtomicInt64FeaturesEXT {
         ShaderImageInt64Atomics: shader_image_int64_atomics,
     }),
-    group!(extension("VK_KHR_workgroup_memory_explicit_layout"), PhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR {
+    group!(extension("VK_KHR_workgroup_memory_explicit_layout"),
+        PhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR {
         WorkgroupMemoryExplicitLayout: workgroup_memory_explicit_layout,
-        WorkgroupMemoryExplicitLayoutScalarBlockLayout: workgroup_memory_explicit_layout_scalar_block_layout,
+        WorkgroupMemoryExplicitLayoutScalarBlockLayout:
+            workgroup_memory_explicit_layout_scalar_block_layout,
         WorkgroupMemoryExplicitLayout8BitAccess: workgroup_memory_explicit_layout8_bit_access,
         WorkgroupMemoryExplicitLayout16BitAccess: workgroup_memory_explicit_layout16_bit_access,
     }),
-    group!(extension("VK_KHR_shader_subgroup_uniform_control_flow"), PhysicalDeviceShaderSubgroupUniformControlFlowFeaturesKHR {
+    group!(extension("VK_KHR_shader_subgroup_uniform_control_flow"),
+        PhysicalDeviceShaderSubgroupUniformControlFlowFeaturesKHR {
         ShaderSubgroupUniformControlFlow: shader_subgroup_uniform_control_flow,
     }),
     group!(extension("VK_KHR_shader_clock"), PhysicalDeviceShaderClockFeaturesKHR {
         ShaderSubgroupClock: shader_subgroup_clock,
         ShaderDeviceClock: shader_device_clock,
     }),
-    group!(extension("VK_INTEL_shader_integer_functions2"), PhysicalDeviceShaderIntegerFunctions2FeaturesINTEL {
+    group!(extension("VK_INTEL_shader_integer_functions2"),
+        PhysicalDeviceShaderIntegerFunctions2FeaturesINTEL {
         ShaderIntegerFunctions2: shader_integer_functions2,
     }),
     group!(extension("VK_NV_shader_sm_builtins"), PhysicalDeviceShaderSMBuiltinsFeaturesNV {
@@ -198,7 +216,8 @@ pub(super) const GROUPS: &[Group] = &[
     group!(extension("VK_NV_cooperative_matrix"), PhysicalDeviceCooperativeMatrixFeaturesNV {
         CooperativeMatrixNv: cooperative_matrix,
     }),
-    group!(extension("VK_KHR_pipeline_executable_properties"), PhysicalDevicePipelineExecutablePropertiesFeaturesKHR {
+    group!(extension("VK_KHR_pipeline_executable_properties"),
+        PhysicalDevicePipelineExecutablePropertiesFeaturesKHR {
         PipelineExecutableInfo: pipeline_executable_info,
     }),
     group!(recent("VK_EXT_pipeline_robustness", 224), PhysicalDevicePipelineRobustnessFeaturesEXT {
@@ -214,11 +233,13 @@ pub(super) const GROUPS: &[Group] = &[
         CooperativeMatrix: cooperative_matrix,
         CooperativeMatrixRobustBufferAccess: cooperative_matrix_robust_buffer_access,
     }),
-    group!(recent("VK_KHR_shader_subgroup_rotate", 280), PhysicalDeviceShaderSubgroupRotateFeaturesKHR {
+    group!(recent("VK_KHR_shader_subgroup_rotate", 280),
+        PhysicalDeviceShaderSubgroupRotateFeaturesKHR {
         ShaderSubgroupRotate: shader_subgroup_rotate,
         ShaderSubgroupRotateClustered: shader_subgroup_rotate_clustered,
     }),
-    group!(recent("VK_KHR_shader_maximal_reconvergence", 280), PhysicalDeviceShaderMaximalReconvergenceFeaturesKHR {
+    group!(recent("VK_KHR_shader_maximal_reconvergence", 280),
+        PhysicalDeviceShaderMaximalReconvergenceFeaturesKHR {
         ShaderMaximalReconvergence: shader_maximal_reconvergence,
     }),
     group!(recent("VK_KHR_shader_quad_control", 280), PhysicalDeviceShaderQuadControlFeaturesKHR {
@@ -227,27 +248,33 @@ pub(super) const GROUPS: &[Group] = &[
     group!(recent("VK_KHR_shader_expect_assume", 280), PhysicalDeviceShaderExpectAssumeFeaturesKHR {
         ShaderExpectAssume: shader_expect_assume,
     }),
-    group!(recent("VK_KHR_shader_float_controls2", 280), PhysicalDeviceShaderFloatControls2FeaturesKHR {
+    group!(recent("VK_KHR_shader_float_controls2", 280),
+        PhysicalDeviceShaderFloatControls2FeaturesKHR {
         ShaderFloatControls2: shader_float_controls2,
     }),
-    group!(recent("VK_NV_shader_atomic_float16_vector", 280), PhysicalDeviceShaderAtomicFloat16VectorFeaturesNV {
+    group!(recent("VK_NV_shader_atomic_float16_vector", 280),
+        PhysicalDeviceShaderAtomicFloat16VectorFeaturesNV {
         ShaderFloat16VectorAtomics: shader_float16_vector_atomics,
     }),
     group!(recent("VK_NV_raw_access_chains", 280), PhysicalDeviceRawAccessChainsFeaturesNV {
         ShaderRawAccessChains: shader_raw_access_chains,
     }),
     // The KHR extension took over the struct of the NV one.
-    group!(recent("VK_KHR_compute_shader_derivatives", 296), PhysicalDeviceComputeShaderDerivativesFeaturesNV {
+    group!(recent("VK_KHR_compute_shader_derivatives", 296),
+        PhysicalDeviceComputeShaderDerivativesFeaturesNV {
         ComputeDerivativeGroupQuads: compute_derivative_group_quads,
         ComputeDerivativeGroupLinear: compute_derivative_group_linear,
     }),
-    group!(extension("VK_NV_compute_shader_derivatives"), PhysicalDeviceComputeShaderDerivativesFeaturesNV {
+    group!(extension("VK_NV_compute_shader_derivatives"),
+        PhysicalDeviceComputeShaderDerivativesFeaturesNV {
         ComputeDerivativeGroupQuads: compute_derivative_group_quads,
         ComputeDerivativeGroupLinear: compute_derivative_group_linear,
     }),
     // `ash` lacks the structs below.
-    group!(recent("VK_EXT_shader_replicated_composites", 290), 1_000_564_000 [ShaderReplicatedComposites]),
-    group!(recent("VK_KHR_shader_relaxed_extended_instruction", 290), 1_000_558_000 [ShaderRelaxedExtendedInstruction]),
+    group!(recent("VK_EXT_shader_replicated_composites", 290),
+        1_000_564_000 [ShaderReplicatedComposites]),
+    group!(recent("VK_KHR_shader_relaxed_extended_instruction", 290),
+        1_000_558_000 [ShaderRelaxedExtendedInstruction]),
     group!(recent("VK_NV_cooperative_matrix2", 304), 1_000_593_000 [
         CooperativeMatrixWorkgroupScope,
         CooperativeMatrixFlexibleDimensions,
@@ -257,13 +284,15 @@ pub(super) const GROUPS: &[Group] = &[
         CooperativeMatrixTensorAddressing,
         CooperativeMatrixBlockLoads,
     ]),
-    group!(recent("VK_NV_cooperative_vector", 309), 1_000_491_000 [CooperativeVector, CooperativeVectorTraining]),
+    group!(recent("VK_NV_cooperative_vector", 309),
+        1_000_491_000 [CooperativeVector, CooperativeVectorTraining]),
     group!(recent("VK_KHR_shader_bfloat16", 313), 1_000_141_000 [
         ShaderBFloat16Type,
         ShaderBFloat16DotProduct,
         ShaderBFloat16CooperativeMatrix,
     ]),
-    group!(recent("VK_EXT_shader_float8", 321), 1_000_567_000 [ShaderFloat8, ShaderFloat8CooperativeMatrix]),
+    group!(recent("VK_EXT_shader_float8", 321),
+        1_000_567_000 [ShaderFloat8, ShaderFloat8CooperativeMatrix]),
     group!(recent("VK_KHR_shader_untyped_pointers", 328), 1_000_387_000 [ShaderUntypedPointers]),
     group!(recent("VK_KHR_shader_fma", 335), 1_000_579_000 [
         ShaderFmaFloat16,

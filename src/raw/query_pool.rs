@@ -56,7 +56,8 @@ impl Query {
         let QueryPool { handle, device } = &*self.pool;
         let read = |flags| {
             let (flags, mut ticks) = (flags | vk::QueryResultFlags::TYPE_64, [0u64]);
-            // SAFETY: the query is in the pool, and was reset and written by a batch that completed.
+            // SAFETY: the query is in the pool, and was reset and written by a batch that
+            // completed.
             let read = unsafe {
                 device.ash.get_query_pool_results(*handle, self.index, &mut ticks, flags)
             };

@@ -175,17 +175,17 @@ impl RuntimeConfig {
         self
     }
 
-    /// Has every wait for the device fail once `is_requested` says so, also a wait inside a dispatch
-    /// or a read. That is called ten times a second, on any thread that waits. It is for front ends
-    /// in other languages, and is no stable API.
+    /// Has every wait for the device fail once `is_requested` says so, also a wait inside a
+    /// dispatch or a read. That is called ten times a second, on any thread that waits. It is for
+    /// front ends in other languages, and is no stable API.
     #[doc(hidden)]
     pub fn interrupt(mut self, is_requested: fn() -> bool) -> Self {
         self.settings.interrupt = Some(is_requested);
         self
     }
 
-    /// Whether a context that queues over a hundred dispatches without a pause gets a thread to make
-    /// the driver's calls for them, which are most of a dispatch's time on the host.
+    /// Whether a context that queues over a hundred dispatches without a pause gets a thread to
+    /// make the driver's calls for them, which are most of a dispatch's time on the host.
     ///
     /// By default it does on a GPU, if the process may use four cores or more and
     /// [`spin_time`](Self::spin_time) is not zero. It never does under validation.
@@ -251,7 +251,8 @@ impl RuntimeConfig {
     }
 
     /// Whether a message of the severity error also fails the next fallible call, with
-    /// [`ErrorKind::Validation`](crate::ErrorKind::Validation). That call has still done its own work.
+    /// [`ErrorKind::Validation`](crate::ErrorKind::Validation). That call has still done its own
+    /// work.
     ///
     /// By default it does only if nothing else would show it: with no sink, and no logger that
     /// takes errors.

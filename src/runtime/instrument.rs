@@ -69,7 +69,8 @@ impl Adapter {
         }
     }
 
-    /// Sends the mistakes in a kernel's printf formats to the sinks, and fails with the first error.
+    /// Sends the mistakes in a kernel's printf formats to the sinks, and fails with the first
+    /// error.
     fn report_formats(&self, kernel: &str, diagnostics: Vec<Message>) -> Result<()> {
         let first = diagnostics.iter().find(|diagnostic| diagnostic.severity == Severity::Error);
         let error = first.map(|diagnostic| match &diagnostic.source {

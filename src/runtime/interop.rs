@@ -211,7 +211,8 @@ pub struct DeviceHandles {
 }
 
 impl Adapter {
-    /// Makes an adapter on the application's device. vkrun never destroys the application's objects.
+    /// Makes an adapter on the application's device. vkrun never destroys the application's
+    /// objects.
     ///
     /// Only the cache folder and the memory limits of `config` are used. The instance is the
     /// application's, so the application also sets up validation.

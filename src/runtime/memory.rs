@@ -38,7 +38,8 @@ pub struct MemoryStats {
     pub peak_bytes: u64,
     /// Staging and pinned buffers that are in use.
     pub host_live_bytes: u64,
-    /// Staging and pinned buffers that are kept for reuse until [`Adapter::trim`](crate::Adapter::trim).
+    /// Staging and pinned buffers that are kept for reuse until
+    /// [`Adapter::trim`](crate::Adapter::trim).
     pub host_cached_bytes: u64,
     /// All that is allocated from the driver: the above, and the unused parts of their blocks.
     pub reserved_bytes: u64,

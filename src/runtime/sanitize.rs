@@ -20,8 +20,8 @@ pub(super) struct Unchecked<'a> {
 }
 
 impl Adapter {
-    /// The kernel's SPIR-V with the checks in it, whose buffer is added to `signature`. `None` if the
-    /// sanitizer is off, or cannot take this kernel and has said so.
+    /// The kernel's SPIR-V with the checks in it, whose buffer is added to `signature`. `None` if
+    /// the sanitizer is off, or cannot take this kernel and has said so.
     pub(super) fn sanitized(
         &self,
         kernel: &Unchecked<'_>,

@@ -60,8 +60,8 @@ impl Language {
         let likely = found.first().filter(|_| !found.contains(&self) && !is_slang_as_hlsl)?;
         let name = likely.name();
         Some(format!(
-            "this was compiled as {self}, but it looks like {likely}; name the file *.{name}, or set \
-             the language (--language {name})"
+            "this was compiled as {self}, but it looks like {likely}; name the file *.{name}, or \
+             set the language (--language {name})"
         ))
     }
 }

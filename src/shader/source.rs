@@ -24,7 +24,8 @@ pub(crate) struct Source {
     /// The main file, then those that it includes.
     pub files: Vec<SourceFile>,
     pub text: String,
-    /// For a compiler that looks the files up itself: the folders that it searches, as absolute paths.
+    /// For a compiler that looks the files up itself: the folders that it searches, as absolute
+    /// paths.
     pub search_dirs: Vec<PathBuf>,
 }
 

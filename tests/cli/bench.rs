@@ -147,7 +147,8 @@ fn a_job_of_several_dispatches_is_one_row() {
     let tool = Tool::new();
     let dispatch = |x, y| {
         format!(
-            "[[dispatch]]\nshader = 'shaders/swept.comp'\nbind = {{ x = '{x}', y = '{y}' }}\ngroups = 1\n"
+            "[[dispatch]]\nshader = 'shaders/swept.comp'\nbind = {{ x = '{x}', y = '{y}' }}\n\
+             groups = 1\n"
         )
     };
     let top = "expect.a = 'fill:f32:64:4'\nbuffers = { a = 'fill:f32:64:1', b = 'zeros:f32:64' }\n";

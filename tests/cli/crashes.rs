@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use crate::{support::skip, tool::Tool};
 
-/// `FAULT` is 0 for a right shader, 1 for a bad address, 2 for years of work and 3 for a wrong value.
+/// `FAULT` is 0 for a right shader, 1 for a bad address, 2 for years of work and 3 for a wrong
+/// value.
 const FAULTY: &str = "#version 450
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_buffer_reference_uvec2 : require
@@ -106,7 +107,8 @@ fn the_other_scripts_run_after_one_has_crashed() {
     for (name, fault) in [("good", "0"), ("bad", "1")] {
         let script = format!(
             "#!amber\nSHADER compute s GLSL\n{}END\nBUFFER y DATA_TYPE uint32 SIZE 2 FILL 0\n\
-             PIPELINE compute {name}\nATTACH s\nBIND BUFFER y AS storage DESCRIPTOR_SET 0 BINDING 0\n\
+             PIPELINE compute {name}\nATTACH s\n\
+             BIND BUFFER y AS storage DESCRIPTOR_SET 0 BINDING 0\n\
              END\nRUN {name} 1 1 1\nEXPECT y IDX 0 EQ 7\n",
             FAULTY.replace("FAULT", fault)
         );

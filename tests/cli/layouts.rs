@@ -243,7 +243,8 @@ fn a_buffer_of_u16_takes_the_bits_of_half_floats() {
     if !tool.has("storageBuffer16BitAccess") {
         return;
     }
-    let block = "#extension GL_EXT_shader_16bit_storage : require\nlayout(binding = 0) buffer B { uint16_t p[]; }";
+    let block = "#extension GL_EXT_shader_16bit_storage : require\n\
+                 layout(binding = 0) buffer B { uint16_t p[]; }";
     let run = shader(&tool, block, "p[i] = uint16_t(uint(p[i]) ^ 0x8000)");
     let negated =
         |data: &str| tool.outputs(&format!("{run} --print p --bind p={data}"))["p"].clone();

@@ -44,7 +44,8 @@ fn the_transposition_goes_from_scattered_through_conflicts_to_neither() {
 #[test]
 fn the_counts_add_up_over_rounds_and_leave_the_results_alone() {
     let Some(tool) = tool() else { return };
-    let flags = "run examples/scale.comp --bind x=iota:f32:5 --push factor=2 --threads 5 --rounds 3 --repeat 2 --print x --lines";
+    let flags = "run examples/scale.comp --bind x=iota:f32:5 --push factor=2 --threads 5 \
+                 --rounds 3 --repeat 2 --print x --lines";
     let report = tool.call(&format!("{flags} --json")).json(0);
     assert_eq!(report["outputs"]["x"], json!([0.0, 64.0, 128.0, 192.0, 256.0]));
     assert_eq!(line(&report, "*= ")["flops"], 30);
@@ -55,9 +56,14 @@ fn the_counts_add_up_over_rounds_and_leave_the_results_alone() {
 #[test]
 fn a_benchmark_takes_its_work_from_the_counts_and_its_report_has_a_heat_map() {
     let Some(tool) = tool() else { return };
-    tool.write("a.comp", "#version 450\nlayout(binding = 0) buffer B { float x[]; };\nvoid main() {\n for (int i = 0; i < K; i++) x[0] *= 1.0; // <b>\n}");
+    tool.write(
+        "a.comp",
+        "#version 450\nlayout(binding = 0) buffer B { float x[]; };\n\
+        void main() {\n for (int i = 0; i < K; i++) x[0] *= 1.0; // <b>\n}",
+    );
     let flags = format!(
-        "bench a.comp --bind x=iota:f32:1 --groups 1 --sweep K=2,5 -D K={{K}} --lines --tune --json {BRIEFLY}"
+        "bench a.comp --bind x=iota:f32:1 --groups 1 --sweep K=2,5 -D K={{K}} --lines --tune \
+         --json {BRIEFLY}"
     );
     let work = |row: &Value| {
         ["gbps", "gflops"].map(|it| {

@@ -52,15 +52,17 @@ fn names_follow_their_swaps_and_what_runs_once_comes_first_or_last() {
 
 #[test]
 fn flags_alone_can_rotate_three_buffers() {
-    let flags = "shaders/step.comp --bind from=list:u32:1 --bind to=list:u32:0 --buffer old=list:u32:5 \
-                 --push digit={round} --threads 1 --swap old,from --swap from,to --print old,from,to";
+    let flags = "shaders/step.comp --bind from=list:u32:1 --bind to=list:u32:0 \
+                 --buffer old=list:u32:5 --push digit={round} --threads 1 --swap old,from \
+                 --swap from,to --print old,from,to";
     let outputs = Tool::new().outputs(&format!("{flags} --rounds 4"));
     assert_eq!(outputs, json!({"old": [1012], "from": [10123], "to": [101]}));
 }
 
 #[test]
 fn a_name_keeps_its_shape_through_a_swap() {
-    let flags = "shaders/step.comp --bind from=iota:u32:2x2 --bind to=zeros:u32:4 --push digit=1 --threads 4";
+    let flags = "shaders/step.comp --bind from=iota:u32:2x2 --bind to=zeros:u32:4 --push digit=1 \
+                 --threads 4";
     assert_eq!(
         Tool::new().outputs(&format!("{flags} --swap from,to --print from[1]"))["from[1]"],
         json!([21, 31])
@@ -69,7 +71,8 @@ fn a_name_keeps_its_shape_through_a_swap() {
 
 #[test]
 fn rounds_share_their_kernels_and_their_warnings() {
-    let flags = "examples/scale.comp --bind x=fill:u8:4:1 --push factor={round} -D A={round%2} --threads 1 --rounds 9";
+    let flags = "examples/scale.comp --bind x=fill:u8:4:1 --push factor={round} -D A={round%2} \
+                 --threads 1 --rounds 9";
     let ended = Tool::with_examples().call(&format!("bench {flags} --json {BRIEFLY}"));
     assert_eq!(ended.json(0)["results"][0]["kernels"].as_array().unwrap().len(), 2);
     assert_eq!(ended.stderr.matches("is taken as the bytes of").count(), 1);

@@ -120,7 +120,10 @@ fn members_with_gaps_and_nested_structs_keep_their_places() {
         layout(binding = 0) buffer B { Outer s[]; };
         void main() { s[0].inner.b = int(s[0].turn[2][1]) + s[0].inner.a; }";
     tool.write("a.comp", source);
-    let outputs = tool.outputs("a.comp --groups 1 --bind s.turn=iota:f32:9 --bind s.inner.a=list:i32:30 --print s.inner,s[0].turn[1]");
+    let outputs = tool.outputs(
+        "a.comp --groups 1 --bind s.turn=iota:f32:9 --bind s.inner.a=list:i32:30 \
+         --print s.inner,s[0].turn[1]",
+    );
     assert_eq!(outputs, json!({"s.inner": [30, 37], "s[0].turn[1]": [3.0, 4.0, 5.0]}));
 }
 
@@ -133,14 +136,17 @@ fn members_before_the_array_are_given_and_printed_too() {
         void main() { items_of_list; }";
     tool.write("a.comp", source.replace("items_of_list", "list.items[list.count++].id += 5"));
     for data in ["list=iota:struct:3", "list.id=iota:u32:3"] {
-        let outputs = tool.outputs(&format!("a.comp --groups 1 --bind {data} --bind list.count=list:u32:1 --print list.count,list.id"));
+        let outputs = tool.outputs(&format!(
+            "a.comp --groups 1 --bind {data} --bind list.count=list:u32:1 \
+             --print list.count,list.id"
+        ));
         assert_eq!(outputs, json!({"list.count": [2], "list.id": [0, 6, 2]}));
     }
 }
 
 #[test]
 fn a_buffer_may_still_have_a_dot_in_its_name() {
-    let flags = "shaders/step.comp --buffer w=iota:u32:1 --buffer w.bias=list:u32:4 --bind from=w.bias --bind to=w \
-                 --push digit=2 --threads 1 --print w,w.bias";
+    let flags = "shaders/step.comp --buffer w=iota:u32:1 --buffer w.bias=list:u32:4 \
+                 --bind from=w.bias --bind to=w --push digit=2 --threads 1 --print w,w.bias";
     assert_eq!(Tool::new().outputs(flags), json!({"w": [42], "w.bias": [4]}));
 }

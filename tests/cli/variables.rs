@@ -46,7 +46,8 @@ fn inspect_takes_variables_and_without_any_braces_stay_text() {
         "#version 450\nconst int s[] = S; layout(local_size_x = s[0]) in; void main() {}",
     );
     let width = |flags| {
-        tool.call(&format!("inspect a.comp --json {flags}")).json(0)["entry_points"][0]["local_size"][0].clone()
+        let report = tool.call(&format!("inspect a.comp --json {flags}")).json(0);
+        report["entry_points"][0]["local_size"][0].clone()
     };
     assert_eq!([width("-D S={3,4}"), width("--set W=4 -D S={{{W+1}}}")], [3, 5]);
     tool.outputs("a.comp -D S={3,4} --groups 1");

@@ -29,7 +29,8 @@ fn every_shape_is_uploaded_sampled_stored_and_downloaded_in_order() {
                 void main() {{
                     uvec3 id = gl_GlobalInvocationID;
                     {coordinate} at = {coordinate}(id);
-                    imageStore(to, at, imageLoad(to, at) + texelFetch(from, at, 0) + id.x + 5 * id.y + 15 * id.z);
+                    imageStore(to, at, imageLoad(to, at) + texelFetch(from, at, 0) + id.x + 5 * \
+                        id.y + 15 * id.z);
                 }}"
             );
             let (add, texels) = (kernel(ctx, &source), extent.texels() as usize);
@@ -95,7 +96,8 @@ fn texel_buffers_convert_and_share_their_buffers_order() {
     let source = "#version 450
         layout(binding = 0) uniform samplerBuffer from;
         layout(binding = 1, r32f) uniform writeonly imageBuffer to;
-        void main() { int i = int(gl_GlobalInvocationID.x); imageStore(to, i, texelFetch(from, i).gggg); }";
+        void main() { int i = int(gl_GlobalInvocationID.x); \
+            imageStore(to, i, texelFetch(from, i).gggg); }";
     with_context(|ctx| {
         let (bytes, floats) = (ctx.zeros::<[u8; 4]>(2)?, ctx.zeros::<f32>(2)?);
         let (from, to) = (bytes.texels(Format::Rgba8Unorm)?, floats.texels(Format::R32Float)?);
@@ -204,7 +206,8 @@ fn a_sampler_need_not_suit_an_image_that_it_never_meets() {
         layout(binding = 1) uniform texture2D picture;
         layout(binding = 2) uniform sampler how;
         layout(binding = 3) buffer Out { float o; };
-        void main() { o = texelFetch(counts, ivec2(0), 0).r + textureLod(sampler2D(picture, how), vec2(0), 0).r; }";
+        void main() { o = texelFetch(counts, ivec2(0), 0).r + textureLod(sampler2D(picture, how), \
+            vec2(0), 0).r; }";
     with_context(|ctx| {
         let image = |format| ctx.image(format, Extent::d2(1, 1));
         let (counts, picture) = (image(Format::R32Uint)?, image(Format::Rgba8Unorm)?);

@@ -66,8 +66,10 @@ fn an_amber_script_fails_on_a_finding() {
     let tool = tool();
     for (waits, status) in [(0, 1), (1, 0)] {
         let script = format!(
-            "#!amber\nSHADER compute reverse GLSL\n{}END\nBUFFER y DATA_TYPE uint32 SIZE 16 FILL 1\n\
-             PIPELINE compute p\nATTACH reverse\nBIND BUFFER y AS storage DESCRIPTOR_SET 0 BINDING 0\nEND\n\
+            "#!amber\nSHADER compute reverse GLSL\n{}END\n\
+             BUFFER y DATA_TYPE uint32 SIZE 16 FILL 1\n\
+             PIPELINE compute p\nATTACH reverse\n\
+             BIND BUFFER y AS storage DESCRIPTOR_SET 0 BINDING 0\nEND\n\
              RUN p 1 1 1\nEXPECT y IDX 4 EQ 1\n",
             REVERSE.replace("WAITS", &waits.to_string())
         );
@@ -86,7 +88,8 @@ fn two_findings_in_one_line_are_not_folded() {
     let tool = Tool::new();
     let source = "#version 450
         layout(binding = 0) buffer Y { uint y[]; };
-        void main() { uint a[2] = uint[](1, y[1]), b[2] = uint[](3, y[1]); y[0] = a[y[0]] + b[y[0]]; }";
+        void main() { uint a[2] = uint[](1, y[1]), b[2] = uint[](3, y[1]); \
+            y[0] = a[y[0]] + b[y[0]]; }";
     tool.write("two.comp", source);
     let report =
         tool.call("run two.comp --bind y=fill:u32:2:2 --groups 1 --sanitize --json").json(1);
@@ -96,13 +99,22 @@ fn two_findings_in_one_line_are_not_folded() {
 #[test]
 fn every_example_shader_is_clean() {
     let (tool, root) = (Tool::new(), std::env::current_dir().unwrap());
-    let product = "--bind a=iota:f32:32x32 --bind b=fill:f32:32x32:1 --bind c=uninit:f32:32x32 --push n=32 --push k=32 --print c";
+    let product = "--bind a=iota:f32:32x32 --bind b=fill:f32:32x32:1 --bind c=uninit:f32:32x32 \
+                   --push n=32 --push k=32 --print c";
     let transposition =
         "--bind x=iota:f32:64x64 --bind y=uninit:f32:64x64 --push n=64 --groups 2,2 --print y";
     let examples = [
         ("scale.comp", "--bind x=iota:f32:100 --push factor=2 --threads 100 --print x".to_owned()),
-        ("blur.comp", "--bind source=random:u8:9x11x4 --bind blurred=zeros:u8:9x11x4 --threads 11,9 --print blurred".to_owned()),
-        ("06_shipping/shaders/square.comp", "-D T=int --bind x=iota:i32:100 --threads 100 --print x".to_owned()),
+        (
+            "blur.comp",
+            "--bind source=random:u8:9x11x4 --bind blurred=zeros:u8:9x11x4 --threads 11,9 \
+             --print blurred"
+                .to_owned(),
+        ),
+        (
+            "06_shipping/shaders/square.comp",
+            "-D T=int --bind x=iota:i32:100 --threads 100 --print x".to_owned(),
+        ),
         ("transpose/direct.comp", transposition.to_owned()),
         ("transpose/tiled.comp", format!("{transposition} -D PAD=1")),
         ("matmul/naive.comp", format!("{product} --threads 32,32")),

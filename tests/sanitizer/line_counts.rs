@@ -315,7 +315,8 @@ fn a_cooperative_matrix_counts_once_for_its_subgroup() {
                  coopmat<float16_t, gl_ScopeSubgroup, {m}, {k}, gl_MatrixUseA> a;
                  coopmat<float16_t, gl_ScopeSubgroup, {k}, {n}, gl_MatrixUseB> b;
                  coopmat<float, gl_ScopeSubgroup, {m}, {n}, gl_MatrixUseAccumulator> c;
-                 coopMatLoad(a, x, 0, 32, 0); coopMatLoad(b, x, 0, 32, 0); coopMatLoad(c, x, 0, 32, 0);
+                 coopMatLoad(a, x, 0, 32, 0); coopMatLoad(b, x, 0, 32, 0); \
+                     coopMatLoad(c, x, 0, 32, 0);
                  coopMatStore(coopMatMulAdd(a, b, c), x, 1024 + 1024 * gl_WorkGroupID.x, 32, 0);
              }}"
         );

@@ -45,7 +45,8 @@ fn errors_keep_their_lines_in_and_after_includes() {
 
 #[test]
 fn an_include_that_is_not_reached_may_be_missing() {
-    let main = "#ifdef NO\n#include \"a\"\n#endif\n/*\n#include \"b\"\n*/ // #include \"c\"\nvoid main() {}";
+    let main = "#ifdef NO\n#include \"a\"\n#endif\n/*\n#include \"b\"\n*/ // #include \"c\"\n\
+                void main() {}";
     assert_valid(&build(main, &[]).unwrap());
 }
 

@@ -232,7 +232,8 @@ fn other_compilers_entry_points_each_have_their_own_resources() {
 fn an_unsupported_resource_is_refused_by_name() {
     let rays = "#extension GL_EXT_ray_query : require
         layout(binding = 0) uniform accelerationStructureEXT world;
-        void main() { rayQueryEXT q; rayQueryInitializeEXT(q, world, 0, 1, vec3(0), 0, vec3(1), 1); }";
+        void main() { rayQueryEXT q; \
+            rayQueryInitializeEXT(q, world, 0, 1, vec3(0), 0, vec3(1), 1); }";
     let words = ["`world`", "acceleration structure"];
     assert_error(compile(&Compiler::new(), rays), ErrorKind::Unsupported, &words);
     let cube = "layout(binding = 0) uniform samplerCube sky; void main() { textureSize(sky, 0); }";

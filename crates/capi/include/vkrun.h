@@ -130,7 +130,8 @@ typedef uint32_t VkrunSeverity;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
-// The C type of a constant's values. They are range-checked into the type that the shader declares.
+// The C type of a constant's values. They are range-checked into the type that the shader
+// declares.
 enum VkrunType
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
   : uint32_t
@@ -420,8 +421,8 @@ typedef struct VkrunRuntimeConfig {
   // It and `user` must stay valid until every handle that came from the runtime is destroyed.
   VkrunMessageCallback on_message;
   void *user;
-  // What the sanitizer checks: some of "memory,race,init,sync,math,loop,nan", or "on" for all but
-  // the last. Null leaves it to `VKRUN_SANITIZE`.
+  // What the sanitizer checks: some of "memory,race,init,sync,math,loop,nan", or "on" for all
+  // but the last. Null leaves it to `VKRUN_SANITIZE`.
   const char *sanitizer_modes;
 } VkrunRuntimeConfig;
 
@@ -611,8 +612,8 @@ VkrunStatus vkrun_device_limits(const struct VkrunRuntime *runtime,
                                 size_t device,
                                 struct VkrunDeviceLimits *out);
 
-// Whether kernels can use a feature, such as "shaderFloat16". The names are Vulkan's, as `vkrun info`
-// lists them. One that vkrun does not know is an error.
+// Whether kernels can use a feature, such as "shaderFloat16". The names are Vulkan's, as
+// `vkrun info` lists them. One that vkrun does not know is an error.
 VkrunStatus vkrun_device_has_feature(const struct VkrunRuntime *runtime,
                                      size_t device,
                                      const char *name,
@@ -624,8 +625,8 @@ VkrunStatus vkrun_device_has_extension(const struct VkrunRuntime *runtime,
                                        const char *name,
                                        bool *out);
 
-// Starts to time every dispatch and copy of the context, those of its graphs included. Each then runs
-// alone. This waits for the work so far.
+// Starts to time every dispatch and copy of the context, those of its graphs included. Each then
+// runs alone. This waits for the work so far.
 VkrunStatus vkrun_context_start_profile(const struct VkrunContext *context);
 
 // Waits for the work since the start, and gives its times.

@@ -6,7 +6,8 @@ use vkrun::{Result, Scalar, ScalarType};
 
 use crate::arguments::{array, invalid, text};
 
-/// The C type of a constant's values. They are range-checked into the type that the shader declares.
+/// The C type of a constant's values. They are range-checked into the type that the shader
+/// declares.
 #[repr(u32)]
 #[derive(Clone, Copy, Debug)]
 pub enum Type {

@@ -80,8 +80,8 @@ pub unsafe extern "C" fn vkrun_device_limits(
     unsafe { fill(out, || Ok(mapping(runtime, device)?.physical_device().into())) }
 }
 
-/// Whether kernels can use a feature, such as "shaderFloat16". The names are Vulkan's, as `vkrun info`
-/// lists them. One that vkrun does not know is an error.
+/// Whether kernels can use a feature, such as "shaderFloat16". The names are Vulkan's, as
+/// `vkrun info` lists them. One that vkrun does not know is an error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkrun_device_has_feature(
     runtime: Option<&Runtime>,

@@ -32,8 +32,8 @@ pub struct KernelTime {
 // SAFETY: it is `repr(C)`, and holds numbers and a raw pointer.
 unsafe impl Growing for KernelTime {}
 
-/// Starts to time every dispatch and copy of the context, those of its graphs included. Each then runs
-/// alone. This waits for the work so far.
+/// Starts to time every dispatch and copy of the context, those of its graphs included. Each then
+/// runs alone. This waits for the work so far.
 #[unsafe(no_mangle)]
 pub extern "C" fn vkrun_context_start_profile(context: Option<&Context>) -> Status {
     call(|| required(context, "context")?.0.start_profile())

@@ -57,8 +57,8 @@ pub struct RuntimeConfig {
     /// It and `user` must stay valid until every handle that came from the runtime is destroyed.
     pub on_message: MessageCallback,
     pub user: *mut c_void,
-    /// What the sanitizer checks: some of "memory,race,init,sync,math,loop,nan", or "on" for all but
-    /// the last. Null leaves it to `VKRUN_SANITIZE`.
+    /// What the sanitizer checks: some of "memory,race,init,sync,math,loop,nan", or "on" for all
+    /// but the last. Null leaves it to `VKRUN_SANITIZE`.
     pub sanitizer_modes: *const c_char,
 }
 

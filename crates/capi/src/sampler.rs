@@ -71,7 +71,8 @@ impl SamplerConfig {
                     $(raw if raw == $kind::$name as u32 => vkrun::$kind::$name,)*
                     raw => {
                         let (member, kind) = (stringify!($member), stringify!($kind));
-                        return Err(invalid(format!("`{member}` is {raw}, which is no Vkrun{kind}")));
+                        let text = format!("`{member}` is {raw}, which is no Vkrun{kind}");
+                        return Err(invalid(text));
                     }
                 }
             };
@@ -79,7 +80,8 @@ impl SamplerConfig {
         let address_mode = translated!(address_mode, AddressMode:
             ClampToEdge Repeat MirroredRepeat ClampToBorder);
         let border = translated!(border, BorderColor:
-            TransparentBlack OpaqueBlack OpaqueWhite IntTransparentBlack IntOpaqueBlack IntOpaqueWhite);
+            TransparentBlack OpaqueBlack OpaqueWhite
+            IntTransparentBlack IntOpaqueBlack IntOpaqueWhite);
         Ok(vkrun::SamplerConfig::new()
             .filter(translated!(filter, Filter: Nearest Linear))
             .address_mode(address_mode)

@@ -46,7 +46,8 @@ impl Life {
         }
         let shader = Shader::from_glsl(include_str!("life.comp"))?;
         Ok(Self {
-            // SAFETY: the shader stays inside the picture, and the buffers have a cell for each pixel.
+            // SAFETY: the shader stays inside the picture, and the buffers have a cell for each
+            // pixel.
             kernel: unsafe { context.kernel(&shader)? },
             cells: [context.upload(&first)?, context.zeros(first.len())?],
             picture: context.image(Format::Rgba8Unorm, Extent::d2(WIDTH as u32, HEIGHT as u32))?,

@@ -6,7 +6,8 @@
 //! let checkpoint = Checkpoint::open(&llm::locate(llm::DEFAULT_MODEL)?)?;
 //! let tokenizer = Tokenizer::load(&checkpoint)?;
 //! let ctx = vkrun::Context::new()?;
-//! let mut decoder = Decoder::load(&ctx, &checkpoint, 2048, Precision::for_device(&ctx), |_, _| {})?;
+//! let precision = Precision::for_device(&ctx);
+//! let mut decoder = Decoder::load(&ctx, &checkpoint, 2048, precision, |_, _| {})?;
 //! let mut chat = Chat::new(&mut decoder, &tokenizer);
 //! let reply = chat.reply("What is a GPU?", &Sampling::GREEDY, 100, |_| Ok(()))?;
 //! println!("{}", reply.text);

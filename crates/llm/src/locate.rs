@@ -9,9 +9,9 @@ use crate::{Result, checkpoint::folder, files};
 /// The model that runs when none is named.
 pub const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
-/// The path of `model`, which is a GGUF file, a folder, a name on the model hub (`owner/name`), or a
-/// GGUF file there (`owner/name/file.gguf`). What is on the hub is downloaded into the user's cache,
-/// unless it is there already.
+/// The path of `model`, which is a GGUF file, a folder, a name on the model hub (`owner/name`), or
+/// a GGUF file there (`owner/name/file.gguf`). What is on the hub is downloaded into the user's
+/// cache, unless it is there already.
 ///
 /// # Errors
 /// If `model` is none of these, or the download fails.

@@ -1,5 +1,6 @@
 //! wgpu as the host: it makes the device and a buffer, a vkrun kernel fills the buffer, and wgpu
-//! reads it. wgpu runs the validation layer, with its synchronisation checks, and logs what it says.
+//! reads it. wgpu runs the validation layer, with its synchronisation checks, and logs what it
+//! says.
 
 use std::sync::{Arc, Mutex};
 

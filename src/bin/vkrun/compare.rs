@@ -30,7 +30,8 @@ Examples:
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("save", |save| save.hide(true)), mut_arg("print", |print| print.hide(true)))]
 #[command(mut_arg("target", |target| {
-    target.required(true).index(1).value_name("A").help("The baseline: a result file, a job or a shader")
+    let help = "The baseline: a result file, a job or a shader";
+    target.required(true).index(1).value_name("A").help(help)
 }))]
 pub struct Args {
     /// What to hold against it

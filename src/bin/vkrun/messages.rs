@@ -1,5 +1,5 @@
-//! The messages of the sanitizer and the validation layer in the whole process, printed as a compiler
-//! prints its errors.
+//! The messages of the sanitizer and the validation layer in the whole process, printed as a
+//! compiler prints its errors.
 //!
 //! Each is printed when it first arrives, so that it is not lost in a later crash or hang. Its
 //! repeats are only counted.

@@ -56,8 +56,8 @@ pub struct Args {
 
 fn after_help() -> String {
     format!(
-        "Data:\n  {}\n  TYPE is u8 to u64, i8 to i64, f16, bf16, f32, f64 or struct. N may be a shape, as \
-         in 480x640x4.\n\n{EXAMPLES}",
+        "Data:\n  {}\n  TYPE is u8 to u64, i8 to i64, f16, bf16, f32, f64 or struct. N may be a \
+         shape, as in 480x640x4.\n\n{EXAMPLES}",
         SYNTAX.replace(" zeros", "\n  zeros")
     )
 }
@@ -117,7 +117,8 @@ impl Args {
         recovery::attempt("run", || self.run_job(global))?
     }
 
-    /// The job and its reference, and the names after `--check`, all with their variables filled in.
+    /// The job and its reference, and the names after `--check`, all with their variables filled
+    /// in.
     fn jobs(&self) -> Result<(JobSpec, Option<JobSpec>, Vec<String>)> {
         let mut checked = split_names(&self.check);
         let (job, reference) =

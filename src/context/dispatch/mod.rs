@@ -182,7 +182,8 @@ impl<'a> Dispatch<'a> {
         self.with_push(|values, block| values.set_all(block, bytes))
     }
 
-    /// Sets a member of a uniform block, as [`push`](Self::push) does, in place of binding a buffer.
+    /// Sets a member of a uniform block, as [`push`](Self::push) does, in place of binding a
+    /// buffer.
     pub fn uniform<'k>(
         &mut self,
         binding: impl Into<BindingKey<'k>>,
@@ -297,7 +298,8 @@ impl<'a> Dispatch<'a> {
         })
     }
 
-    /// As [`run`](Self::run) in a capture, and gives the node for [`Graph::update`](crate::Graph::update).
+    /// As [`run`](Self::run) in a capture, and gives the node for
+    /// [`Graph::update`](crate::Graph::update).
     ///
     /// # Errors
     /// As for `run`, or if this is not a capture.

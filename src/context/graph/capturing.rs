@@ -11,8 +11,8 @@ use crate::{
     error::Result,
 };
 
-/// A capture that has begun. A clone of its context may outlive a failure or a panic of the work, so
-/// dropping it ends the capture.
+/// A capture that has begun. A clone of its context may outlive a failure or a panic of the work,
+/// so dropping it ends the capture.
 ///
 /// It is exported for front ends whose captures are no closures, and is no stable API.
 #[doc(hidden)]

@@ -20,8 +20,8 @@ impl Context {
     /// # Safety
     /// - The buffer must be of this device, have memory and that size, and live as long as `owner`,
     ///   whose `Drop` must not call vkrun.
-    /// - Its usage must cover what is asked of it: `STORAGE_BUFFER` to bind it so, `TRANSFER_SRC` to
-    ///   read it, `TRANSFER_DST` to write or fill it, and so on.
+    /// - Its usage must cover what is asked of it: `STORAGE_BUFFER` to bind it so, `TRANSFER_SRC`
+    ///   to read it, `TRANSFER_DST` to write or fill it, and so on.
     /// - All of the adapter's [queue families](crate::interop::DeviceHandles::queue_families) must
     ///   have access to it.
     /// - vkrun orders only the uses of the result and its views. Order the others with

@@ -110,7 +110,8 @@ impl Context {
     }
 }
 
-/// The host's part of a peer copy. It holds both staging buffers, which keeps them from being reused.
+/// The host's part of a peer copy. It holds both staging buffers, which keeps them from being
+/// reused.
 struct PeerCopy {
     from: Arc<Resource>,
     to: Arc<Resource>,
@@ -126,8 +127,8 @@ impl PeerCopy {
         let arrived = arrived.and_then(|()| self.upstream.check());
         let copied =
             arrived.and_then(|()| self.from.buffer().acquire(0..self.size)).and_then(|bytes| {
-                // SAFETY: the source's one write is done, and the GPU waits for the semaphore before
-                // it reads the target.
+                // SAFETY: the source's one write is done, and the GPU waits for the semaphore
+                // before it reads the target.
                 unsafe { self.to.buffer().write(0, bytes.as_ref()) }
             });
         let lost =

@@ -128,7 +128,8 @@ impl Findings<'_> {
         match *shortage {
             Shortage::Groups(groups) => {
                 format!(
-                    "shared memory and barriers are checked only in the first {groups} workgroups, {full}"
+                    "shared memory and barriers are checked only in the first {groups} workgroups, \
+                     {full}"
                 )
             }
             Shortage::Keys { operand, bytes } => {
@@ -142,8 +143,8 @@ impl Findings<'_> {
                 format!("unset elements of {} are not tracked, {full}", self.operand_name(operand))
             }
             Shortage::KeyBits(space) => format!(
-                "races in {} are not checked, since keys of {} bits cannot tell all of the dispatch's \
-                 accesses apart; check a smaller dispatch",
+                "races in {} are not checked, since keys of {} bits cannot tell all of the \
+                 dispatch's accesses apart; check a smaller dispatch",
                 if space == Space::Shared { "shared memory" } else { "buffers" },
                 self.kernel.key_bits
             ),

@@ -40,7 +40,8 @@ impl Findings<'_> {
                 out_of_bounds(kind, a, is_signed, &name, len)
             }
             Check::Matrix { kind } => format!(
-                "{} out of bounds: the cooperative matrix at `{}` ends at byte {}, but there are only {}",
+                "{} out of bounds: the cooperative matrix at `{}` ends at byte {}, but there are \
+                 only {}",
                 noun(kind),
                 site.path.expression(Some(b)),
                 u64::from(b) + u64::from(c),
@@ -80,7 +81,8 @@ impl Findings<'_> {
             Check::UnsetVariable => format!("`{name}` is used before it is set"),
             Check::InactiveLane if record.has_details() && a >= b => {
                 format!(
-                    "a value is taken from lane {}, but the subgroup has only {b}, and the result is used",
+                    "a value is taken from lane {}, but the subgroup has only {b}, and the result \
+                     is used",
                     a as i32
                 )
             }
@@ -114,8 +116,8 @@ impl Findings<'_> {
                 if is_signed { "signed" } else { "unsigned" }
             ),
             Check::Loop if b != 0 => format!(
-                "the driver ended this loop early, after {a} iterations of all loops; lavapipe 22.3 does \
-                 so at 65,535, and the checks' own loops count too"
+                "the driver ended this loop early, after {a} iterations of all loops; lavapipe \
+                 22.3 does so at 65,535, and the checks' own loops count too"
             ),
             Check::Loop => format!(
                 "this loop was ended, since its invocation had spent the budget of {a} iterations"
@@ -159,7 +161,8 @@ impl Findings<'_> {
         );
         if end > size.into() {
             format!(
-                "which is out of bounds: it ends at byte {end} of {buffer}, and only {size} were declared"
+                "which is out of bounds: it ends at byte {end} of {buffer}, and only {size} were \
+                 declared"
             )
         } else if !address.is_multiple_of(alignment.into()) {
             format!("which is not aligned to {alignment} bytes, as the shader says that it is")

@@ -181,18 +181,23 @@ mod tests {
             format in r"%[-+ #0]{0,3}([1-2][0-9]?)?(\.[0-9]?)?ll[diuoxX]",
             bits in prop_oneof![any::<u64>(), 0..20u64],
         ) {
-            prop_assert_eq!(ours(&format, ArgumentClass::Integer, bits), of_c(&format, ArgumentClass::Integer, bits));
+            let class = ArgumentClass::Integer;
+            prop_assert_eq!(ours(&format, class, bits), of_c(&format, class, bits));
         }
 
         #[test]
         fn floats_are_printed_as_c_prints_them(
             format in r"%[-+ #0]{0,3}([1-2][0-9]?)?(\.1?[0-9]?)?[fFeEgGaA]",
-            value in prop_oneof![proptest::num::f64::ANY, (-99_999..99_999).prop_map(|n| f64::from(n) / 64.0)],
+            value in prop_oneof![
+                proptest::num::f64::ANY,
+                (-99_999..99_999).prop_map(|n| f64::from(n) / 64.0),
+            ],
         ) {
             // Where rounding carries into the next power of ten, glibc's `%#g` drops its zeros.
             prop_assume!(!(format.contains('#') && format.ends_with(['g', 'G'])));
             let bits = value.to_bits();
-            prop_assert_eq!(ours(&format, ArgumentClass::Float, bits), of_c(&format, ArgumentClass::Float, bits));
+            let class = ArgumentClass::Float;
+            prop_assert_eq!(ours(&format, class, bits), of_c(&format, class, bits));
         }
     }
 }

@@ -221,7 +221,8 @@ impl Array {
         }
     }
 
-    /// The name and the shape with which it came from a file of this format, if its type is unknown.
+    /// The name and the shape with which it came from a file of this format, if its type is
+    /// unknown.
     pub(super) fn unknown_in(&self, format: FileFormat) -> Option<(&str, &[usize])> {
         let FileType::Unknown(unknown) = &self.file_type else { return None };
         let is_by_value = unknown.shape.iter().product::<usize>() == self.len();

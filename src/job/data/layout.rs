@@ -224,7 +224,8 @@ fn misfit(record: &Record, total_bytes: usize, layout: &Block) -> Option<String>
     }
     let other_stride = || {
         format!(
-            "its records take {size} bytes, but the shader's elements have a stride of {stride} bytes"
+            "its records take {size} bytes, but the shader's elements have a stride of {stride} \
+             bytes"
         )
     };
     let all = unmet.clone();
@@ -252,7 +253,8 @@ fn misfit(record: &Record, total_bytes: usize, layout: &Block) -> Option<String>
                     format!(" (`{member_name}`)")
                 };
                 return Some(format!(
-                    "field `{name}` is {ty} at byte {offset}, but the shader declares {} at byte {}{of}",
+                    "field `{name}` is {ty} at byte {offset}, but the shader declares {} at byte \
+                     {}{of}",
                     member.ty, member.offset
                 ));
             }
@@ -267,7 +269,8 @@ fn misfit(record: &Record, total_bytes: usize, layout: &Block) -> Option<String>
     // Either side may spell out padding that the other leaves unnamed, but not both.
     let ((name, offset), (missed, _)) = stray.zip(unmet.first_key_value())?;
     Some(format!(
-        "field `{name}` lies in the shader's padding at byte {offset}, and no field lies at byte {missed}"
+        "field `{name}` lies in the shader's padding at byte {offset}, and no field lies at byte \
+         {missed}"
     ))
 }
 

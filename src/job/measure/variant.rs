@@ -118,7 +118,8 @@ impl<'a> VariantLoader<'a> {
     /// Runs the variant once, and checks it against `--expect` and `--reference`.
     ///
     /// # Errors
-    /// Of the kind `Validation` if its values are wrong, or the layer or the sanitizer finds an error in it.
+    /// Of the kind `Validation` if its values are wrong, or the layer or the sanitizer finds an
+    /// error in it.
     pub fn verify(&mut self, variant: &Variant) -> Result<Check> {
         let (prepared, errors) = (&variant.prepared, self.observer.error_count());
         prepared.run_and_wait(&*self.observer)?;

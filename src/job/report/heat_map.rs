@@ -6,8 +6,8 @@ use super::{
     listing::{Line, ListedLine, TITLES},
 };
 
-const LEGEND: &str = "Blue shows a line's share of the executions, bytes or flops. Red shows waste: idle \
-    lanes, scattered accesses and bank conflicts.";
+const LEGEND: &str = "Blue shows a line's share of the executions, bytes or flops. Red shows \
+    waste: idle lanes, scattered accesses and bank conflicts.";
 
 /// Under each of the titles, an amount of work or a share that is wasted.
 enum Heat {
@@ -71,7 +71,8 @@ pub(super) fn of(listing: &Listing) -> String {
         )
     };
     format!(
-        "<div class=\"scroll\"><table class=\"listing\">\n{}</table></div>\n<p class=\"note\">{} {LEGEND}</p>",
+        "<div class=\"scroll\"><table class=\"listing\">\n{}</table></div>\n\
+         <p class=\"note\">{} {LEGEND}</p>",
         String::from_iter(listing.files().iter().map(file)),
         escape(&listing.summary())
     )

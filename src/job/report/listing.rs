@@ -116,7 +116,8 @@ impl Listing {
         listing.lines = counts.chunk_by(|a, b| a.source == b.source).map(Line::new).collect();
         if listing.lines.iter().all(|line| line.source.is_none()) {
             log::warn!(
-                "the SPIR-V has no lines; give the source, or compile it with debug information (-g)"
+                "the SPIR-V has no lines; give the source, or compile it with debug information \
+                 (-g)"
             );
         }
         Ok(listing)

@@ -37,8 +37,8 @@ impl Resource {
             ""
         };
         Err(invalid!(
-            "the data has the type `{:.40}`, whose values vkrun does not know; add `--untyped {}` to \
-             pass its bytes as they are{or}",
+            "the data has the type `{:.40}`, whose values vkrun does not know; add `--untyped {}` \
+             to pass its bytes as they are{or}",
             unknown.name,
             self.name
         ))
@@ -120,7 +120,8 @@ impl Resource {
                     ""
                 };
                 return Err(invalid!(
-                    "the data does not fit: {why}; add {convert}`--untyped {name}` to pass its bytes as they are"
+                    "the data does not fit: {why}; add {convert}`--untyped {name}` to pass its \
+                     bytes as they are"
                 ));
             }
         }

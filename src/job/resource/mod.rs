@@ -86,7 +86,8 @@ impl Resource {
             .or(Some(element).filter(|it| it.record().or(it.header()).is_some()));
     }
 
-    /// A part of the device's bytes. A member that the data lacks is looked for in the shader's struct.
+    /// A part of the device's bytes. A member that the data lacks is looked for in the shader's
+    /// struct.
     pub(super) fn select(&self, bytes: Vec<u8>, selection: &Selection) -> Result<Array> {
         if selection.is_whole() {
             return self.read_back(bytes);
@@ -128,7 +129,8 @@ impl Resource {
             describe(self),
             describe(other)
         );
-        // A name keeps its shape whichever of the two it stands for, so flat data takes the other's.
+        // A name keeps its shape whichever of the two it stands for, so flat data takes the
+        // other's.
         if self.data.shape() != other.data.shape() {
             let error = invalid!(
                 "data that is swapped must have one shape, but {} and {}",

@@ -178,7 +178,10 @@ impl Formula<'_> {
     #[inline]
     fn quads<const N: usize>(&self, slots: &Slots<N>) -> usize {
         let is_narrow = slots.tensors.iter().flatten().all(|tensor| tensor.storage.size() <= 2);
-        let is_sigmoid = matches!(&self.steps[..], [_, step] if matches!(step.action, Action::Apply(Function::Sigmoid, _)));
+        let is_sigmoid = matches!(
+            &self.steps[..],
+            [_, step] if matches!(step.action, Action::Apply(Function::Sigmoid, _))
+        );
         if is_narrow && self.steps.len() <= SHORT || is_sigmoid { 2 } else { 1 }
     }
 }

@@ -74,7 +74,8 @@ impl<T: Element> Resize<'_, T> {
         ensure!(
             (0..2).all(|axis| plane[axis].saturating_mul(size[axis]) < 1 << 30),
             LimitExceeded,
-            "cannot resize shape {shape:?} to {size:?}: an old size times the new must be below 2^30"
+            "cannot resize shape {shape:?} to {size:?}: an old size times the new must be below \
+             2^30"
         );
         Ok(others.iter().copied().chain(size).collect())
     }

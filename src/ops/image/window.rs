@@ -61,8 +61,8 @@ impl Window {
             ensure!(
                 self.extent(axis) <= padded,
                 InvalidArgument,
-                "a window of {size:?} with dilation {dilation:?} does not fit in shape {shape:?} with \
-                 padding {padding:?}"
+                "a window of {size:?} with dilation {dilation:?} does not fit in shape {shape:?} \
+                 with padding {padding:?}"
             );
             Ok((padded - self.extent(axis)) / stride[axis] + 1)
         };

@@ -20,8 +20,9 @@ use crate::{
     error::{Result, ensure},
 };
 
-/// Up to this many rows, the fused kernel is faster than a product on the matrix units. It reads the
-/// weights twice for them, though, which from so many weights on costs more than the fusion saves.
+/// Up to this many rows, the fused kernel is faster than a product on the matrix units. It reads
+/// the weights twice for them, though, which from so many weights on costs more than the fusion
+/// saves.
 const FEW_ROWS: usize = 8;
 const LARGE: usize = 1 << 25;
 
@@ -84,7 +85,12 @@ impl<'a> Layer<'a> {
 /// ```
 /// use vkrun::{Context, Result, Tensor, ops, ops::{Activation, Weights}};
 ///
-/// fn feed_forward(ctx: &Context, x: &Tensor<f32>, norm: &Tensor<f32>, all: &[Weights; 3]) -> Result<()> {
+/// fn feed_forward(
+///     ctx: &Context,
+///     x: &Tensor<f32>,
+///     norm: &Tensor<f32>,
+///     all: &[Weights; 3],
+/// ) -> Result<()> {
 ///     let [gate, up, down] = all;
 ///     let gated = ops::linear::<f32>(x, gate).rms_norm(norm, 1e-5).activation(Activation::Silu);
 ///     ops::linear(&gated.times(up).run(ctx)?, down).residual(x).run_into(ctx, x)

@@ -62,8 +62,8 @@ impl Shares {
         let lanes = (2 * wanted).div_ceil(3 * all_teams * rows).next_power_of_two();
         let lanes = lanes.clamp(LEAST_LANES, most);
 
-        // An invocation prepares about one run of `x`, unless that leaves compute units idle. Blocks
-        // that take many loads are faster in smaller workgroups.
+        // An invocation prepares about one run of `x`, unless that leaves compute units idle.
+        // Blocks that take many loads are faster in smaller workgroups.
         let runs = (rows * work.inputs / UNIT).next_power_of_two().max(LEAST_WORKGROUP);
         let is_wide = matches!(work.quantization, Some(Quantization::Q8_0 | Quantization::Q6_K));
         let mut workgroup = if is_wide { runs / 2 } else { runs }.min(limit);

@@ -118,7 +118,8 @@ impl Region {
         #[rustfmt::skip]
         return [
             self.address as u32, (self.address >> 32) as u32, self.size, self.is_writable.into(),
-            self.keys, self.cells, self.key_groups, self.key_group_stride, next.into(), u32::from_le_bytes(offsets),
+            self.keys, self.cells, self.key_groups, self.key_group_stride,
+            next.into(), u32::from_le_bytes(offsets),
             self.bitmap, self.first_bit, self.bitmap_groups, self.bitmap_group_stride,
         ];
     }
@@ -352,7 +353,8 @@ impl ShadowLayout {
     pub(crate) fn initial_words(&self, kernel: &SanitizedKernel) -> Vec<u32> {
         #[rustfmt::skip]
         let mut words = vec![
-            self.groups[0], self.groups[1], self.log as u32, self.barrier_counts as u32, self.covered_groups,
+            self.groups[0], self.groups[1], self.log as u32, self.barrier_counts as u32,
+            self.covered_groups,
             kernel.code.barrier_sites, kernel.code.sites.len() as u32, kernel.loop_budget,
             self.first_addressed as u32, self.regions.len() as u32, 2, 0,
         ];

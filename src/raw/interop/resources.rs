@@ -44,7 +44,8 @@ impl Image {
         ensure!(
             abilities.store || abilities.sample,
             InvalidArgument,
-            "no kernel can use an image of {format} with the usage {usage:?}; add STORAGE or SAMPLED"
+            "no kernel can use an image of {format} with the usage {usage:?}; add STORAGE or \
+             SAMPLED"
         );
         let mut image = Self {
             handle,

@@ -151,9 +151,10 @@ impl Select {
         Self::new(Choice::Cpu)
     }
 
-    /// `visible`: the first GPU that `CUDA_VISIBLE_DEVICES` names, or for AMD `ROCR_VISIBLE_DEVICES`
-    /// and `HIP_VISIBLE_DEVICES`, as they are now. Indices count a vendor's GPUs in the order of
-    /// their PCI addresses. If they name none, it is the best device that they do not hide.
+    /// `visible`: the first GPU that `CUDA_VISIBLE_DEVICES` names, or for AMD
+    /// `ROCR_VISIBLE_DEVICES` and `HIP_VISIBLE_DEVICES`, as they are now. Indices count a vendor's
+    /// GPUs in the order of their PCI addresses. If they name none, it is the best device that they
+    /// do not hide.
     pub fn visible() -> Self {
         Self::new(Choice::Visible(Visibility::read()))
     }

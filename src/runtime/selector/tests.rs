@@ -89,7 +89,8 @@ fn malformed_text_is_refused() {
     }
 }
 
-/// The ranking of `visible` on a software driver and GPUs of these vendors. Their PCI addresses fall.
+/// The ranking of `visible` on a software driver and GPUs of these vendors. Their PCI addresses
+/// fall.
 fn visible(vendors: &[u32], variables: &[(&str, &str)]) -> Vec<usize> {
     let gpu = |(index, &vendor_id): (usize, &u32)| PhysicalDevice {
         index,

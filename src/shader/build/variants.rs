@@ -55,8 +55,8 @@ fn apply(
         }
         _ => {
             return Err(format!(
-                "`//! {line}` is not `variant NAME MACRO=VALUE…`, `target 1.x`, `optimize on|off` or \
-                 `debug on|off`"
+                "`//! {line}` is not `variant NAME MACRO=VALUE…`, `target 1.x`, `optimize on|off` \
+                 or `debug on|off`"
             ));
         }
     }

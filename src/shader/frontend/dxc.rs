@@ -17,7 +17,8 @@ static DXC: Program = Program {
     name: "dxc",
     version_flag: "--version",
     cure: "to compile HLSL with DXC, install the Vulkan SDK or a release from \
-           https://github.com/microsoft/DirectXShaderCompiler, and put its `bin` folder on the PATH",
+           https://github.com/microsoft/DirectXShaderCompiler, and put its `bin` folder on the \
+           PATH",
     version: OnceLock::new(),
 };
 

@@ -57,8 +57,8 @@ impl Frontend for Shaderc {
     }
 }
 
-/// Its shared libraries where the system lists them, and else the file that it is linked into, which
-/// may be a plug-in of another program.
+/// Its shared libraries where the system lists them, and else the file that it is linked into,
+/// which may be a plug-in of another program.
 fn files() -> BTreeSet<PathBuf> {
     fn path_in(line: &str) -> Option<&Path> {
         Some(Path::new(&line[line.find('/')?..]))

@@ -1,9 +1,9 @@
 //! Binding numbers for HLSL's registers.
 //!
 //! In HLSL, `t0`, `u0`, `b0` and `s0` are four different registers, but glslang makes each of them
-//! binding 0. Where registers clash like that, the first in the order of [`RegisterClass`] keeps the number,
-//! and the others get the next numbers after the highest in their set. A resource with no clash
-//! keeps its register's number.
+//! binding 0. Where registers clash like that, the first in the order of [`RegisterClass`] keeps
+//! the number, and the others get the next numbers after the highest in their set. A resource with
+//! no clash keeps its register's number.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 

@@ -1,8 +1,8 @@
 //! Gives shared memory types of its own.
 //!
-//! naga uses one type for a struct wherever it is, with the offsets that buffers need. Vulkan allows
-//! no offsets in shared memory, so each struct and array there gets a twin that has none. Whole
-//! values pass between the two through `OpCopyLogical`, which needs SPIR-V 1.4.
+//! naga uses one type for a struct wherever it is, with the offsets that buffers need. Vulkan
+//! allows no offsets in shared memory, so each struct and array there gets a twin that has none.
+//! Whole values pass between the two through `OpCopyLogical`, which needs SPIR-V 1.4.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -24,7 +24,8 @@ pub(crate) fn separate(module: &mut Sections) {
     let twins = choose_twins(module, &globals);
     let twin_or_same = |id: &u32| twins.get(id).copied().unwrap_or(*id);
 
-    // For each pointer type that has changed, and each value of such a type: the twin that it points to.
+    // For each pointer type that has changed, and each value of such a type: the twin that it
+    // points to.
     let mut pointees = HashMap::new();
     for it in &globals {
         let declared = match (it.op(), it.operands(0)) {

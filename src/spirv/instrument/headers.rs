@@ -19,7 +19,8 @@ pub(crate) fn empty_loop_headers(module: &mut Editor) {
     });
 }
 
-/// Also splits the headers that have no code, so that each leads to a block that all iterations pass.
+/// Also splits the headers that have no code, so that each leads to a block that all iterations
+/// pass.
 #[cfg(feature = "sanitize")]
 pub(super) fn split_loop_headers(module: &mut Editor) {
     split_headers(module, |_| true);

@@ -29,8 +29,9 @@ pub(super) struct Specializer<'a> {
     pub follows_pointers: Cell<bool>,
 }
 
-/// A type's size and alignment in bytes. They follow its decorations, or the rules of `std430` if it
-/// has none. Sums saturate, so a size that overflows still fails the check of the device's limit.
+/// A type's size and alignment in bytes. They follow its decorations, or the rules of `std430` if
+/// it has none. Sums saturate, so a size that overflows still fails the check of the device's
+/// limit.
 #[derive(Clone, Copy)]
 struct SizeAlign {
     size: u64,

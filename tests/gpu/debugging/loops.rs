@@ -22,9 +22,11 @@ const LOOPS: [&str; 11] = [
     "for (uint k = 0; k < n; k++) for (uint j = 0; j < n; j++) if (j == k) y[i] += 1;",
     "for (uint k = 0; k < 2 * n + i; k++) { if (k >= n) continue; atomicAdd(y[i], 1); }",
     "for (uint k = 0;; k++) { if (k >= n) break; atomicExchange(y[i], y[i] + 1); }",
-    "for (uint k = 0; k < 2 * n; k++) switch (k % 2) { case 0: if (n > 0) break; default: y[i]++; }",
+    "for (uint k = 0; k < 2 * n; k++) switch (k % 2) { \
+     case 0: if (n > 0) break; default: y[i]++; }",
     "find(i);",
-    "for (uint k = 0; k < n; k++) { tile[i] = y[i]; barrier(); y[i] = tile[7 - i] + 1; barrier(); }",
+    "for (uint k = 0; k < n; k++) { tile[i] = y[i]; barrier(); y[i] = tile[7 - i] + 1; \
+     barrier(); }",
     "for (uint k = 0; k < n; k++) y[i] += k < 9 && y[i] < 9 ? gl_NumWorkGroups.x : y[7];",
 ];
 

@@ -25,7 +25,8 @@ layout(local_size_x = 64) in;
 layout(binding = 0) readonly buffer From { uint from[]; };
 layout(binding = 1) buffer To { uint to[]; };
 layout(push_constant) uniform Push { uint k; };
-void main() { uint i = gl_GlobalInvocationID.x; if (i < to.length()) to[i] = 3 * to[i] + from[i] + k; }";
+void main() { uint i = gl_GlobalInvocationID.x; \
+    if (i < to.length()) to[i] = 3 * to[i] + from[i] + k; }";
 
 fn mix<'a>(
     ctx: &'a Context,
@@ -251,7 +252,8 @@ const LEN: usize = 4 * ROW;
 fn ops() -> impl Strategy<Value = Vec<Op>> {
     let rows = || (0..BUFFERS, 0..3usize).prop_map(|(buffer, first)| Rows { buffer, first });
     let op = prop_oneof![
-        8 => (rows(), rows(), 1..=2 * ROW, any::<u32>()).prop_map(|(a, b, n, k)| Op::Mix(a, b, n, k)),
+        8 => (rows(), rows(), 1..=2 * ROW, any::<u32>())
+            .prop_map(|(a, b, n, k)| Op::Mix(a, b, n, k)),
         3 => (rows(), rows(), 1..=2 * ROW).prop_map(|(a, b, n)| Op::Copy(a, b, n)),
         2 => (rows(), 1..=2 * ROW, any::<u32>()).prop_map(|(a, n, k)| Op::Fill(a, n, k)),
         3 => (KEPT..BUFFERS).prop_map(Op::Renew),

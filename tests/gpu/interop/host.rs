@@ -294,4 +294,8 @@ macro_rules! destroy_on_drop {
     )*};
 }
 
-destroy_on_drop!(HostBuffer: destroy_buffer, HostImage: destroy_image, HostTimeline: destroy_semaphore);
+destroy_on_drop!(
+    HostBuffer: destroy_buffer,
+    HostImage: destroy_image,
+    HostTimeline: destroy_semaphore
+);

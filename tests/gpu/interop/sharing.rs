@@ -148,7 +148,8 @@ fn a_read_back_sees_what_the_host_wrote_in_our_buffer() {
 fn a_wait_holds_back_later_reads_but_not_earlier_work() {
     support::with_runtime_on(&Seam::new(), support::config(), |runtime| {
         if runtime.layer_version() < Some(Version::new(1, 4)) {
-            // Layer 1.3.239 now and then reports a timeout of its own, as "likely a validation bug".
+            // Layer 1.3.239 now and then reports a timeout of its own, as "likely a validation
+            // bug".
             support::skip("an old layer loses track of a wait that comes before the host's signal");
             return Ok(());
         }

@@ -5,8 +5,8 @@ use std::mem;
 use super::Tokenizer;
 use crate::Result;
 
-/// Decodes tokens as they come. A character whose bytes span several tokens is held back until it is
-/// whole.
+/// Decodes tokens as they come. A character whose bytes span several tokens is held back until it
+/// is whole.
 #[derive(Debug)]
 pub struct TextStream<'a> {
     tokenizer: &'a Tokenizer,

@@ -157,6 +157,13 @@ fn binding_json(binding: &Binding) -> Value {
             "type": image.scalar_type().name(),
         })
     });
+    let element = binding.layouts().iter().find_map(struct_array).map(|(start, stride, members)| {
+        json!({
+            "start": start,
+            "size": stride,
+            "members": Value::from_iter(members.iter().map(|member| member_json(member, start))),
+        })
+    });
     json!({
         "set": binding.set(),
         "binding": binding.binding(),
@@ -172,11 +179,7 @@ fn binding_json(binding: &Binding) -> Value {
         "min_size": binding.min_size_bytes(),
         "block": binding.block().map(block_json),
         "image": image,
-        "struct": binding.layouts().iter().find_map(struct_array).map(|(start, stride, members)| json!({
-            "start": start,
-            "size": stride,
-            "members": Value::from_iter(members.iter().map(|member| member_json(member, start))),
-        })),
+        "struct": element,
     })
 }
 

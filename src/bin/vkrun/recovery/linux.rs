@@ -157,7 +157,8 @@ pub fn restart(cause: u8) {
         }
     }
     let header = [cause, interrupt::is_requested().into()];
-    // SAFETY: these are plain system calls. The strings and lists end as C expects, and live for ever.
+    // SAFETY: these are plain system calls. The strings and lists end as C expects, and live for
+    // ever.
     unsafe {
         if libc::pwrite(command.journal, header.as_ptr().cast(), header.len(), 0) < 0 {
             return;

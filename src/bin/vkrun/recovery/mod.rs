@@ -208,7 +208,8 @@ fn describe(stop: &StoppedUnit, limit: Option<Duration>) -> Error {
         );
     }
     let advice = if activity.starts_with("running") || activity.starts_with("timing") {
-        "; look for a bad address or index, or a huge local array, and try --sanitize or --validate=gpu"
+        "; look for a bad address or index, or a huge local array, and try --sanitize or \
+         --validate=gpu"
     } else {
         ""
     };

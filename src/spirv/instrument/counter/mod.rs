@@ -46,8 +46,8 @@ struct Line {
     text: String,
     /// The pairs of the blocks in which it has code.
     blocks: Vec<u32>,
-    /// Those in which it has only a jump. Compilers also give a line the jumps of its neighbours, so
-    /// these count only if there are no others.
+    /// Those in which it has only a jump. Compilers also give a line the jumps of its neighbours,
+    /// so these count only if there are no others.
     jumps: Vec<u32>,
     /// With the pair of the block that does it.
     work: Vec<(u32, Work)>,

@@ -24,7 +24,8 @@ pub enum SanitizerMode {
 }
 
 mode_set! {
-    /// A set of [`SanitizerMode`]s. It parses from, and shows as, a list like `memory,race`, or `off`.
+    /// A set of [`SanitizerMode`]s. It parses from, and shows as, a list like `memory,race`, or
+    /// `off`.
     SanitizerModes of SanitizerMode, "sanitizer", on = DEFAULT, all = ALL;
     /// The name in `--sanitize` and `VKRUN_SANITIZE`.
     Memory = "memory", Race = "race", Init = "init", Sync = "sync", Math = "math", Loop = "loop",

@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Parser};
 use llm::{Precision, Sampling};
 
-/// Runs a Llama-family language model on Vulkan. With no --prompt, --bench or --perplexity, it chats.
+/// Runs a Llama-family language model on Vulkan. With no --prompt, --bench or --perplexity, it
+/// chats.
 #[derive(Parser)]
 #[command(version, group = ArgGroup::new("task").args(["prompt", "bench", "perplexity"]))]
 pub struct Arguments {
-    /// A GGUF file, a folder with safetensors, or on the model hub owner/name or owner/name/file.gguf
+    /// A GGUF file, a folder with safetensors, or on the model hub owner/name or
+    /// owner/name/file.gguf
     #[arg(default_value = llm::DEFAULT_MODEL)]
     pub model: PathBuf,
 
@@ -22,7 +24,8 @@ pub struct Arguments {
     pub raw: bool,
 
     /// The most tokens of an answer
-    #[arg(long, value_name = "N", default_value_t = 512, conflicts_with_all = ["bench", "perplexity"])]
+    #[arg(long, value_name = "N", default_value_t = 512)]
+    #[arg(conflicts_with_all = ["bench", "perplexity"])]
     pub tokens: usize,
 
     /// At 0 the most likely token is always taken; 0.7 gives varied text
@@ -41,7 +44,8 @@ pub struct Arguments {
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
 
-    /// The most tokens in the cache [default: 4096, or 512 for --perplexity, or the model's if less]
+    /// The most tokens in the cache
+    /// [default: 4096, or 512 for --perplexity, or the model's if less]
     #[arg(long, value_name = "N")]
     pub context: Option<usize>,
 

@@ -95,8 +95,8 @@ impl Pass<'_> {
             (self.module.type_of(value), self.module.declare_type(Op::TypeFloat, &[32]));
         let end = f64::from(bits - u32::from(is_signed)).exp2();
         let least = if is_signed { -end } else { 0.0 };
-        // The conversion cuts toward zero, so all above `least - 1` fits. Where no float lies between
-        // those two, the limit is the float just below `least`.
+        // The conversion cuts toward zero, so all above `least - 1` fits. Where no float lies
+        // between those two, the limit is the float just below `least`.
         let [below, above] = match ty == float {
             true => [((least - 1.0) as f32).min((least as f32).next_down()), end as f32]
                 .map(|it| it.to_bits().into()),
@@ -172,7 +172,8 @@ impl Pass<'_> {
         self.report_if(is_bad, Check::NonFinite { operation }, Path::default(), &[made]);
     }
 
-    /// If the instruction combines the values of several lanes, the largest `word` among those lanes.
+    /// If the instruction combines the values of several lanes, the largest `word` among those
+    /// lanes.
     fn largest_among_lanes(&mut self, instruction: Instruction, word: Id) -> Id {
         match (instruction.op(), instruction.operands(2)) {
             (
@@ -187,8 +188,9 @@ impl Pass<'_> {
         }
     }
 
-    /// A word that compares with the bits of an `f32` infinity as the largest float among the values
-    /// does with infinity. Bits are used because a compiler may assume that floats are finite.
+    /// A word that compares with the bits of an `f32` infinity as the largest float among the
+    /// values does with infinity. Bits are used because a compiler may assume that floats are
+    /// finite.
     fn largest_magnitude(&mut self, values: &[Id]) -> Option<Id> {
         let magnitudes = Vec::from_iter(values.iter().filter_map(|&value| self.magnitude(value)));
         magnitudes.into_iter().reduce(|a, b| self.module.max(a, b))
@@ -202,7 +204,8 @@ impl Pass<'_> {
                 let halves = self.module.halves(value);
                 let high = self.module.op(Op::CompositeExtract, uint, &[halves, 1]);
                 let high = self.module.with_constant(Op::BitwiseAnd, high, i32::MAX as u32);
-                // This moves an infinity's high word to an `f32` infinity, and a finite one below it.
+                // This moves an infinity's high word to an `f32` infinity, and a finite one below
+                // it.
                 let shift = (f64::INFINITY.to_bits() >> 32) as u32 - f32::INFINITY.to_bits();
                 let least = self.module.uint(shift);
                 let high = self.module.max(high, least);

@@ -290,7 +290,8 @@ impl Pass<'_> {
         (region, offset)
     }
 
-    /// The bytes of a cooperative matrix in memory, whose stride counts values of the layout `unit`.
+    /// The bytes of a cooperative matrix in memory, whose stride counts values of the layout
+    /// `unit`.
     fn block_of(&mut self, matrix: MatrixAccess, unit: Layout) -> Option<Block> {
         let Type::CooperativeMatrix { component, rows, columns, .. } = self.module.ty(matrix.ty)
         else {
@@ -326,8 +327,8 @@ impl Pass<'_> {
         self.module.with_constant(Op::IAdd, last, block.bytes)
     }
 
-    /// Copies an access chain. A driver may fetch a descriptor as soon as a chain names it, so a bad
-    /// index of one is replaced here. It is reported where the chain is used.
+    /// Copies an access chain. A driver may fetch a descriptor as soon as a chain names it, so a
+    /// bad index of one is replaced here. It is reported where the chain is used.
     pub(super) fn rewrite_access_chain(&mut self, op: Op, instruction: Instruction) {
         self.use_inputs(instruction);
         let mut operands = instruction.operands(0).to_vec();

@@ -1,7 +1,7 @@
 //! Keeps the [marks](super::marks) of what is in local variables, and passes marks through calls.
 //!
-//! A variable that may hold something undefined gets a second variable for its marks. A parameter or
-//! a function's result gets a private one, which is enough because shaders have no recursion.
+//! A variable that may hold something undefined gets a second variable for its marks. A parameter
+//! or a function's result gets a private one, which is enough because shaders have no recursion.
 
 use std::collections::HashMap;
 
@@ -53,7 +53,8 @@ impl Pass<'_> {
             {
                 let name = self.survey.name_of(&self.module, variable);
                 let gap = format!(
-                    "`{name}` has over {MOST_SCALARS} numbers, so reads of its unset ones are not found"
+                    "`{name}` has over {MOST_SCALARS} numbers, so reads of its unset ones are not \
+                     found"
                 );
                 self.gap(SanitizerMode::Init, gap);
             }
@@ -65,7 +66,8 @@ impl Pass<'_> {
         self.locals.0.insert(variable, shadow);
     }
 
-    /// The private variable through which the marks of a parameter, or of a function's result, pass.
+    /// The private variable through which the marks of a parameter, or of a function's result,
+    /// pass.
     fn mailbox(&mut self, id: Id) -> Option<LocalShadow> {
         let pointee = self.module.pointee(id).filter(|_| is_local(&self.module, id));
         let ty = pointee.map_or(self.module.type_of(id), |(_, ty)| ty);

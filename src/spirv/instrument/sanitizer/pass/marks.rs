@@ -298,8 +298,8 @@ impl Pass<'_> {
         Some(Mark { id: self.module.max(chosen.id, of_condition), ..chosen })
     }
 
-    /// Compilers evaluate both sides of a cheap `&&` or `||`. If one side is defined and decides the
-    /// result, the other does not count.
+    /// Compilers evaluate both sides of a cheap `&&` or `||`. If one side is defined and decides
+    /// the result, the other does not count.
     fn logical_marks(&mut self, op: Op, ty: Id, inputs: &[Id]) -> Option<Id> {
         let marks = Vec::from_iter(inputs.iter().filter_map(|&input| self.mark_of(input)));
         let (mut mark, defined) = (self.combine(ty, marks.into_iter())?, self.module.null(ty));

@@ -33,7 +33,8 @@ impl Pass<'_> {
     pub(super) fn shadow_access(&mut self, access: Access, target: &Target, result: Option<Id>) {
         let Some(bytes) = &target.bytes else { return };
         let tracks_writes = self.checks(SanitizerMode::Init);
-        // An exchange replaces the whole word, and `atomicAnd` is how a shader starts to write a part.
+        // An exchange replaces the whole word, and `atomicAnd` is how a shader starts to write a
+        // part.
         let reads = !matches!(
             access.op,
             Op::Store

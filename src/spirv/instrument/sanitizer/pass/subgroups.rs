@@ -29,7 +29,8 @@ pub(super) fn is_lane_exchange(op: Op) -> bool {
 }
 
 impl Pass<'_> {
-    /// Gives the result of a shuffle or a broadcast its mark. Returns whether the instruction is one.
+    /// Gives the result of a shuffle or a broadcast its mark. Returns whether the instruction is
+    /// one.
     pub(super) fn mark_lane_exchange(&mut self, op: Op, instruction: Instruction) -> bool {
         let (true, &[ty, result, scope, value, ref rest @ ..]) =
             (is_lane_exchange(op), instruction.operands(0))
@@ -37,7 +38,8 @@ impl Pass<'_> {
             return false;
         };
         if !self.request.has_subgroup_ballot {
-            let gap = "shuffles from inactive lanes are not found, since the device lacks subgroup ballots";
+            let gap = "shuffles from inactive lanes are not found, since the device lacks subgroup \
+                       ballots";
             self.gap(SanitizerMode::Sync, gap);
             return true;
         }
@@ -108,8 +110,8 @@ impl Pass<'_> {
         if self.checks(SanitizerMode::Sync) {
             let record = self.record(Check::InactiveLane, Path::default()) + 1;
             let [mut mark, weak] = [record | STRONG, record].map(|it| self.module.uint(it));
-            // In the usual reduction the last lanes look past the end of the subgroup. They may well
-            // branch on what they get, but their results are dropped.
+            // In the usual reduction the last lanes look past the end of the subgroup. They may
+            // well branch on what they get, but their results are dropped.
             if matches!(op, Op::GroupNonUniformShuffleUp | Op::GroupNonUniformShuffleDown) {
                 mark = self.module.select(exists, mark, weak);
             }
