@@ -13,9 +13,9 @@ use crate::{
     spirv::instrument::sanitizer::Descriptor,
 };
 
-/// Vulkan has no such limit, but a driver may keep a table as long as the highest number. Lavapipe
-/// crashes on the highest of all.
-const MAX_BINDING: u32 = 1 << 20;
+/// Vulkan has no such limit, but a driver may count the bindings up to the highest in 32 bits.
+/// Lavapipe does, and crashes when that overflows.
+const MAX_BINDING: u32 = u32::MAX - 1;
 
 /// What the device can do with an image's format.
 #[derive(Clone, Copy, Debug)]

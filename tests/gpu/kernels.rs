@@ -2,7 +2,7 @@
 
 use vkrun::{
     Context,
-    ErrorKind::{InvalidArgument, Unsupported},
+    ErrorKind::{InvalidArgument, LimitExceeded, Unsupported},
     Feature, Kernel, KernelBuilder, Result, Shader,
 };
 
@@ -245,6 +245,25 @@ fn a_binding_of_16_bit_words_takes_the_bits_of_both_16_bit_floats() {
         let signed = ctx.zeros::<i16>(2)?;
         let refused = ctx.dispatch(&negate).bind("words", &signed).groups(1).run();
         assert_error(refused, InvalidArgument, &["u16", "i16"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_binding_number_may_be_high_but_not_the_highest_of_all() {
+    with_context(|ctx| {
+        let source = "#version 450
+            layout(binding = 777) buffer X { uint x[]; };
+            void main() { x[0] = 5; }";
+        let words = Shader::from_glsl(source)?.spirv().to_vec();
+        let numbered = |number: u32| {
+            let words = Vec::from_iter(words.iter().map(|&it| if it == 777 { number } else { it }));
+            build(ctx.adapter().kernel(&Shader::from_spirv(bytemuck::cast_slice(&words))?))
+        };
+        assert_error(numbered(u32::MAX), LimitExceeded, &["4294967295"]);
+        let x = ctx.zeros::<u32>(1)?;
+        ctx.dispatch(&numbered(5000)?).bind("x", &x).groups(1).run()?;
+        assert_eq!(x.to_vec()?, [5]);
         Ok(())
     });
 }

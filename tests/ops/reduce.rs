@@ -152,11 +152,10 @@ fn nothing_sums_to_zero_and_has_no_mean() {
 }
 
 /// `f` of the elements along `axes`, in row-major order.
-fn over(x: &Array, axes: &[usize], keepdims: bool, f: impl Fn(&[f64]) -> f64) -> Array {
+fn over(x: &Array, axes: &[usize], keepdim: bool, f: impl Fn(&[f64]) -> f64) -> Array {
     let (reduced, kept): (Vec<_>, Vec<_>) = (0..x.shape.len()).partition(|it| axes.contains(it));
     let length = reduced.iter().map(|&axis| x.shape[axis]).product();
-    let size =
-        |axis| if kept.contains(&axis) { Some(x.shape[axis]) } else { keepdims.then_some(1) };
+    let size = |axis| if kept.contains(&axis) { Some(x.shape[axis]) } else { keepdim.then_some(1) };
     let rows = x.permute(&[&kept[..], &reduced].concat());
     Array::new(
         &Vec::from_iter((0..x.shape.len()).filter_map(size)),
@@ -179,19 +178,19 @@ fn check_axes<T: Number + Float>(
     ctx: &Context,
     x: &Array,
     axes: &[usize],
-    keepdims: bool,
+    keepdim: bool,
 ) -> Result<()> {
     if !T::is_on(ctx) {
         return Ok(());
     }
     let (tensor, place) = (x.at::<T>(ctx, Place::Padded)?, Place::Offset);
     let slack = |expected: f64| 64.0 * step_error::<T>() * expected.abs().max(1.0);
-    let run = |out: &_| ops::mean(&tensor).axes(axes).keepdims(keepdims).run_into(ctx, out);
-    over(x, axes, keepdims, mean).check(ctx, place, slack, run)?;
-    let run = |out: &_| ops::variance(&tensor, 0).axes(axes).keepdims(keepdims).run_into(ctx, out);
-    over(x, axes, keepdims, |row| variance(row, 0)).check(ctx, place, slack, run)?;
-    let run = |out: &_| ops::argmax(&tensor).axes(axes).keepdims(keepdims).run_into(ctx, out);
-    over(x, axes, keepdims, |row| find(row, f64::gt) as f64).check(ctx, place, exact, run)
+    let run = |out: &_| ops::mean(&tensor).axes(axes).keepdim(keepdim).run_into(ctx, out);
+    over(x, axes, keepdim, mean).check(ctx, place, slack, run)?;
+    let run = |out: &_| ops::variance(&tensor, 0).axes(axes).keepdim(keepdim).run_into(ctx, out);
+    over(x, axes, keepdim, |row| variance(row, 0)).check(ctx, place, slack, run)?;
+    let run = |out: &_| ops::argmax(&tensor).axes(axes).keepdim(keepdim).run_into(ctx, out);
+    over(x, axes, keepdim, |row| find(row, f64::gt) as f64).check(ctx, place, exact, run)
 }
 
 #[test]

@@ -30,7 +30,7 @@ pub fn reduce(
             how: (&vkrun::Context, &[usize], bool),
         ) -> Result<Tensor> {
             let (context, axes, keepdims) = how;
-            reduce.axes(axes).keepdims(keepdims).run(context).map(Tensor::from)
+            reduce.axes(axes).keepdim(keepdims).run(context).map(Tensor::from)
         }
         let (how, ty) = ((context, &axes[..], keepdims), x.ty());
         match name {

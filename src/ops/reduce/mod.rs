@@ -44,7 +44,7 @@ pub struct Reduce<'a, T: Element> {
     of_nothing: Option<f64>,
     x: &'a DynTensor,
     axes: Option<Dims>,
-    keepdims: bool,
+    keepdim: bool,
     result: PhantomData<T>,
 }
 
@@ -114,7 +114,7 @@ runnable!(Reduce<Element>);
 
 impl<'a, T: Element> Reduce<'a, T> {
     fn new(name: &'static str, goal: Goal, of_nothing: Option<f64>, x: &'a DynTensor) -> Self {
-        Self { name, goal, of_nothing, x, axes: None, keepdims: false, result: PhantomData }
+        Self { name, goal, of_nothing, x, axes: None, keepdim: false, result: PhantomData }
     }
 
     /// Reduces along `axis` alone.
@@ -129,9 +129,9 @@ impl<'a, T: Element> Reduce<'a, T> {
 
     /// Whether the reduced axes stay in the result with size 1, so that it broadcasts against the
     /// operand. By default the result lacks them.
-    #[doc(alias = "keepdim")]
-    pub fn keepdims(self, keepdims: bool) -> Self {
-        Self { keepdims, ..self }
+    #[doc(alias = "keepdims")]
+    pub fn keepdim(self, keepdim: bool) -> Self {
+        Self { keepdim, ..self }
     }
 
     fn name(&self) -> &'static str {
@@ -162,7 +162,7 @@ impl<'a, T: Element> Reduce<'a, T> {
         if let Goal::Plain(Reduction::Sum { .. }) = self.goal {
             refuse_booleans(self.x.storage)?;
         }
-        let kept = sizes().filter(|&(is_reduced, _)| self.keepdims || !is_reduced);
+        let kept = sizes().filter(|&(is_reduced, _)| self.keepdim || !is_reduced);
         Ok(kept.map(|(is_reduced, size)| if is_reduced { 1 } else { size }).collect())
     }
 
