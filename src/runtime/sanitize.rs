@@ -27,7 +27,8 @@ impl Adapter {
         kernel: &Unchecked<'_>,
         signature: &mut Signature,
     ) -> Result<Option<Vec<u32>>> {
-        if self.sanitizer_modes().is_empty() {
+        // The constant test lets the linker drop the built-in shaders from a program that uses none.
+        if !cfg!(feature = "sanitize") || self.sanitizer_modes().is_empty() {
             return Ok(None);
         }
         let say = |text| {
