@@ -260,7 +260,7 @@ fn a_binding_number_may_be_high_but_not_the_highest_of_all() {
             let words = Vec::from_iter(words.iter().map(|&it| if it == 777 { number } else { it }));
             build(ctx.adapter().kernel(&Shader::from_spirv(bytemuck::cast_slice(&words))?))
         };
-        assert_error(numbered(u32::MAX), LimitExceeded, &["4294967295"]);
+        assert_error(numbered(u32::MAX), LimitExceeded, &["4294967295", "limit of 4294967294"]);
         let x = ctx.zeros::<u32>(1)?;
         ctx.dispatch(&numbered(5000)?).bind("x", &x).groups(1).run()?;
         assert_eq!(x.to_vec()?, [5]);

@@ -180,18 +180,3 @@ fn a_set_above_the_promised_size_is_made_only_if_the_driver_agrees() {
         with_buffers(ctx, 3).map(drop)
     });
 }
-
-#[test]
-fn a_huge_binding_number_is_refused() {
-    support::with_context(|ctx| {
-        let source = "#version 450
-            layout(binding = 54321) buffer Y { uint y; };
-            void main() { y = 1; }";
-        let words = support::shader(source)?.spirv().to_vec();
-        let words = Vec::from_iter(words.iter().map(|&it| if it == 54321 { u32::MAX } else { it }));
-        // SAFETY: the kernel is never run.
-        let kernel = unsafe { ctx.kernel(&Shader::from_spirv(bytemuck::cast_slice(&words))?) };
-        assert_error(kernel, ErrorKind::LimitExceeded, &["4294967295", "1048576"]);
-        Ok(())
-    });
-}
