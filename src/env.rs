@@ -13,6 +13,8 @@ pub(crate) struct Environment {
     pub sanitize: Option<String>,
     /// `VKRUN_LOOP_BUDGET`
     pub loop_budget: Option<String>,
+    /// `VKRUN_ROBUST_BUFFER_ACCESS`
+    pub robust: Option<String>,
     /// `VKRUN_LOADER`
     pub loader: Option<PathBuf>,
     /// `VKRUN_CACHE_DIR`
@@ -28,6 +30,7 @@ impl Environment {
             validate: text("VKRUN_VALIDATE"),
             sanitize: text("VKRUN_SANITIZE"),
             loop_budget: text("VKRUN_LOOP_BUDGET"),
+            robust: text("VKRUN_ROBUST_BUFFER_ACCESS"),
             loader: variable("VKRUN_LOADER").map(PathBuf::from),
             cache_dir: variable("VKRUN_CACHE_DIR").map(PathBuf::from),
             sdk: variable("VULKAN_SDK").map(PathBuf::from),
@@ -49,6 +52,15 @@ pub fn user_cache_dir() -> Option<PathBuf> {
         }
     };
     path("VKRUN_CACHE_DIR").or_else(|| Some(of_user()?.join("vkrun")))
+}
+
+/// What the word means, if it is one for on or for off.
+pub(crate) fn switch(word: &str) -> Option<bool> {
+    match word.trim().to_ascii_lowercase().as_str() {
+        "0" | "off" | "false" | "no" => Some(false),
+        "1" | "on" | "true" | "yes" => Some(true),
+        _ => None,
+    }
 }
 
 /// A variable for which being empty differs from being unset.

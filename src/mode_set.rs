@@ -75,12 +75,10 @@ macro_rules! mode_set {
             type Err = $crate::error::Error;
 
             fn from_str(text: &str) -> $crate::error::Result<Self> {
-                let text = text.trim().to_ascii_lowercase();
-                match text.as_str() {
-                    "0" | "off" | "false" | "no" => return Ok(Self::NONE),
-                    "1" | "on" | "true" | "yes" => return Ok(Self::$on),
-                    _ => {}
+                if let Some(is_on) = $crate::env::switch(text) {
+                    return Ok(if is_on { Self::$on } else { Self::NONE });
                 }
+                let text = text.to_ascii_lowercase();
                 text.split(',').map(str::trim).try_fold(Self::NONE, |modes, word| match word {
                     $($name => Ok(modes.with($mode::$variant)),)+
                     "all" => Ok(Self(modes.0 | Self::$all.0)),

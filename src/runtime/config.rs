@@ -5,7 +5,7 @@ use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
 use super::{Select, Selector};
 use crate::{
     debug::{Collector, Sinks, Validation, ValidationModes},
-    env::Environment,
+    env::{self, Environment},
     error::{Result, ensure, error},
     message::Message,
     raw,
@@ -22,6 +22,7 @@ use crate::{
 /// | `VKRUN_VALIDATE` | [`validation_modes`](Self::validation_modes); `1` is every mode that finds bugs, and `0` is none |
 /// | `VKRUN_SANITIZE` | [`sanitize`](Self::sanitize); `1` is every mode but `nan`, and `0` is none |
 /// | `VKRUN_LOOP_BUDGET` | [`loop_budget`](Self::loop_budget) |
+/// | `VKRUN_ROBUST_BUFFER_ACCESS` | [`robust_buffer_access`](Self::robust_buffer_access); `1` or `0` |
 /// | `VKRUN_LOADER` | [`loader`](Self::loader) |
 /// | `VKRUN_CACHE_DIR` | [`cache_dir`](Self::cache_dir) |
 #[derive(Clone, Default)]
@@ -31,6 +32,7 @@ pub struct RuntimeConfig {
     modes: Option<ValidationModes>,
     sanitize: Option<SanitizerModes>,
     loop_budget: Option<u32>,
+    robust: Option<bool>,
     selector: Option<Arc<dyn Selector + Send + Sync>>,
     eager_adapter: bool,
     ignore_environment: bool,
@@ -155,7 +157,7 @@ impl RuntimeConfig {
     ///
     /// [robust buffer access]: https://registry.khronos.org/vulkan/specs/latest/man/html/VkPhysicalDeviceFeatures.html
     pub fn robust_buffer_access(mut self, robust: bool) -> Self {
-        self.settings.robust = robust;
+        self.robust = Some(robust);
         self
     }
 
@@ -389,6 +391,12 @@ impl RuntimeConfig {
             })?,
             (budget, _) => budget.unwrap_or(settings.loop_budget),
         };
+        settings.robust = match (self.robust, environment.robust) {
+            (None, Some(text)) => env::switch(&text).ok_or_else(|| {
+                error!(InvalidArgument, "VKRUN_ROBUST_BUFFER_ACCESS: `{text}` is not `on` or `off`")
+            })?,
+            (robust, _) => robust.unwrap_or(settings.robust),
+        };
         let selector = match (self.selector, environment.device) {
             (Some(selector), _) => selector,
             (None, Some(text)) => {
@@ -472,6 +480,7 @@ mod tests {
         let environment = Environment {
             sanitize: None,
             loop_budget: None,
+            robust: Some("nonsense".into()),
             device: Some("nonsense".into()),
             validate: Some("nonsense".into()),
             loader: Some("theirs".into()),
@@ -480,11 +489,12 @@ mod tests {
         };
         // SAFETY: no runtime is started.
         let config = unsafe { RuntimeConfig::new().loader("ours") };
-        let config = config.selector("cpu").validation(Validation::Off);
+        let config = config.selector("cpu").validation(Validation::Off).robust_buffer_access(false);
         let resolved = config.resolve_in(environment).unwrap();
         assert_eq!(resolved.source.path, Some("ours".into()));
         assert_eq!(resolved.settings.cache_dir, Some("theirs".into()));
         assert_eq!(resolved.validation, Validation::Off);
+        assert!(!resolved.settings.robust);
     }
 
     #[test]

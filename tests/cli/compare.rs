@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     bench::{DATA, QUICK},
-    tool::{Ended, Tool},
+    tool::{BRIEFLY, Ended, Tool},
 };
 
 /// A folder with a result file of format 1 as `a.json`, and a changed copy as `b.json`.
@@ -37,6 +37,29 @@ fn a_file_of_format_1_is_the_same_as_itself_with_no_driver() {
     let rows = report["results"].as_array().unwrap();
     assert!(rows.len() > 3);
     assert!(rows.iter().all(|row| row["verdict"] == "same" && row["ratio"] == 1.0), "{report}");
+}
+
+#[test]
+fn robust_buffer_access_follows_the_flag_or_else_the_variable_and_a_difference_is_named() {
+    let tool = with_files(|_| {});
+    let bench = |flag: &str, variable: &str| {
+        let line =
+            format!("bench shaders/nothing.comp --groups 1 {BRIEFLY} --json -o b.json {flag}");
+        Ended::of(tool.command(&line).env("VKRUN_ROBUST_BUFFER_ACCESS", variable))
+    };
+    bench("", "maybe").says(2, "VKRUN_ROBUST_BUFFER_ACCESS: `maybe`");
+    for (flag, variable, is_robust) in [
+        ("", "", true),
+        ("", " Off", false),
+        ("--robust-buffer-access on", "0", true),
+        ("--robust-buffer-access=off", "1", false),
+    ] {
+        let device = &bench(flag, variable).json(0)["environment"]["devices"][0];
+        assert_eq!(device["robust_buffer_access"], is_robust, "{flag} with `{variable}`");
+        let warnings = tool.call("compare a.json b.json --json").json(0)["warnings"].to_string();
+        let is_named = warnings.contains("robust buffer access differs: on in A and off in B");
+        assert_eq!(is_named, !is_robust, "{warnings}");
+    }
 }
 
 #[test]

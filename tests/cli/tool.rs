@@ -80,6 +80,7 @@ impl Tool {
         let mut command = Command::new(program.as_ref());
         command.current_dir(self.path("")).env("VKRUN_CACHE_DIR", &self.cache);
         command.env_remove("VKRUN_VALIDATE").env_remove("VKRUN_SANITIZE");
+        command.env_remove("VKRUN_ROBUST_BUFFER_ACCESS");
         command
     }
 

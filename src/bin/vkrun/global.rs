@@ -31,6 +31,12 @@ pub struct Global {
     #[arg(long, global = true, value_name = "N", value_parser = parse_count::<u32>)]
     pub loop_budget: Option<u32>,
 
+    /// Whether the device bounds every access to a buffer, which can slow a kernel down: `on` or
+    /// `off` [default: VKRUN_ROBUST_BUFFER_ACCESS, or on]
+    #[arg(long, global = true, value_name = "on|off", hide_possible_values = true)]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new())]
+    pub robust_buffer_access: Option<bool>,
+
     /// End a run of a job or a script that takes longer, such as 10s, and name the kernel
     #[arg(long, global = true, value_name = "TIME", value_parser = parse_timeout)]
     pub timeout: Option<Duration>,

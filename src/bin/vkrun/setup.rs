@@ -52,6 +52,9 @@ pub fn config(global: &Global) -> Result<RuntimeConfig> {
     if let Some(iterations) = global.loop_budget {
         config = config.loop_budget(iterations);
     }
+    if let Some(robust) = global.robust_buffer_access {
+        config = config.robust_buffer_access(robust);
+    }
     Ok(config)
 }
 

@@ -184,10 +184,12 @@ fn other_differences(a: &Results, b: &Results) -> impl Iterator<Item = Warning> 
     let facts = |results: &Results| {
         let environment = &results.environment;
         let drivers = environment.devices.iter().map(|device| device.driver_version.as_str());
+        let [validation, robustness] = environment.switches();
         [
             ("the driver", drivers.collect::<Vec<_>>().join(", ")),
             ("the cache", environment.settings.cache.clone()),
-            ("validation", if environment.validation { "on" } else { "off" }.to_owned()),
+            validation,
+            robustness,
         ]
     };
     let differing = facts(a).into_iter().zip(facts(b)).filter(|(a, b)| a != b);

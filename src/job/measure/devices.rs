@@ -3,7 +3,7 @@
 use std::{collections::HashMap, env, sync::Arc, thread, time::SystemTime};
 
 use vkrun::{
-    Context, Result, Runtime, Select,
+    Context, Feature, Result, Runtime, Select,
     bench::{Bench, Ceilings},
 };
 
@@ -122,6 +122,7 @@ fn describe((context, ceilings): &(Context, Option<Ceilings>)) -> Device {
         driver_version: device.driver_version().to_owned(),
         api_version: device.api_version().to_string(),
         memory_bytes: context.adapter().memory().total_bytes(),
+        robust_buffer_access: Some(device.has(Feature::RobustBufferAccess)),
         ceilings: ceilings.map(|(ceiling, rate)| (ceiling.to_string(), rate)).collect(),
     }
 }

@@ -162,10 +162,12 @@ fn environment(results: &Results) -> String {
         settings.max_time_s,
         units::percent(settings.precision)
     );
+    let [(_, validation), (_, robustness)] = environment.switches();
     let others = [
         ("Host", format!("{} on {}, {} CPUs", environment.os, environment.arch, environment.cpus)),
         ("Sampling", sampling),
-        ("Validation", if environment.validation { "on" } else { "off" }.to_owned()),
+        ("Validation", validation),
+        ("Robust buffer access", robustness),
         ("Run", format!("{} by vkrun {}", environment.date, environment.vkrun)),
         (
             "Command",

@@ -59,6 +59,15 @@ pub struct Environment {
     pub devices: Vec<Device>,
 }
 
+impl Environment {
+    /// The switches that change a kernel's time, by name, each as `on` or `off`.
+    pub fn switches(&self) -> [(&'static str, String); 2] {
+        let is_robust = self.devices.iter().all(|it| it.robust_buffer_access != Some(false));
+        [("validation", self.validation), ("robust buffer access", is_robust)]
+            .map(|(name, is_on)| (name, if is_on { "on" } else { "off" }.to_owned()))
+    }
+}
+
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Settings {
@@ -81,6 +90,8 @@ pub struct Device {
     pub driver_version: String,
     pub api_version: String,
     pub memory_bytes: u64,
+    /// A file that lacks it was measured with it on.
+    pub robust_buffer_access: Option<bool>,
     /// GB/s for `memory`, and GFLOP/s for the others.
     pub ceilings: BTreeMap<String, f64>,
 }
@@ -317,7 +328,8 @@ mod tests {
 
     #[test]
     fn the_samples_of_format_1_are_read_whole() {
-        for name in ["", "-failures", "-lines", "-isa", "-host"].map(|it| format!("results-1{it}"))
+        for name in ["", "-failures", "-lines", "-isa", "-host", "-robustness"]
+            .map(|it| format!("results-1{it}"))
         {
             let text = std::fs::read_to_string(format!("tests/formats/{name}.json")).unwrap();
             let written = serde_json::to_value(Results::parse(&text).unwrap()).unwrap();
