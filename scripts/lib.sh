@@ -25,6 +25,25 @@ step() {
     say "== $title: $((SECONDS - start)) s"
 }
 
+# Runs two commands at once, for work that leaves a core idle. The first one's output is shown after
+# the second's. It is stopped if the second fails.
+# Usage: side_by_side FUNCTION COMMAND [ARGUMENT...]
+side_by_side() (
+    local log job status=0
+    log=$(mktemp)
+    # Job control gives it a process group of its own.
+    set -m
+    "$1" </dev/null &>"$log" &
+    job=$!
+    set +m
+    # shellcheck disable=SC2064 # The variables are gone by then.
+    trap "kill -- -$job 2>/dev/null || true; rm -f '$log'" EXIT
+    "${@:2}"
+    wait "$job" || status=$?
+    cat "$log" >&2
+    ((status == 0)) || die "$1 failed"
+)
+
 # What scripts/run needs, as Debian and Ubuntu name it. Rust links with gcc.
 system_packages=(gcc libc6-dev libvulkan1 mesa-vulkan-drivers vulkan-validationlayers glslc)
 
