@@ -12,8 +12,8 @@ use crate::{device::Version, disk_cache::DiskCache, error::Result, spirv::binary
 
 const CACHE_BYTES: u64 = 64 << 20;
 
-/// Raise this when vkrun changes what it makes of a compiler's output.
-const CACHE_REVISION: u32 = 3;
+/// Raise this when vkrun changes what it makes of a compiler's output, or how it stores that.
+const CACHE_REVISION: u32 = 4;
 
 pub(super) enum ShaderOrigin {
     /// SPIR-V or its assembly, which every device gets as it is.
@@ -63,19 +63,20 @@ impl Compilation {
         Ok(self.compile_with(&CompileOptions { minor, debug_info, ..self.options.clone() })?.words)
     }
 
-    /// What comes from the cache has no warnings.
     fn compile_with(&self, options: &CompileOptions) -> Result<Compiled> {
         let Some(cache) = &self.cache else { return self.compile(options) };
         let crate_version = env!("CARGO_PKG_VERSION");
         let compiler = frontend::choose(self.source.language, options).identity()?;
         let source = self.source.hash(options);
-        let key =
-            xxh3_128(format!("{crate_version} {CACHE_REVISION} {compiler} {source}").as_bytes());
-        if let Some(words) = cache.get(key).and_then(|bytes| binary::words(&bytes).ok()) {
-            return Ok(Compiled { words, warnings: Vec::new() });
+        // The warnings name the files.
+        let names = Vec::from_iter(self.source.files.iter().map(|file| &file.name));
+        let key = format!("{crate_version} {CACHE_REVISION} {compiler} {source} {names:?}");
+        let key = xxh3_128(key.as_bytes());
+        if let Some(compiled) = cache.get(key).as_deref().and_then(decode) {
+            return Ok(compiled);
         }
         let compiled = self.compile(options)?;
-        cache.put(key, &binary::bytes(&compiled.words));
+        cache.put(key, &encode(&compiled));
         Ok(compiled)
     }
 
@@ -83,4 +84,17 @@ impl Compilation {
         log::debug!("compiling `{}`", self.source.files[0].name);
         self.source.compile(options)
     }
+}
+
+/// A cache entry is the length of the warnings, the warnings with a NUL after each, and the SPIR-V.
+fn encode(Compiled { words, warnings }: &Compiled) -> Vec<u8> {
+    let text = String::from_iter(warnings.iter().flat_map(|warning| [warning, "\0"]));
+    [&(text.len() as u64).to_le_bytes(), text.as_bytes(), &binary::bytes(words)].concat()
+}
+
+fn decode(entry: &[u8]) -> Option<Compiled> {
+    let (len, rest) = entry.split_first_chunk()?;
+    let (text, spirv) = rest.split_at_checked(u64::from_le_bytes(*len).try_into().ok()?)?;
+    let warnings = str::from_utf8(text).ok()?.split_terminator('\0').map(String::from).collect();
+    Some(Compiled { words: binary::words(spirv).ok()?, warnings })
 }

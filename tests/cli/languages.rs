@@ -243,7 +243,7 @@ fn slang_runs_and_a_change_in_anything_that_it_imports_is_seen() {
 }
 
 #[test]
-fn a_compilers_warning_is_printed_once() {
+fn a_compilers_warning_is_printed_once_in_every_run() {
     let glsl = "#version 450\n#extension GL_none : warn
         layout(binding = 0) buffer X { int x[]; }; void main() { x[0] = N; }";
     let slang = "RWStructuredBuffer<int> x;
@@ -256,12 +256,25 @@ fn a_compilers_warning_is_printed_once() {
         tool.write(file, source);
         let job = format!("{file} --bind x=iota:i32:1 --groups 1");
         let sweep = "--sweep N=2,3 -D N={N} --max-time 1ms --warm-up 1ms --json";
-        for line in [format!("run {job} -D N=1 --sanitize"), format!("bench {job} {sweep}")] {
-            let ended = tool.call(&line);
+        let run = format!("run {job} -D N=1 --sanitize");
+        // The second run takes the shader from the cache.
+        for line in [&run, &run, &format!("bench {job} {sweep}")] {
+            let ended = tool.call(line);
             ended.text(0);
             assert_eq!(ended.stderr.matches(words).count(), 1, "{line}: {}", ended.stderr);
             assert!(!ended.stderr.contains("warning: warning"), "{}", ended.stderr);
         }
+    }
+}
+
+#[test]
+fn a_cached_warning_never_names_another_copy_of_the_source() {
+    let tool = Tool::with_empty_cache();
+    for file in ["a.comp", "b.comp", "a.comp"] {
+        tool.write(file, "#version 450\n#extension GL_none : warn\nvoid main() {}");
+        let ended = tool.call(&format!("inspect {file}"));
+        ended.text(0);
+        assert!(ended.stderr.contains(&format!("{file}:2")), "{}", ended.stderr);
     }
 }
 
