@@ -9,7 +9,7 @@ use super::MIB;
 use crate::support::{
     assert_error,
     seam::{Detail, Gpu, MemoryLayout, Seam},
-    with_context_on,
+    skip, with_context_on,
 };
 
 fn machine(kind: Kind, layout: MemoryLayout) -> Seam {
@@ -35,7 +35,15 @@ fn an_integrated_gpu_puts_what_its_carve_out_cannot_hold_in_the_hosts_memory() {
         assert_eq!(ctx.adapter().memory_stats().cached_bytes, 300 * MIB as u64);
 
         let large = [(); 4].map(|()| usable_buffer(ctx, 200 * MIB).unwrap());
-        let image = ctx.image(Format::Rgba32Float, Extent::d2(2048, 2048))?;
+        seam.record();
+        let image = ctx.image(Format::Rgba32Float, Extent::d2(2048, 2048));
+        if seam.calls().iter().any(|call| call.detail == Detail::ImageMemory { is_mappable: false })
+        {
+            skip("the real driver keeps images out of the host's memory");
+            assert_error(image.clone(), ErrorKind::OutOfMemory, &["64 MiB"]);
+        } else {
+            image.clone()?;
+        }
         let small = (0..100).map(|_| usable_buffer(ctx, 2 * MIB)).collect::<Result<Vec<_>>>()?;
         // A full heap is not asked again for every buffer.
         assert!(seam.count("vkAllocateMemory") < 40, "{}", seam.count("vkAllocateMemory"));

@@ -122,6 +122,12 @@ impl Memory {
                 backing.iter().enumerate().map(|(shown, real)| (*bits >> real & 1) << shown).sum();
         }
     }
+
+    /// Whether the host can map any of a mask of shown types.
+    fn has_mappable(&self, bits: u32) -> bool {
+        let mut types = self.shown.memory_types_as_slice().iter().enumerate();
+        types.any(|(at, kind)| bits >> at & 1 == 1 && kind.property_flags.contains(VISIBLE))
+    }
 }
 
 enum Toward {
@@ -242,7 +248,9 @@ hooks! {
     };
     PFN_vkGetImageMemoryRequirements(device: vk::Device, image: vk::Image, out: *mut vk::MemoryRequirements) => |call| {
         (call.real)(device, image, out);
-        call.device().memory.translate(&mut (*out).memory_type_bits);
+        let (memory, bits) = (&call.device().memory, &mut (*out).memory_type_bits);
+        memory.translate(bits);
+        call.describe(|| Detail::ImageMemory { is_mappable: memory.has_mappable(*bits) });
     };
     PFN_vkGetMemoryFdKHR(device: vk::Device, info: *const vk::MemoryGetFdInfoKHR, out: *mut i32) -> vk::Result;
 }

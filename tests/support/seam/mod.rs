@@ -63,6 +63,7 @@ struct State {
     injected: usize,
     swallow_barriers: bool,
     late_queries: bool,
+    outlast_polls: bool,
     was_reset: bool,
     stalled_since: Option<Instant>,
     clock: Option<Box<dyn FnMut(u64) -> u64 + Send>>,
@@ -107,6 +108,7 @@ pub enum Detail {
     Device { extensions: Vec<String> },
     Allocation { memory: vk::DeviceMemory, size: u64, flags: vk::MemoryPropertyFlags },
     Binding { buffer: vk::Buffer, memory: vk::DeviceMemory },
+    ImageMemory { is_mappable: bool },
     Copy { from: vk::Buffer, to: vk::Buffer },
     Barrier { to_stages: vk::PipelineStageFlags, to_access: vk::AccessFlags },
     Name { of: vk::ObjectType },
@@ -243,6 +245,11 @@ impl Seam {
     /// its batch has completed.
     pub fn delay_queries(&self) {
         self.state().late_queries = true;
+    }
+
+    /// Whether work appears to finish only once a call blocks for it, however fast the device is.
+    pub fn outlast_polls(&self, outlast: bool) {
+        self.state().outlast_polls = outlast;
     }
 
     /// From now on every timeline semaphore reads `u64::MAX` and every wait succeeds, as on some

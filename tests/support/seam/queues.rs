@@ -102,7 +102,8 @@ hooks! {
             *out = u64::MAX;
             return vk::Result::SUCCESS;
         }
-        if call.seam().state().is_stalled() {
+        let outlasts_polls = call.seam().state().outlast_polls;
+        if outlasts_polls || call.seam().state().is_stalled() {
             *out = call.seen(semaphore);
             return vk::Result::SUCCESS;
         }

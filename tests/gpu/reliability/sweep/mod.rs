@@ -85,7 +85,11 @@ impl Run<'_> {
 
         self.trial.begin("read-back");
         self.enter(6, kernels.step(ctx, &y, 6))?;
-        self.check_ledger()?;
+        // A GPU would finish while the wait still spins, and no wait would block.
+        self.trial.seam.outlast_polls(true);
+        let checked = self.check_ledger();
+        self.trial.seam.outlast_polls(false);
+        checked?;
 
         for (phase, work) in SIDELINES {
             if self.trial.wants(phase) {
