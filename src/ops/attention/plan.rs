@@ -15,6 +15,8 @@ const LEAST_PART: usize = 64;
 const MAX_PARTS: usize = 32;
 /// On AMD's chips, the fragments of a larger head do not fit the registers.
 const PORTABLE_MATRIX_HEAD: usize = 192;
+/// A CPU driver takes over a minute to compile the fragments of a head of twice this size.
+const CPU_MATRIX_HEAD: usize = 128;
 
 /// The limits and features of a device that decide the plan.
 #[derive(Clone, Copy, Debug)]
@@ -105,14 +107,18 @@ impl Plan {
     /// The largest workgroup that fits, and that the rows fill at least half of.
     fn for_matrices(sizes: Sizes, device: &Capabilities) -> Option<Self> {
         let units @ SubgroupUnits { fragment, subgroups } = device.units?;
-        if sizes.head > PORTABLE_MATRIX_HEAD && !device.takes_largest_tiles && !device.is_cpu {
+        // More fragments of keys would not fit shared memory, or on AMD's chips the registers. A
+        // head that is not small gets half as many.
+        let (fragments, small_head, largest_head) = match device {
+            Capabilities { is_cpu: true, .. } => (2, CPU_MATRIX_HEAD / 2, CPU_MATRIX_HEAD),
+            Capabilities { takes_largest_tiles: true, .. } => (4, 128, usize::MAX),
+            _ => (2, 128, PORTABLE_MATRIX_HEAD),
+        };
+        if sizes.head > largest_head {
             return None;
         }
         let line = 2 * (sizes.head.next_multiple_of(fragment) + OCTET);
-        // More keys would not fit shared memory, or on AMD's chips the registers.
-        let fragments = if device.takes_largest_tiles && !device.is_cpu { 4 } else { 2 };
-        let fragments = if sizes.head > 128 { fragments / 2 } else { fragments };
-        let keys = fragments * fragment;
+        let keys = fragment * if sizes.head > small_head { fragments / 2 } else { fragments };
         let plan = |count: usize| {
             let (workgroup, rows) = (count * subgroups.size, count * fragment);
             let shared_bytes = rows.max(2 * keys) * line + rows * (6 * fragment + 8);
