@@ -15,7 +15,8 @@ from typing import Any
 
 import maturin
 
-DATA = Path(__file__).parent / "vkrun.data"
+HERE = Path(__file__).resolve().parent
+DATA = HERE / "vkrun.data"
 
 
 def build_shaderc(source: Path, folder: Path) -> Path:
@@ -26,6 +27,7 @@ def build_shaderc(source: Path, folder: Path) -> Path:
     options = {
         "CMAKE_BUILD_TYPE": "Release",
         "CMAKE_POSITION_INDEPENDENT_CODE": "ON",
+        "CMAKE_PROJECT_native-shaderc_INCLUDE": (HERE / "precompile.cmake").as_posix(),
         "ENABLE_GLSLANG_BINARIES": "OFF",
         "ENABLE_SPVREMAPPER": "OFF",
         "SHADERC_ENABLE_SHARED_CRT": "ON",
