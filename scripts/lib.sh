@@ -16,13 +16,12 @@ has() { command -v "$1" >/dev/null; }
 
 in_ci() { [[ -n ${CI:-} && $CI != false ]]; }
 
-# Prints a heading, runs the command, and says how long it took.
+# Prints a heading, runs the command, and says how long it took. Steps share the cores, so only the
+# processor time shows what one costs.
 step() {
-    local title=$1 start=$SECONDS
-    shift
-    say "== $title"
-    "$@"
-    say "== $title: $((SECONDS - start)) s"
+    local TIMEFORMAT="== $1: %0R s (processor: %0U s user, %0S s system)"
+    say "== $1"
+    time "${@:2}"
 }
 
 # Runs two commands at once, for work that leaves a core idle. The first one's output is shown after

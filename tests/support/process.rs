@@ -31,6 +31,8 @@ pub fn child() -> Command {
 pub fn child_from(executable: &Path) -> Command {
     let mut command = Command::new(executable);
     command.args([&test_name(), "--exact", "--include-ignored", "--nocapture"]).env(CHILD, "1");
+    // Memory is measured and capped with the allocator's defaults.
+    command.env_remove("GLIBC_TUNABLES");
     command
 }
 
