@@ -92,6 +92,11 @@ pub(crate) struct Workarounds {
     /// shader needs the device feature, as it does before Vulkan 1.3.
     pub read_without_format_needs_feature: bool,
 
+    /// **SwiftShader; applied to all versions.** Its optimiser does not know the values of
+    /// specialisation constants, so it compiles and runs the branches that they rule out. So the
+    /// values are written into the module.
+    pub freeze_constants: bool,
+
     /// **Layers 1.3.239 and 1.4.341; applied to all versions.** They record `vkSignalSemaphore`
     /// only after the call. If a wait or a poll sees its effect first, the older one deadlocks, and
     /// the newer one misses that a batch is done and reports a hazard. So a lock keeps them apart.
@@ -139,6 +144,7 @@ impl Workarounds {
             repeat_lines: checks_shaders && !is_modern,
             isolate_entry_point: instruments,
             read_without_format_needs_feature: device.driver_id == SWIFTSHADER,
+            freeze_constants: device.driver_id == SWIFTSHADER,
             uuid_is_ambiguous: device.driver_id == MOLTENVK,
             serialize_host_signals: layer.is_some(),
             serialize_shader_modules: is_before_1_4,

@@ -22,6 +22,7 @@ use crate::{
     raw::{self, PipelineOptions, PipelineSource},
     scalar::Scalar,
     shader::{EntryPoint, Shader, Specialization},
+    spirv::fixup::freeze::freeze,
 };
 
 /// The bound on the pipelines kept on disk.
@@ -197,7 +198,10 @@ impl Adapter {
             signature: &signature,
             options: pipeline,
         };
-        let spirv = self.instrumented(&source)?;
+        let mut spirv = self.instrumented(&source)?;
+        if self.device().workarounds().freeze_constants {
+            spirv = freeze(&spirv, source.constants)?.into();
+        }
         let source = PipelineSource { spirv: &spirv, ..source };
         // SAFETY: the caller's promise, and the checks above.
         let build = || unsafe { self.pipeline(&source, options.key(&shader, debug_info)) };

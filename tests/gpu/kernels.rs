@@ -56,6 +56,36 @@ fn constants_specialise_a_kernel_and_key_its_cache() {
     });
 }
 
+/// On SwiftShader it is vkrun that evaluates these, so the shader's own arithmetic is the reference.
+#[test]
+fn expressions_of_constants_equal_the_same_expressions_of_variables() {
+    let source = "#version 450
+        layout(constant_id = 0) const int A = 1;
+        layout(constant_id = 1) const uint B = 1;
+        layout(constant_id = 2) const bool C = false;
+        layout(push_constant) uniform Push { int a; uint b; uint c; };
+        layout(binding = 0) buffer Out { int folded[12], computed[12]; };
+        #define FILL(o, a, b, c) \\
+            o[0] = a; o[1] = -a * 1000003; o[2] = a / 3; o[3] = a >> b; \\
+            o[4] = int(uint(a) >> b); o[5] = a << b; o[6] = int(uint(a) % b); \\
+            o[7] = ~a ^ int(b); o[8] = c ? a : 5; o[9] = int(a < 3 != !c); \\
+            o[10] = int(uint(a) < b); o[11] = ivec3(a, b, 9).zxy.y;
+        void main() { FILL(folded, A, B, C) FILL(computed, a, b, (c != 0)) }";
+    with_context(|ctx| {
+        let out = ctx.zeros::<i32>(24)?;
+        for (a, b, c) in [(-7i32, 2u32, true), (i32::MAX, 31, false), (2, 5, false)] {
+            let kernel = build(builder(ctx, source).spec("A", a).spec("B", b).spec("C", c))?;
+            let mut dispatch = ctx.dispatch(&kernel);
+            dispatch.bind(0, &out).push("a", a).push("b", b).push("c", u32::from(c));
+            dispatch.groups(1).run()?;
+            let values = out.to_vec()?;
+            assert_eq!(values[0], a);
+            assert_eq!(values[..12], values[12..], "for {a}, {b} and {c}");
+        }
+        Ok(())
+    });
+}
+
 #[test]
 fn kernels_built_in_parallel_come_back_in_order_with_their_own_errors() {
     with_context(|ctx| {
