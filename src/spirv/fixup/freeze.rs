@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use spirv::{Decoration, Op};
+use spirv::{Decoration, LoopControl, Op};
 
 use crate::{
     error::Result,
@@ -17,6 +17,9 @@ use crate::{
 
 /// The module with each integer and boolean constant fixed at the value that it has under
 /// `constants`. Floats, composites and expressions with no value are left for the driver.
+///
+/// Requests to unroll are dropped. More loops have a known count now, and SwiftShader would unroll
+/// each however long it is, which can take minutes and gigabytes.
 pub(crate) fn freeze(words: &[u32], constants: &[(u32, ScalarType, u64)]) -> Result<Vec<u32>> {
     const SPEC_ID: u32 = Decoration::SpecId as u32;
     let values = Module::parse(words)?.integers(constants)?;
@@ -48,6 +51,14 @@ pub(crate) fn freeze(words: &[u32], constants: &[(u32, ScalarType, u64)]) -> Res
         (Some(Op::Decorate), [id, SPEC_ID, _]) => !values.contains_key(id),
         _ => true,
     });
+    let rolled = module.iter(Section::Functions).flat_map(|it| {
+        let mut words = it.words().to_vec();
+        if let (Some(Op::LoopMerge), [_, _, _, control, ..]) = (it.op(), &mut words[..]) {
+            *control &= !LoopControl::UNROLL.bits();
+        }
+        words
+    });
+    module[Section::Functions] = rolled.collect();
     Ok(module.words())
 }
 
@@ -88,5 +99,26 @@ mod tests {
             _ => None,
         });
         assert_eq!(Vec::from_iter(ids), [3]);
+    }
+
+    #[test]
+    fn no_loop_is_left_to_unroll() {
+        let source = "#version 450
+            #extension GL_EXT_control_flow_attributes : require
+            layout(constant_id = 0) const uint N = 1000;
+            layout(binding = 0) buffer Out { uint o[]; };
+            void main() {
+                [[unroll]] for (uint i = 0; i < N; i++) o[i] += i;
+                [[dont_unroll]] for (uint i = 0; i < N; i++) o[i] *= o[i + 1];
+            }";
+        let controls = |words: &[u32]| {
+            let module = Sections::new(words).unwrap();
+            let loops = module.iter(Section::Functions).filter(|it| it.op() == Some(Op::LoopMerge));
+            Vec::from_iter(loops.map(|it| LoopControl::from_bits_retain(it.operands(2)[0])))
+        };
+        let shader = Shader::from_glsl(source).unwrap();
+        assert_eq!(controls(shader.spirv()), [LoopControl::UNROLL, LoopControl::DONT_UNROLL]);
+        let frozen = freeze(shader.spirv(), &[]).unwrap();
+        assert_eq!(controls(&frozen), [LoopControl::NONE, LoopControl::DONT_UNROLL]);
     }
 }
