@@ -27,7 +27,7 @@ def build_shaderc(source: Path, folder: Path) -> Path:
     options = {
         "CMAKE_BUILD_TYPE": "Release",
         "CMAKE_POSITION_INDEPENDENT_CODE": "ON",
-        "CMAKE_PROJECT_native-shaderc_INCLUDE": (HERE / "precompile.cmake").as_posix(),
+        "CMAKE_PROJECT_native-shaderc_INCLUDE": (HERE / "shaderc.cmake").as_posix(),
         "ENABLE_GLSLANG_BINARIES": "OFF",
         "ENABLE_SPVREMAPPER": "OFF",
         "SHADERC_ENABLE_SHARED_CRT": "ON",
