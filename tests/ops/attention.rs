@@ -6,7 +6,7 @@ use vkrun::{
 };
 
 use crate::{
-    reference::{Array, Number, Place, VIEWS},
+    reference::{Array, Number, Place, VIEWS, dot},
     support::{
         assert_error, is_posing,
         seam::{Gpu, Seam},
@@ -61,6 +61,7 @@ impl Case {
     fn expected(&self, [queries, keys, values]: &[Array; 3]) -> Array {
         let (mask, size) = (self.mask(), self.size);
         let scale = self.scale.map_or((size as f64).sqrt().recip(), f64::from);
+        let columns = values.permute(&[0, 1, 3, 2]);
         let row = |(index, query): (usize, &[f64])| {
             let (head, own) = (index / self.queries, index % self.queries);
             let (sequence, key_head) =
@@ -71,8 +72,7 @@ impl Case {
                 let back = (length + own) as i64 - (self.queries + key) as i64;
                 let is_hidden = self.causal && back < 0
                     || self.window.is_some_and(|it| back.unsigned_abs() >= it as u64);
-                let product: f64 =
-                    query.iter().zip(&keys.values[at(key)..]).map(|(a, b)| a * b).sum();
+                let product = dot(query, &keys.values[at(key)..][..size]);
                 let bias = if self.is_masked { mask.get(&[sequence, 0, own, key]) } else { 0.0 };
                 if is_hidden { f64::NEG_INFINITY } else { product * scale + bias }
             };
@@ -80,10 +80,8 @@ impl Case {
             let peak = scores.iter().copied().fold(f64::MIN, f64::max);
             let weights = Vec::from_iter(scores.iter().map(|it| (it - peak).exp()));
             let total = weights.iter().sum::<f64>().max(1.0);
-            let mean = |i| {
-                (0..length).map(|key| weights[key] * values.values[at(key) + i]).sum::<f64>()
-                    / total
-            };
+            let mean =
+                |i| dot(&weights, &columns.values[at(0) + i * self.keys..][..length]) / total;
             Vec::from_iter((0..size).map(mean))
         };
         Array::new(&queries.shape, queries.values.chunks(size).enumerate().flat_map(row))

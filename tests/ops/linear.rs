@@ -4,7 +4,7 @@ use vkrun::{
 };
 
 use crate::{
-    reference::{Array, Number, Place, VIEWS},
+    reference::{Array, Number, Place, VIEWS, dot},
     rotary::Turns,
     support::{assert_error, has_or_skip, is_posing, with_context},
     weights::{blocks, quantized},
@@ -12,7 +12,6 @@ use crate::{
 
 fn times(x: &Array, weights: &Array) -> Array {
     let inputs = weights.shape[1];
-    let dot = |row: &[f64], other: &[f64]| row.iter().zip(other).map(|(a, b)| a * b).sum();
     let sums = x
         .values
         .chunks(inputs)

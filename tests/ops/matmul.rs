@@ -8,7 +8,7 @@ use vkrun::{
 use crate::{
     accuracy::{gelu, gelu_tanh, relu, sigmoid, silu},
     large::small_bindings,
-    reference::{Array, F32_ERROR, Number, Place, Place::*, exact},
+    reference::{Array, F32_ERROR, Number, Place, Place::*, dot, exact},
     support::{
         assert_error, is_posing,
         seam::{Gpu, Seam},
@@ -19,14 +19,10 @@ use crate::{
 fn product(a: &Array, b: &Array, batch: &[usize]) -> Array {
     let (&[.., m, k], &[.., n]) = (&a.shape[..], &b.shape[..]) else { panic!("not matrices") };
     let (a, b) = (a.broadcast(&[batch, &[m, k]].concat()), b.broadcast(&[batch, &[k, n]].concat()));
-    let mut sums = vec![0.0; batch.iter().product::<usize>() * m * n];
-    for (row, sums) in sums.chunks_mut(n.max(1)).enumerate() {
-        for i in 0..k {
-            let (factor, terms) = (a.values[row * k + i], &b.values[(row / m * k + i) * n..][..n]);
-            sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += factor * term);
-        }
-    }
-    Array::new(&[batch, &[m, n]].concat(), sums)
+    let axes = Vec::from_iter((0..batch.len()).chain([batch.len() + 1, batch.len()]));
+    let (rows, columns) = (&a.values[..], &b.permute(&axes).values[..]);
+    let sum = |i: usize| dot(&rows[i / n * k..][..k], &columns[(i / n / m * n + i % n) * k..][..k]);
+    Array::generate(&[batch, &[m, n]].concat(), sum)
 }
 
 /// Each of k additions may cut off a last place of a sum near the square root of k.

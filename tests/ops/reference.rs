@@ -12,6 +12,18 @@ use crate::support::has_or_skip;
 /// The relative error of one rounding to `f32`.
 pub const F32_ERROR: f64 = f32::EPSILON as f64 / 2.0;
 
+/// Runs `body` for each `i` below `count`. Tests are not optimised, and then an iterator takes ten
+/// times as long for each of the millions of elements here.
+macro_rules! for_each {
+    ($i:ident < $count:expr => $body:expr) => {
+        let (mut $i, count) = (0, $count);
+        while $i < count {
+            $body;
+            $i += 1;
+        }
+    };
+}
+
 /// Fills outputs beforehand. No test computes it. A byte holds its greatest value instead.
 const POISON: f64 = 57_344.0;
 
@@ -111,9 +123,20 @@ impl Place {
 
 /// The buffer index of each element, in row-major order.
 fn indices(shape: &[usize], strides: &[usize], offset: usize) -> Vec<usize> {
-    shape.iter().zip(strides).fold(vec![offset], |starts, (&size, stride)| {
-        starts.iter().flat_map(|start| (0..size).map(move |i| start + i * stride)).collect()
+    shape.iter().zip(strides).fold(vec![offset], |starts, (&size, &stride)| {
+        let mut all = vec![0; starts.len() * size];
+        let (from, to) = (&starts[..], &mut all[..]);
+        for_each!(i < to.len() => to[i] = from[i / size] + i % size * stride);
+        all
     })
+}
+
+/// The sum of the products of two rows.
+pub fn dot(row: &[f64], other: &[f64]) -> f64 {
+    assert_eq!(row.len(), other.len());
+    let mut sum = 0.0;
+    for_each!(i < row.len() => sum += row[i] * other[i]);
+    sum
 }
 
 #[derive(Clone, Debug)]
@@ -129,6 +152,14 @@ impl Array {
         Self { shape: shape.to_vec(), values }
     }
 
+    /// With `value` of each element's index, in order.
+    pub fn generate(shape: &[usize], mut value: impl FnMut(usize) -> f64) -> Self {
+        let mut values = vec![0.0; shape.iter().product()];
+        let slots = &mut values[..];
+        for_each!(i < slots.len() => slots[i] = value(i));
+        Self { shape: shape.to_vec(), values }
+    }
+
     /// Values that `T` holds exactly: floats within ±2, or integers within ±2,000, or bytes within
     /// ±100.
     pub fn random<T: Number>(shape: &[usize], seed: u64) -> Self {
@@ -139,9 +170,10 @@ impl Array {
             _ => 2.0,
         };
         // With 36 places, which is far more than `f32` has, sums of doubles are exact on the host.
-        let mut fraction = || (rng.f64() * 2f64.powi(37)).floor() / 2f64.powi(36) - 1.0;
+        let unit = 2f64.powi(36);
+        let mut fraction = || (rng.f64() * 2.0 * unit).floor() / unit - 1.0;
         let draw = |_| T::from_f64(fraction() * size).to_f64();
-        Self::new(shape, (0..shape.iter().product()).map(draw))
+        Self::generate(shape, draw)
     }
 
     /// With `value` of each element's coordinates.
@@ -157,11 +189,13 @@ impl Array {
             }
             element
         };
-        Self::new(shape, (0..shape.iter().product()).map(element))
+        Self::generate(shape, element)
     }
 
     pub fn index(&self, at: &[usize]) -> usize {
-        at.iter().zip(&self.shape).fold(0, |index, (place, size)| index * size + place)
+        let (mut index, shape) = (0, &self.shape[..]);
+        for_each!(axis < at.len() => index = index * shape[axis] + at[axis]);
+        index
     }
 
     pub fn get(&self, at: &[usize]) -> f64 {
@@ -176,17 +210,19 @@ impl Array {
     }
 
     pub fn map(&self, f: impl Fn(f64) -> f64) -> Self {
-        Self::new(&self.shape, self.values.iter().map(|&x| f(x)))
+        let values = &self.values[..];
+        Self::generate(&self.shape, |i| f(values[i]))
     }
 
     /// `other` broadcasts to this shape.
     pub fn zip(&self, other: &Self, f: impl Fn(f64, f64) -> f64) -> Self {
-        let other = other.broadcast(&self.shape).values;
-        Self::new(&self.shape, self.values.iter().zip(other).map(|(&x, y)| f(x, y)))
+        let (own, other) = (&self.values[..], &other.broadcast(&self.shape).values[..]);
+        Self::generate(&self.shape, |i| f(own[i], other[i]))
     }
 
     fn pick(&self, shape: &[usize], strides: &[usize]) -> Self {
-        Self::new(shape, indices(shape, strides, 0).into_iter().map(|i| self.values[i]))
+        let (values, indices) = (&self.values[..], &indices(shape, strides, 0)[..]);
+        Self::generate(shape, |i| values[indices[i]])
     }
 
     pub fn broadcast(&self, shape: &[usize]) -> Self {
@@ -204,7 +240,7 @@ impl Array {
     /// Replaces each row along the last axis by as many values.
     pub fn map_rows(&self, f: impl Fn(&[f64]) -> Vec<f64>) -> Self {
         let length = self.shape[self.shape.len() - 1];
-        Self::new(&self.shape, self.values.chunks(length.max(1)).flat_map(f))
+        Self::new(&self.shape, Vec::from_iter(self.values.chunks(length.max(1)).map(f)).concat())
     }
 
     /// Replaces each row along `axis`, which is not empty, by one value.
@@ -218,11 +254,10 @@ impl Array {
     /// On the device. The rest of the buffer would spoil any result that it reached.
     pub fn at<T: Number>(&self, ctx: &Context, place: Place) -> Result<Tensor<T>> {
         let (strides, offset, len) = place.layout(&self.shape);
-        let mut data = vec![T::from_f64(if T::ERROR == 0.0 { POISON } else { f64::NAN }); len];
-        for (index, &value) in indices(&self.shape, &strides, offset).into_iter().zip(&self.values)
-        {
-            data[index] = T::from_f64(value);
-        }
+        let mut data = [T::from_f64(if T::ERROR == 0.0 { POISON } else { f64::NAN })].repeat(len);
+        let indices = &indices(&self.shape, &strides, offset)[..];
+        let (slots, values) = (&mut data[..], &self.values[..]);
+        for_each!(i < indices.len() => slots[indices[i]] = T::from_f64(values[i]));
         Tensor::strided(ctx.upload(&data)?, &self.shape, &strides, offset)
     }
 
@@ -241,23 +276,30 @@ impl Array {
         run: impl FnOnce(&Tensor<T>) -> Result<()>,
     ) -> Result<()> {
         let (strides, offset, len) = place.layout(&self.shape);
-        let buffer = ctx.upload(&vec![T::from_f64(POISON); len])?;
+        let poison = T::from_f64(POISON);
+        let buffer = ctx.upload(&[poison].repeat(len))?;
         let out = Tensor::strided(buffer, &self.shape, &strides, offset)?;
         run(&out)?;
-        let mut found = out.buffer().to_vec()?;
+        let found = &mut out.buffer().to_vec()?[..];
         let what = format!("{} {:?} at {place:?}", type_name::<T>(), self.shape);
-        for (i, index) in indices(&self.shape, &strides, offset).into_iter().enumerate() {
-            let actual = std::mem::replace(&mut found[index], T::from_f64(POISON)).to_f64();
-            let expected = self.values[i];
-            let close = if T::from_f64(expected).to_f64().is_finite() {
+        let is_close = |actual: f64, expected: f64| {
+            if T::from_f64(expected).to_f64().is_finite() {
                 (actual - expected).abs() <= T::ERROR * expected.abs() + T::TINY + slack(expected)
             } else {
                 actual == expected * f64::INFINITY || actual.is_nan() && expected.is_nan()
-            };
-            assert!(close, "{what}: element {i} is {actual:e}, but should be {expected:e}");
-        }
-        let stray = found.iter().position(|value| value.to_f64() != T::from_f64(POISON).to_f64());
-        assert_eq!(stray, None, "{what}: an element outside the output was written");
+            }
+        };
+        let (values, indices) = (&self.values[..], &indices(&self.shape, &strides, offset)[..]);
+        for_each!(i < indices.len() => {
+            let (actual, expected) = (found[indices[i]].to_f64(), values[i]);
+            let is_right = actual == expected || is_close(actual, expected);
+            assert!(is_right, "{what}: element {i} is {actual:e}, but should be {expected:e}");
+            found[indices[i]] = poison;
+        });
+        let poison = poison.to_f64();
+        for_each!(i < len => {
+            assert!(found[i].to_f64() == poison, "{what}: {i} is outside the output, but was written");
+        });
         Ok(())
     }
 }
