@@ -16,6 +16,9 @@ has() { command -v "$1" >/dev/null; }
 
 in_ci() { [[ -n ${CI:-} && $CI != false ]]; }
 
+# Most of the tests' time goes to the drivers' compilers, which huge pages make a tenth faster.
+use_huge_pages() { export GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=4194304; }
+
 # Prints a heading, runs the command, and says how long it took. Steps share the cores, so only the
 # processor time shows what one costs.
 step() {
